@@ -1,0 +1,32 @@
+"""Audit counterfactual explanations for training-data leaks and model copying."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from counterleak.api import audit
+    from counterleak.config import Config
+    from counterleak.core.decision import Decision
+    from counterleak.core.errors import InputError
+    from counterleak.report import Report
+
+__all__ = ["Config", "Decision", "InputError", "Report", "audit"]
+
+# Resolved on first use, so that `counterleak --help` loads no numerical library.
+_HOMES = {
+    "Config": "config",
+    "Decision": "core.decision",
+    "InputError": "core.errors",
+    "Report": "report",
+    "audit": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

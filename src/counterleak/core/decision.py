@@ -1,0 +1,50 @@
+"""The rule that turns a model's probabilities into a decision."""
+
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from counterleak.core.schema import class_name, class_position
+from counterleak.core.types import Floats, Ints
+
+Label = str | bool | int | float
+
+
+class Settings(BaseModel):
+    """A section of the config file: immutable, and an unknown key is an error."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", validate_by_name=True, serialize_by_alias=True
+    )
+
+
+class Decision(Settings):
+    """Decide `class_` when its probability reaches `threshold`, else the likeliest other class.
+
+    With no threshold, the model's own prediction stands. With a `favourable` class, only the rows
+    outside it are explained, and each counterfactual leads into it.
+    """
+
+    class_: Annotated[Label | None, Field(alias="class")] = None
+    threshold: Annotated[float | None, Field(gt=0, lt=1)] = None
+    favourable: Label | None = None
+
+    @model_validator(mode="after")
+    def _paired(self) -> Self:
+        if (self.class_ is None) != (self.threshold is None):
+            raise ValueError("class and threshold go together, so set both or neither")
+        return self
+
+    def apply(self, probabilities: Floats, classes: tuple[str, ...]) -> Ints:
+        if self.threshold is not None:
+            position = class_position(self.class_, classes)
+            probabilities = probabilities.copy()
+            reached = probabilities[:, position] >= self.threshold
+            probabilities[:, position] = np.where(reached, np.inf, -np.inf)
+        return np.asarray(probabilities.argmax(axis=1))
+
+    def describe(self) -> str:
+        if self.threshold is None:
+            return "the class that the model predicts"
+        return f"“{class_name(self.class_)}” when its probability is at least {self.threshold:g}"

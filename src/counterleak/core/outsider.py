@@ -1,0 +1,59 @@
+"""All that an attack is given. Training rows and the truth stay with the auditor."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from counterleak.core.profile import Profile
+from counterleak.core.schema import Schema
+from counterleak.core.service import Service
+from counterleak.core.types import Ints
+
+# `released`: a pile of other people's counterfactuals. `query`: calls of the outsider's own.
+Access = Literal["released", "query"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class People:
+    """Rows with a fresh index and, where known, the position of each one's true class."""
+
+    rows: pd.DataFrame
+    labels: Ints | None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, positions: Ints) -> Self:
+        rows = self.rows.iloc[positions].reset_index(drop=True)
+        return type(self)(rows, None if self.labels is None else self.labels[positions])
+
+    def joined(self, other: Self) -> Self:
+        """Both groups in one. It has labels only if both have."""
+        rows = pd.concat([self.rows, other.rows], ignore_index=True)
+        if self.labels is None or other.labels is None:
+            return type(self)(rows, None)
+        return type(self)(rows, np.concatenate([self.labels, other.labels]))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Outsider:
+    schema: Schema
+    service: Service
+    # People from the same population, none of them a target or in the training data.
+    reference: People
+    released: pd.DataFrame
+
+    @cached_property
+    def profile(self) -> Profile:
+        return Profile.of(self.schema, self.reference.rows)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SchemaOutsider:
+    """Holds no real row: only each column's kind, its categories, and a rough centre and spread."""
+
+    service: Service
+    outline: Profile

@@ -1,0 +1,101 @@
+"""What is public about a table: column names, their kinds and the class labels.
+
+Anything measured from rows belongs in a `Profile` instead.
+"""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from counterleak.core.errors import InputError, listed, unknown
+from counterleak.core.types import Bools
+
+Kind = Literal["numeric", "integer", "categorical"]
+
+MAX_COLUMNS = 2_000
+
+
+@dataclass(frozen=True)
+class Schema:
+    columns: tuple[Hashable, ...]
+    kinds: tuple[Kind, ...]
+    classes: tuple[str, ...]
+    # Position in `classes` of the outcome that people want. Only the other rows are explained.
+    favourable: int | None = None
+
+    @cached_property
+    def categorical(self) -> Bools:
+        return np.array([kind == "categorical" for kind in self.kinds])
+
+    @cached_property
+    def integer(self) -> Bools:
+        return np.array([kind == "integer" for kind in self.kinds])
+
+    def select(self, rows: pd.DataFrame, what: str) -> pd.DataFrame:
+        """The features of `rows`, matched by name and checked against their kinds."""
+        rows = select_columns(rows, self.columns, what)
+        for name, kind in zip(self.columns, self.kinds, strict=True):
+            if kind != "categorical":
+                _check_numbers(rows[name], what)
+        return rows
+
+
+def select_columns(rows: pd.DataFrame, columns: Iterable[Hashable], what: str) -> pd.DataFrame:
+    columns = list(columns)
+    if absent := [name for name in columns if name not in rows.columns]:
+        raise InputError(f"Columns that the model reads are missing from {what}: {listed(absent)}.")
+    rows = rows[columns]
+    if len(twice := rows.columns[rows.columns.duplicated()].unique()):
+        raise InputError(f"More than one column of {what} is called {listed(twice)}; rename one.")
+    return rows
+
+
+def infer_kinds(rows: pd.DataFrame, declared: Mapping[str, Kind]) -> tuple[Kind, ...]:
+    """Each column's declared kind, or else the one that its dtype implies."""
+    if not 0 < rows.shape[1] <= MAX_COLUMNS:
+        raise InputError(f"An audit takes 1 to {MAX_COLUMNS:,} features, not {rows.shape[1]:,}.")
+    return tuple(declared.get(str(name)) or _kind_of(column) for name, column in rows.items())
+
+
+def class_name(label: object) -> str:
+    """One spelling for a label, whether it comes from a model, a file or the config."""
+    if isinstance(label, float | np.floating) and float(label).is_integer():
+        label = int(label)
+    return str(label).strip()
+
+
+def class_position(label: object, classes: tuple[str, ...]) -> int:
+    if class_name(label) not in classes:
+        raise unknown("class", class_name(label), classes)
+    return classes.index(class_name(label))
+
+
+def _kind_of(column: pd.Series) -> Kind:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return "categorical"
+    content = types.infer_dtype(column, skipna=True)
+    if content == "integer":
+        return "integer"
+    if content in ("floating", "mixed-integer-float", "decimal"):
+        return "numeric"
+    if content in ("string", "boolean", "bytes", "empty"):
+        return "categorical"
+    raise InputError(
+        f"Column {column.name!r} holds {content} values, which are neither numbers nor categories; "
+        "convert it, or leave it out of the features."
+    )
+
+
+def _check_numbers(column: pd.Series, what: str) -> None:
+    numbers = pd.to_numeric(column, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+    wrong = ~np.isfinite(numbers) & column.notna().to_numpy()
+    if wrong.any():
+        raise InputError(
+            f"Column {column.name!r} is numeric, but row {wrong.argmax() + 1:,} of {what} holds "
+            "text or infinity there; correct it or leave the cell empty."
+        )

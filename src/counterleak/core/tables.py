@@ -1,0 +1,78 @@
+"""Read tables: CSV (plain or gzipped) and Parquet files, frames and arrays."""
+
+import csv
+import gzip
+import io
+import warnings
+import zlib
+from collections.abc import Hashable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from counterleak.core.errors import InputError, listed, redacted
+from counterleak.core.files import accessing
+
+_SEPARATORS = ",;\t|"
+
+
+def as_frame(rows: Any, what: str, columns: Sequence[Hashable] | None = None) -> pd.DataFrame:
+    """A frame as it is, or an array under `columns` (by default x0, x1, ...)."""
+    if isinstance(rows, pd.DataFrame):
+        return rows
+    if np.ndim(rows) != 2:
+        raise InputError(f"Give {what} as a DataFrame or a 2-D array, not a {type(rows).__name__}.")
+    frame = pd.DataFrame(rows).infer_objects()
+    if columns is not None and len(columns) != frame.shape[1]:
+        raise InputError(f"There are {frame.shape[1]} columns in {what}, not {len(columns)}.")
+    return frame.set_axis(list(columns or (f"x{j}" for j in frame.columns)), axis="columns")
+
+
+def read_table(path: Path, text_columns: Iterable[Hashable] = ()) -> pd.DataFrame:
+    """Cells come out as pandas reads them, which is how a user's model will have met them.
+
+    `text_columns` stay text even if this file happens to hold only digits there.
+    """
+    with accessing(path), path.open("rb") as file:
+        magic = file.read(4)
+    try:
+        with accessing(path):
+            if magic == b"PAR1":
+                return pd.read_parquet(path)
+            opener: Any = gzip.open if magic.startswith(b"\x1f\x8b") else open
+            with opener(path, "rt", encoding="utf-8-sig", newline="") as text:
+                return _read_csv(text, path, set(text_columns))
+    except InputError:
+        raise
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8 or Parquet.") from None
+    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
+        cause = str(error).rpartition("error: ")[2].strip(" .\n")
+        raise InputError(
+            f"The rows of {path} do not match its header, which must be the first line ({cause})."
+        ) from None
+    except (ValueError, EOFError, csv.Error, zlib.error) as error:
+        raise InputError(f"{path} is not a readable table ({redacted(error)}).") from None
+
+
+def _read_csv(text: io.TextIOBase, path: Path, text_columns: set[Hashable]) -> pd.DataFrame:
+    header = next((line for line in text if line.strip(_SEPARATORS + " \r\n")), None)
+    if header is None:
+        raise InputError(f"{path} is empty.")
+    splits = {each: next(csv.reader([header], delimiter=each)) for each in _SEPARATORS}
+    separator = max(splits, key=lambda each: len(splits[each]))
+    names = [name.strip() or f"Unnamed: {j}" for j, name in enumerate(splits[separator])]
+    if twice := sorted(set(pd.Index(names)[pd.Index(names).duplicated()])):
+        raise InputError(f"More than one column of {path} is called {listed(twice)}; rename one.")
+    # pandas only warns when it drops the cells that the header has no name for.
+    with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+        return pd.read_csv(
+            text,
+            sep=separator,
+            names=names,
+            index_col=False,
+            dtype={name: str for name in names if name in text_columns},
+            low_memory=False,
+        )

@@ -1,0 +1,1 @@
+"""Nearest rows, and the greedy walk from one row towards another."""

@@ -1,0 +1,39 @@
+"""Estimates with confidence intervals."""
+
+import numpy as np
+from scipy import special
+
+from counterleak.core.results import Estimate
+from counterleak.core.types import Floats, Ints
+
+LEVEL = 0.95
+
+
+def proportion(share: float, count: float, level: float = LEVEL) -> Estimate:
+    """Wilson's score interval, which stays honest near 0 and 1."""
+    z2 = special.ndtri(0.5 + level / 2) ** 2
+    centre = (share * count + z2 / 2) / (count + z2)
+    half = np.sqrt(z2 * (share * (1 - share) * count + z2 / 4)) / (count + z2)
+    return within_unit(share, centre - half, centre + half)
+
+
+def within_unit(value: float, low: float, high: float) -> Estimate:
+    """An estimate of a share, with bounds that lie in [0, 1] and enclose the value."""
+    return Estimate(float(value), float(np.clip(low, 0, value)), float(np.clip(high, value, 1)))
+
+
+def repeated_share(hits: Floats, strata: Ints) -> Estimate:
+    """The share of hits, averaged over strata, from repeats (axis 0) on the same rows (axis 1).
+
+    Both the repeats and the rows are samples, so the interval combines Student's over the first
+    with Wilson's over the second, by adding their squared half-widths (Zou and Donner's MOVER).
+    """
+    groups = [hits[:, strata == stratum] for stratum in np.unique(strata)]
+    by_repeat = np.mean([group.mean(axis=1) for group in groups], axis=0)
+    repeats = len(by_repeat)
+    half = special.stdtrit(repeats - 1, 0.5 + LEVEL / 2) * by_repeat.std(ddof=1) / repeats**0.5
+    shares = [proportion(group.mean(), group.shape[1]) for group in groups]
+    below = np.linalg.norm([share.value - share.low for share in shares]) / len(groups)
+    above = np.linalg.norm([share.high - share.value for share in shares]) / len(groups)
+    value = by_repeat.mean()
+    return within_unit(value, value - np.hypot(half, below), value + np.hypot(half, above))

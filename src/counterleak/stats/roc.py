@@ -1,0 +1,66 @@
+"""How well scores separate members from non-members. Tied scores are split at random."""
+
+import numpy as np
+from scipy import special, stats
+
+from counterleak.core.results import Estimate
+from counterleak.core.types import Bools, Floats
+from counterleak.stats.intervals import LEVEL, proportion, within_unit
+
+
+class Roc:
+    """The ROC curve of one set of scores, where higher means member."""
+
+    def __init__(self, scores: Floats, is_member: Bools) -> None:
+        distinct, step = np.unique(-scores, return_inverse=True)
+        # How many members and non-members share each score, from the highest down.
+        self._hits = np.bincount(step[is_member], minlength=len(distinct))
+        self._misses = np.bincount(step[~is_member], minlength=len(distinct))
+        self.members, self.non_members = int(self._hits.sum()), int(self._misses.sum())
+        self._tpr = np.append(0, self._hits.cumsum()) / self.members
+        self._fpr = np.append(0, self._misses.cumsum()) / self.non_members
+
+    def tpr(self, fpr: Floats | float) -> Floats:
+        """The highest true-positive rate on the curve at each false-positive rate."""
+        left = np.searchsorted(self._fpr, fpr, side="right") - 1
+        right = np.minimum(left + 1, len(self._fpr) - 1)
+        run = np.maximum(self._fpr[right] - self._fpr[left], 1e-300)
+        rise = self._tpr[right] - self._tpr[left]
+        return np.asarray(self._tpr[left] + rise * (fpr - self._fpr[left]) / run)
+
+    def auc(self, level: float = LEVEL) -> Estimate:
+        """With DeLong's variance, put into a Wilson interval so that it behaves near 1."""
+        beaten = 1 - (self._fpr[:-1] + self._fpr[1:]) / 2
+        beating = (self._tpr[:-1] + self._tpr[1:]) / 2
+        value = float(self._hits @ beaten) / self.members
+        variance = self._hits @ (beaten - value) ** 2 / (self.members * max(self.members - 1, 1))
+        variance += (
+            self._misses
+            @ (beating - value) ** 2
+            / (self.non_members * max(self.non_members - 1, 1))
+        )
+        if variance < 1e-15:
+            return proportion(value, min(self.members, self.non_members), level)
+        return proportion(value, value * (1 - value) / variance, level)
+
+    def tpr_at(self, fpr: float, level: float = LEVEL) -> Estimate:
+        """The interval covers both the members sampled and the doubt about the threshold."""
+        tail = (1 - level) / 2
+        count = self.non_members
+        fewest, most = stats.binom.ppf([tail, 1 - tail], count, fpr)
+        value = float(self.tpr(fpr))
+        strict = float(self.tpr(max(fewest - 1, 0) / count))
+        lenient = float(self.tpr(min(most + 1, count) / count))
+        if fewest == 0:
+            # So few non-members cannot place the threshold. One that flags none of them may still
+            # have a higher rate than `fpr`; acting on a random part of its flags makes up for that.
+            strict *= min(1.0, fpr / special.betaincinv(1, count, 1 - tail))
+        sampled = proportion(value, self.members, level)
+        below = np.hypot(value - sampled.low, value - strict)
+        above = np.hypot(sampled.high - value, lenient - value)
+        return within_unit(value, value - below, value + above)
+
+    def pr_auc(self) -> Estimate:
+        """Average precision, with a binomial interval over the members."""
+        precision = self._hits.cumsum() / (self._hits + self._misses).cumsum()
+        return proportion(min(float(self._hits @ precision) / self.members, 1.0), self.members)
