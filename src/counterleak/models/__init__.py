@@ -1,0 +1,1 @@
+"""Users' classifiers and the built-in ones, behind one interface."""

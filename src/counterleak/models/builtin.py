@@ -1,0 +1,93 @@
+"""Stand-in classifiers, for auditing an explainer when the real model is not at hand."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from counterleak.core.decision import Decision
+from counterleak.core.features import featurise, ranked_codes
+from counterleak.core.profile import Profile
+from counterleak.core.schema import Schema
+from counterleak.core.types import Floats, Ints
+from counterleak.models.mlp import fit_mlp
+from counterleak.models.model import Model
+
+# From encoded rows to the probabilities of the classes 0, 1, ..., which all occur in the labels.
+Fitted = Callable[[Floats], Floats]
+Learner = Callable[[Profile, Floats, Ints, np.random.Generator], Fitted]
+
+
+def fit_builtin(
+    name: str,
+    schema: Schema,
+    rows: pd.DataFrame,
+    labels: Ints,
+    rule: Decision,
+    rng: np.random.Generator,
+) -> Model:
+    profile = Profile.of(schema, rows)
+    present, compact = np.unique(labels, return_inverse=True)
+    fitted = LEARNERS[name](profile, profile.encode(rows), compact, rng)
+
+    def score(queries: pd.DataFrame) -> tuple[Floats, None]:
+        probabilities = np.zeros((len(queries), len(schema.classes)))
+        probabilities[:, present] = fitted(profile.encode(queries))
+        return probabilities, None
+
+    return Model(schema, score, rows, rule)
+
+
+def _logistic(profile: Profile, values: Floats, labels: Ints, rng: np.random.Generator) -> Fitted:
+    from sklearn.linear_model import LogisticRegression
+
+    def prepare(values: Floats) -> Any:
+        features = featurise(profile, values)
+        parts = [sparse.csr_array(features.numbers), features.one_hot()]
+        return sparse.csr_matrix(sparse.hstack(parts, format="csr", dtype=float))
+
+    return _fit(LogisticRegression(max_iter=500), prepare, values, labels)
+
+
+def _forest(profile: Profile, values: Floats, labels: Ints, rng: np.random.Generator) -> Fitted:
+    from sklearn.ensemble import RandomForestClassifier
+
+    forest = RandomForestClassifier(n_jobs=-1, random_state=int(rng.integers(2**31)))
+    fitted = _fit(forest, lambda values: values, values, labels)
+    # Threads add up the trees in any order, and the last bit would then break ties differently.
+    return lambda values: fitted(values).round(12)
+
+
+def _boosting(profile: Profile, values: Floats, labels: Ints, rng: np.random.Generator) -> Fitted:
+    from sklearn.ensemble import HistGradientBoostingClassifier
+
+    categorical = profile.schema.categorical
+    empty = np.isnan(values).all(axis=0)
+
+    def prepare(values: Floats) -> Floats:
+        return np.where(empty, 0.0, np.where(categorical, ranked_codes(values), values))
+
+    boosting = HistGradientBoostingClassifier(
+        categorical_features=categorical,
+        # Its validation split needs every class on both sides.
+        early_stopping="auto" if np.bincount(labels).min() > 1 else False,
+        random_state=int(rng.integers(2**31)),
+    )
+    return _fit(boosting, prepare, values, labels)
+
+
+def _fit(estimator: Any, prepare: Callable[[Floats], Any], values: Floats, labels: Ints) -> Fitted:
+    with warnings.catch_warnings(action="ignore"):
+        estimator.fit(prepare(values), labels)
+    return lambda values: np.asarray(estimator.predict_proba(prepare(values)))
+
+
+LEARNERS: dict[str, Learner] = {
+    "logistic": _logistic,
+    "mlp": fit_mlp,
+    "forest": _forest,
+    "boosting": _boosting,
+}

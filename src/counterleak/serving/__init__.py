@@ -1,0 +1,1 @@
+"""Services: what an outsider can call."""
