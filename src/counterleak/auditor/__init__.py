@@ -1,0 +1,1 @@
+"""The side that holds the training rows and the truth, and scores the attacks' guesses."""

@@ -1,0 +1,96 @@
+"""Limits, and the exit status that they and the verdict lead to."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from counterleak.core.decision import Settings
+from counterleak.core.results import Estimate, Extraction, LimitCheck, Membership, Outcome, Quality
+from counterleak.stats.intervals import proportion
+
+EXIT_STATUS: dict[Outcome, int] = {"met": 0, "exceeded": 3, "undecided": 4}
+_BY_VERDICT: dict[str, Outcome] = {
+    "none-found": "met",
+    "leak": "exceeded",
+    "inconclusive": "undecided",
+}
+
+Share = Annotated[float | None, Field(ge=0, le=1)]
+
+
+class Limits(Settings):
+    """`alpha` is the level of the family-wise test. The others are for a CI gate."""
+
+    alpha: Annotated[float, Field(ge=0.001, le=0.5)] = 0.05
+    max_auc: Annotated[float | None, Field(ge=0.5, le=1)] = None
+    max_tpr_at_1pct_fpr: Share = None
+    min_validity: Share = None
+    max_balanced_agreement: Share = None
+    calls: Annotated[int | None, Field(ge=10, le=10_000)] = None
+
+    @model_validator(mode="after")
+    def _paired(self) -> Self:
+        if (self.max_balanced_agreement is None) != (self.calls is None):
+            raise ValueError("max_balanced_agreement and calls go together, so set both or neither")
+        return self
+
+    @property
+    def covers_membership(self) -> bool:
+        return self.max_auc is not None or self.max_tpr_at_1pct_fpr is not None
+
+
+def check_limits(
+    limits: Limits, quality: Quality, membership: Membership | None, extraction: Extraction | None
+) -> tuple[LimitCheck, ...]:
+    checks = []
+    if membership is not None:
+        best = membership.headline
+        for name, limit, measured in (
+            ("max_auc", limits.max_auc, best.auc),
+            ("max_tpr_at_1pct_fpr", limits.max_tpr_at_1pct_fpr, best.tpr_at_1pct_fpr),
+        ):
+            if limit is not None:
+                outcome = _at_most(limit, measured) if membership.trusted else "undecided"
+                checks.append(LimitCheck(name, limit, measured, outcome))
+    if limits.min_validity is not None:
+        checks.append(_validity(limits.min_validity, quality))
+    if extraction is not None and limits.max_balanced_agreement is not None:
+        checks.append(_agreement(limits.max_balanced_agreement, limits.calls, extraction))
+    return tuple(checks)
+
+
+def exit_status(
+    limits: Limits, checks: tuple[LimitCheck, ...], membership: Membership | None
+) -> int:
+    """Limits replace the verdict for what they cover, and the worst outcome decides."""
+    outcomes = {check.outcome for check in checks}
+    if membership is not None and not limits.covers_membership:
+        outcomes.add(_BY_VERDICT[membership.verdict])
+    if "exceeded" in outcomes:
+        return EXIT_STATUS["exceeded"]
+    return EXIT_STATUS["undecided" if "undecided" in outcomes else "met"]
+
+
+def _at_most(limit: float, measured: Estimate) -> Outcome:
+    if measured.high <= limit:
+        return "met"
+    return "exceeded" if measured.low > limit else "undecided"
+
+
+def _validity(limit: float, quality: Quality) -> LimitCheck:
+    if quality.validity is None:
+        return LimitCheck("min_validity", limit, None, "undecided")
+    measured = proportion(quality.validity, quality.queries)
+    mirrored = Estimate(-measured.value, -measured.high, -measured.low)
+    return LimitCheck("min_validity", limit, measured, _at_most(-limit, mirrored))
+
+
+def _agreement(limit: float, calls: int | None, extraction: Extraction) -> LimitCheck:
+    name = "max_balanced_agreement"
+    found = [point.balanced_agreement for point in extraction.curves if point.calls == calls]
+    if not found or not extraction.is_informative:
+        return LimitCheck(name, limit, None, "undecided", calls)
+    best = Estimate(
+        *(max(each) for each in zip(*((e.value, e.low, e.high) for e in found), strict=True))
+    )
+    return LimitCheck(name, limit, best, _at_most(limit, best), calls)

@@ -1,0 +1,154 @@
+"""The membership check: choose a fair design, run the attacks, test them, and rule."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from counterleak.auditor import controls, sampling, scoring, verdict
+from counterleak.auditor.copies import EXACT, NEAREST, has_twin
+from counterleak.auditor.family import Evidence
+from counterleak.auditor.game import Game, Play
+from counterleak.auditor.subject import Subject
+from counterleak.core.outsider import Outsider
+from counterleak.core.randomness import stream
+from counterleak.core.results import Controls, Copies, Membership, NotRun, Sampling
+from counterleak.core.types import Progress
+from counterleak.membership import ATTACKS
+from counterleak.stats.permutation import centre_within
+
+# The share of the training rows that a refitted explainer keeps.
+_REFIT_SHARE = 0.75
+_CONFIDENCE_BANDS = 20
+
+
+def check_membership(
+    subject: Subject,
+    roles: sampling.Roles,
+    outsider: Outsider,
+    alpha: float,
+    seed: int,
+    progress: Progress,
+) -> Membership:
+    progress("Checking that training and holdout rows are alike")
+    rng = stream(seed, "targets")
+    sample = sampling.draw_targets(subject.train, roles.outside, roles.non_members, rng)
+    game = Game(sample, outsider, ATTACKS, seed)
+    sham = controls.Sham(game, len(roles.queries))
+    alike = sham.control()
+    refitted = not alike.passed and subject.can_refit
+    if refitted:
+        progress("They differ: refitting the explainer on part of the training rows")
+        game = _refit(game, subject, roles, rng)
+
+    progress("Running the membership attacks")
+    released = game.outsider.released
+    not_run = _not_run(game, refitted)
+    skipped = {each.name for each in not_run}
+    plays = [game.play(attack) for attack in game.attacks if attack.name not in skipped]
+
+    progress("Testing the results")
+    evidence = game.evidence(plays, released, game.matcher)
+    family = evidence.test(game.rng("family"))
+    p_values = family.attacks()
+    found = [play.attack for play in plays if p_values[play.attack.name] <= alpha]
+    model_leaks = any(not attack.reads_explanations for attack in found)
+    signals = verdict.Signals(
+        query=any(attack.access == "query" for attack in found),
+        released=family.copies() <= alpha or any(a.access == "released" for a in found),
+        model=model_leaks,
+        explanations=model_leaks and _explanations_add(game, plays, evidence) <= alpha,
+    )
+
+    rests_on_release = signals.released and not refitted and not (signals.query and alike.passed)
+    no_box = [play.attack.name for play in plays if play.attack.access == "released"]
+    schema, train, holdout = outsider.schema, subject.train.rows, subject.holdout.rows
+    checks = Controls(
+        sham=alike,
+        beats_sham=sham.beaten(alpha) if rests_on_release else None,
+        direction=controls.passes_unless_significant(family.reversed(no_box) if no_box else 1.0),
+        planted=None,
+        differing_columns=()
+        if alike.passed
+        else controls.differing_columns(schema, train, holdout),
+        holdout_with_twin=float(has_twin(schema, holdout, train).mean()),
+    )
+    leaks = verdict.leak_source(signals, checks, refitted) is not None
+    if not leaks and len(released):
+        checks = replace(checks, planted=controls.planted(game, alpha))
+
+    is_member = game.sample.is_member
+    best = scoring.headline(plays, is_member)
+    ruling = verdict.rule(signals, checks, best, refitted)
+    if not leaks and not len(released):
+        ruling = verdict.UNEXPLAINED
+    return Membership(
+        verdict=ruling.verdict,
+        source=ruling.source,
+        access="query",
+        reason=ruling.reason,
+        p_value=family.overall(),
+        alpha=alpha,
+        headline=best,
+        attacks=tuple(scoring.summarise(p, is_member, p_values[p.attack.name]) for p in plays),
+        not_run=not_run,
+        copies=_copies(game, evidence, family.copies()),
+        controls=checks,
+        sampling=Sampling(
+            design="refit" if refitted else "holdout",
+            members=int(is_member.sum()),
+            non_members=int((~is_member).sum()),
+            reference=len(roles.reference),
+        ),
+        trusted=ruling.trusted,
+    )
+
+
+def _refit(game: Game, subject: Subject, roles: sampling.Roles, rng: np.random.Generator) -> Game:
+    """Members and non-members both from training, which is fair whatever the holdout is like."""
+    inside, outside = sampling.split(subject.train, _REFIT_SHARE, rng)
+    service = subject.service(inside)
+    released = service.explain(roles.queries.rows).counterfactuals.reset_index(drop=True)
+    return replace(
+        game,
+        sample=sampling.draw_targets(inside, outside, sampling.MAX_TARGETS, rng),
+        outsider=replace(game.outsider, service=service, released=released),
+    )
+
+
+def _not_run(game: Game, refitted: bool) -> tuple[NotRun, ...]:
+    skipped = []
+    for attack in game.attacks:
+        if attack.access == "released" and not len(game.outsider.released):
+            skipped.append(NotRun(attack.name, "no counterfactual was released"))
+        elif refitted and not attack.reads_explanations:
+            skipped.append(NotRun(attack.name, "it needs a holdout that is like the training rows"))
+    return tuple(skipped)
+
+
+def _explanations_add(game: Game, plays: list[Play], evidence: Evidence) -> float:
+    """The family's p-value among targets of whom the predictions alone say the same."""
+    alone = [play for play in plays if not play.attack.reads_explanations]
+    bands = np.ceil(pd.Series(alone[0].scores).rank(pct=True).to_numpy() * _CONFIDENCE_BANDS)
+    strata = game.decided * (_CONFIDENCE_BANDS + 1) + bands.astype(int)
+    attacks = {
+        play.attack.name: centre_within(evidence.attacks[play.attack.name], strata)
+        for play in plays
+        if play not in alone
+    }
+    return replace(evidence, attacks=attacks).test(game.rng("added")).overall()
+
+
+def _copies(game: Game, evidence: Evidence, p_value: float) -> Copies:
+    released, inside = game.outsider.released, game.sample.inside.rows
+    chance = float(evidence.is_inside.mean())
+    ours, total = evidence.copies[evidence.is_inside].sum(axis=0), evidence.copies.sum(axis=0)
+    return Copies(
+        released=len(released),
+        exact=int(has_twin(game.outsider.schema, released, inside).sum()),
+        training_rows=float(ours[EXACT]),
+        training_rows_by_chance=float(total[EXACT] * chance),
+        nearest_share=float(ours[NEAREST] / total[NEAREST]) if len(released) else None,
+        nearest_share_by_chance=chance,
+        p_value=p_value,
+    )

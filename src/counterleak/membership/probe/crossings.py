@@ -1,0 +1,100 @@
+"""Find points near each target that the model decides differently, with predictions alone.
+
+Each search changes one value at a time. The stand-in picks the move that promises most for its
+cost, with a taste for features that differs from search to search, and one real prediction shows
+how far there is still to go.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from counterleak.core.jobs import chunks
+from counterleak.core.profile import first_of_each, twin_groups
+from counterleak.core.service import REFUSED, Service
+from counterleak.core.types import Bools, Floats, Ints
+from counterleak.membership.probe.crowd import Crowd
+from counterleak.membership.probe.moves import Moves
+
+_SEARCHES = 24
+_MAX_STEPS = 8
+# How far past the boundary a search aims, in log-odds.
+_DEPTH = 0.1
+# Added to every move's cost, so that one decisive move beats many tiny ones.
+_STEP_COST = 0.02
+_CELLS = 1_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Crossings:
+    # Each point's target, as a position in the crowd.
+    target: Ints
+    points: Floats
+    # The features that an explainer would change back to return to the target's class.
+    revealed: Bools
+
+
+def find_crossings(
+    service: Service, crowd: Crowd, moves: Moves, rng: np.random.Generator
+) -> Crossings:
+    found = [
+        _search(service, crowd, moves, np.arange(part.start, part.stop).repeat(_SEARCHES), rng)
+        for part in chunks(len(crowd.exposed), _CELLS // (_SEARCHES * crowd.values.shape[1]))
+    ]
+    target, points, revealed = (np.concatenate(each) for each in zip(*found, strict=True))
+    distinct = first_of_each(twin_groups(np.column_stack([target, points])))
+    return Crossings(target[distinct], points[distinct], revealed[distinct])
+
+
+def _search(
+    service: Service, crowd: Crowd, moves: Moves, exposed: Ints, rng: np.random.Generator
+) -> tuple[Ints, Floats, Bools]:
+    target = crowd.exposed[exposed]
+    points, own = crowd.values[target], crowd.classes[target]
+    margin = crowd.margins[target, own]
+    # Rare values are the telling ones, so searches favour them, each to its own degree.
+    rarity = (0.1 + crowd.surprisal[target]) ** rng.random((len(target), 1))
+    taste = (rarity * rng.lognormal(0, 1.25, points.shape)).astype(np.float32)
+    promised, gained = np.zeros((2, *points.shape), np.float32)
+    crossed = np.zeros(len(target), bool)
+
+    active = np.arange(len(target))
+    for _ in range(_MAX_STEPS if len(moves.column) else 0):
+        need = (np.maximum(margin[active], 0) + _DEPTH).astype(np.float32)
+        move, promise = _best_moves(moves, exposed[active], need, taste[active], promised[active])
+        active, move, promise = active[promise > 0], move[promise > 0], promise[promise > 0]
+        if not len(active):
+            break
+        column = moves.column[move]
+        points[active, column] = moves.value[move]
+        promised[active, column] += promise
+        seen = service.predict(crowd.profile.decode(points[active]))
+        reached = crowd.margins_of(seen.probabilities)[np.arange(len(active)), own[active]]
+        gained[active, column] += margin[active] - reached
+        margin[active] = reached
+        crossed[active] = (seen.classes != own[active]) & (seen.classes != REFUSED)
+        active = active[seen.classes == own[active]]
+    return target[crossed], points[crossed], _undone(gained[crossed], -margin[crossed])
+
+
+def _best_moves(
+    moves: Moves, exposed: Ints, need: Floats, taste: Floats, promised: Floats
+) -> tuple[Ints, Floats]:
+    """Each search's next move, and the fall in margin that it promises beyond earlier ones."""
+    best, promise = np.zeros(len(exposed), int), np.zeros(len(exposed))
+    for part in chunks(len(exposed), _CELLS // len(moves.column)):
+        gain = moves.gain[exposed[part]] - promised[part][:, moves.column]
+        merit = np.minimum(gain, need[part, None]) * taste[part][:, moves.column]
+        best[part] = (merit / (moves.cost[exposed[part]] + _STEP_COST)).argmax(axis=1)
+        promise[part] = gain[np.arange(len(gain)), best[part]]
+    return best, promise
+
+
+def _undone(gains: Floats, depth: Floats) -> Bools:
+    """Undo the largest gains first, as NICE does, until the depth is made up."""
+    order = np.argsort(-gains, axis=1, kind="stable")
+    ranked = np.take_along_axis(gains, order, axis=1)
+    needed = (ranked > 0) & (ranked.cumsum(axis=1) - ranked <= np.maximum(depth, 0)[:, None])
+    undone = np.zeros(gains.shape, bool)
+    np.put_along_axis(undone, order, needed, axis=1)
+    return undone

@@ -1,0 +1,63 @@
+"""Everyone the outsider knows of, as a sketch of the population that training was drawn from."""
+
+import numpy as np
+import pandas as pd
+
+from counterleak.core.outsider import Outsider, People
+from counterleak.core.profile import Profile
+from counterleak.core.service import REFUSED
+from counterleak.core.types import Floats, Ints
+from counterleak.search.neighbours import Neighbours
+
+
+class Crowd:
+    """The targets, followed by the reference rows, with the service's predictions for them."""
+
+    def __init__(self, outsider: Outsider, targets: People) -> None:
+        rows = pd.concat([targets.rows, outsider.reference.rows], ignore_index=True)
+        self.profile = Profile.of(outsider.schema, rows)
+        self.values = self.profile.encode(rows)
+        predictions = outsider.service.predict(rows)
+        self.classes = predictions.classes
+        scored = self.classes != REFUSED
+
+        # The threshold is not given, but it shows: a class starts at some lead over the rest.
+        leads = _leads(predictions.probabilities[scored])
+        decided = self.classes[scored, None] == np.arange(leads.shape[1])
+        inside = np.min(leads, axis=0, where=decided, initial=np.inf)
+        outside = np.max(leads, axis=0, where=~decided, initial=-np.inf)
+        self._boundary = np.clip(0.0, np.minimum(outside, inside), inside)
+        self.margins = self.margins_of(predictions.probabilities)
+
+        # Only rows outside the favourable class are explained, so only rows in it can be an answer.
+        favourable = outsider.schema.favourable
+        answerable = scored if favourable is None else self.classes == favourable
+        self.exposed: Ints = np.flatnonzero(answerable[: len(targets)])
+        # Explainers such as NICE pass over training rows that the model gets wrong.
+        self.mislabelled = np.zeros(len(rows), bool)
+        if targets.labels is not None:
+            self.mislabelled[: len(targets)] = targets.labels != self.classes[: len(targets)]
+
+        # Per cell: minus the log of the share of rows, decided alike, that have the same value.
+        alike = pd.DataFrame(self.values).assign(decided=self.classes)
+        size = alike.groupby("decided").transform("size").to_numpy()
+        counts = [
+            alike.groupby(["decided", j], dropna=False).transform("size").to_numpy()
+            for j in range(rows.shape[1])
+        ]
+        self.surprisal: Floats = np.log((size[:, None] + 1) / np.column_stack(counts))
+
+    def margins_of(self, probabilities: Floats) -> Floats:
+        """How far inside each class a row lies, in log-odds. Negative means outside."""
+        return np.asarray(_leads(probabilities) - self._boundary)
+
+    def nearest(self, points: Floats, decided: int, k: int) -> tuple[Floats, Ints]:
+        among = np.flatnonzero(self.classes == decided)
+        distances, found = Neighbours(self.profile, self.values[among]).nearest(points, k)
+        return distances, among[found]
+
+
+def _leads(probabilities: Floats) -> Floats:
+    logs = np.log(probabilities + 1e-9)
+    second, first = np.sort(logs, axis=1)[:, -2:].T[:, :, None]
+    return np.asarray(logs - np.where(logs == first, second, first))

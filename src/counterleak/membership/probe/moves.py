@@ -1,0 +1,97 @@
+"""A stand-in for the model: what setting one feature to one value does, on average, and costs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from counterleak.core.jobs import chunks
+from counterleak.core.service import REFUSED, Service
+from counterleak.core.types import Floats, Ints
+from counterleak.membership.probe.crowd import Crowd
+
+_QUANTILES = np.array([0, 0.01, 0.05, 0.12, 0.22, 0.35, 0.5, 0.65, 0.78, 0.88, 0.95, 0.99, 1])
+# Values this many ranges outside the data let a weak feature change a smooth model's decision.
+_REACH = 30
+_MAX_CATEGORIES = 40
+_MAX_FEATURES = 32
+_CALLS_PER_TARGET = 8
+# The distance within which other rows count as crowding a value.
+_BANDWIDTH = 0.15
+_CELLS = 4_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Moves:
+    """Move m sets `column[m]` to `value[m]`. The other arrays are per exposed target and move."""
+
+    column: Ints
+    value: Floats
+    # The expected fall in the target's margin.
+    gain: Floats
+    # The distance moved, plus the rise in crowding: a move to where no one else lives is cheap,
+    # because it takes the point just as far from every rival as from the target.
+    cost: Floats
+
+
+def measure_moves(service: Service, crowd: Crowd, rng: np.random.Generator) -> Moves:
+    grids = [_grid(crowd, j) for j in range(crowd.values.shape[1])]
+    column = np.repeat(np.arange(len(grids)), [len(grid) for grid in grids])
+    value = np.concatenate(grids)
+    support = _support(service, crowd, column, value, rng)
+
+    accepted = np.isfinite(support).all(axis=1)
+    sway = {j: np.ptp(support[accepted & (column == j)], axis=0).max() for j in column[accepted]}
+    kept = accepted & np.isin(column, sorted(sway, key=lambda j: -sway[j])[:_MAX_FEATURES])
+    column, value, support = column[kept], value[kept], support[kept]
+
+    gain, cost = np.zeros((2, len(crowd.exposed), len(column)), np.float32)
+    for decided in np.unique(crowd.classes[crowd.exposed]):
+        rows = np.flatnonzero(crowd.classes[crowd.exposed] == decided)
+        for j in np.unique(column):
+            tried = np.flatnonzero(column == j)
+            alike = crowd.values[crowd.classes == decided, j]
+            nearness = np.exp(-crowd.profile.gaps(alike[:, None], value[tried], j) / _BANDWIDTH)
+            crowding = _BANDWIDTH * np.log(nearness.mean(axis=0) + 1e-300)
+
+            own = crowd.values[crowd.exposed[rows], j]
+            known = np.isin(own, value[tried]) if j in crowd.profile.levels else ~np.isnan(own)
+            curve = support[tried, decided]
+            own_support = np.where(known, np.interp(own, value[tried], curve), np.median(curve))
+            own_crowding = np.where(known, np.interp(own, value[tried], crowding), crowding.min())
+            block = np.ix_(rows, tried)
+            gain[block] = own_support[:, None] - curve
+            moved = crowd.profile.gaps(own[:, None], value[tried], j)
+            cost[block] = moved + crowding - own_crowding[:, None]
+    return Moves(column, value, gain, np.maximum(cost, 0))
+
+
+def _support(
+    service: Service, crowd: Crowd, column: Ints, value: Floats, rng: np.random.Generator
+) -> Floats:
+    """Per move and class: the mean margin, after the move, of a few rows from every class."""
+    scored = np.flatnonzero(crowd.classes != REFUSED)
+    weight = 1 / np.bincount(crowd.classes[scored])[crowd.classes[scored]]
+    count = int(np.clip(_CALLS_PER_TARGET * len(crowd.exposed) // max(len(column), 1), 4, 64))
+    bases = rng.choice(scored, count, p=weight / weight.sum())
+    margins = np.empty((count, len(column), crowd.margins.shape[1]))
+    for part in chunks(len(column), _CELLS // (count * crowd.values.shape[1])):
+        size = part.stop - part.start
+        trial = crowd.values[bases, None].repeat(size, axis=1)
+        trial[:, np.arange(size), column[part]] = value[part]
+        seen = service.predict(crowd.profile.decode(trial.reshape(count * size, -1)))
+        margins[:, part] = crowd.margins_of(seen.probabilities).reshape(count, size, -1)
+    return np.asarray(margins.mean(axis=0))
+
+
+def _grid(crowd: Crowd, j: int) -> Floats:
+    if j in crowd.profile.levels:
+        return np.arange(min(len(crowd.profile.levels[j]), _MAX_CATEGORIES), dtype=float)
+    cells = crowd.values[~np.isnan(crowd.values[:, j]), j]
+    if not len(cells):
+        return cells
+    by_row = np.quantile(cells, _QUANTILES, method="nearest")
+    # Quantiles of the distinct values reach into the tail of a column that is mostly one value.
+    by_value = np.quantile(np.unique(cells), _QUANTILES[3:-3], method="nearest")
+    reach = _REACH * np.ptp(cells)
+    beyond = np.array([cells.min() - reach, cells.max() + reach])
+    return np.asarray(np.unique(np.concatenate([by_row, by_value, beyond])))
