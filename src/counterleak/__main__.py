@@ -1,0 +1,3 @@
+from counterleak.cli import main
+
+main()

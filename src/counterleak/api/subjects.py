@@ -1,0 +1,68 @@
+"""Build what is to be audited from the user's tables and model."""
+
+from dataclasses import replace
+from typing import Any
+
+from counterleak.api.cleaning import check_text_columns, unify_spellings
+from counterleak.api.data import Table
+from counterleak.auditor.sampling import TRAINING_SHARE, check_sizes, split
+from counterleak.auditor.subject import Subject
+from counterleak.config import Config
+from counterleak.core.errors import InputError
+from counterleak.core.outsider import People
+from counterleak.core.randomness import stream
+from counterleak.core.schema import Schema
+from counterleak.core.types import Progress
+from counterleak.explainers import Explainer
+from counterleak.models.builtin import fit_builtin
+from counterleak.models.estimators import wrap
+from counterleak.models.signature import classes_in, label_positions, schema_for
+
+
+def with_given_model(
+    estimator: Any, explainer: Explainer, train: Table, holdout: Table, config: Config
+) -> Subject:
+    train, holdout = _tidied([train, holdout])
+    model = wrap(estimator, train.rows, config.kinds, config.decision)
+    return Subject(model, explainer, _people(model.schema, train), _people(model.schema, holdout))
+
+
+def with_stand_in(
+    name: str,
+    explainer: Explainer,
+    tables: list[Table],
+    config: Config,
+    seed: int,
+    progress: Progress,
+) -> Subject:
+    """`tables` holds the training table and, if there is one, the holdout."""
+    tables = _tidied(tables)
+    first = tables[0]
+    if first.labels is None:
+        raise InputError("Fitting a stand-in model needs labels; give a target column or y_train.")
+    check_text_columns(first.rows, config.kinds, first.what)
+    schema = schema_for(first.rows, config.kinds, classes_in(first.labels), config.decision)
+    people = [_people(schema, table) for table in tables]
+    train, holdout = (
+        people if people[1:] else split(people[0], TRAINING_SHARE, stream(seed, "split"))
+    )
+    assert train.labels is not None
+    if len(set(train.labels)) < 2:
+        raise InputError("Only one class is left in the training rows; the others are too rare.")
+    progress(f"Fitting a stand-in {name} on {len(train):,} rows")
+    rng = stream(seed, "model")
+    model = fit_builtin(name, schema, train.rows, train.labels, config.decision, rng)
+    return Subject(model, explainer, train, holdout)
+
+
+def _tidied(tables: list[Table]) -> list[Table]:
+    check_sizes(len(tables[0].rows), len(tables[1].rows) if tables[1:] else None)
+    frames = unify_spellings([table.rows for table in tables])
+    return [replace(table, rows=rows) for table, rows in zip(tables, frames, strict=True)]
+
+
+def _people(schema: Schema, table: Table) -> People:
+    rows = schema.select(table.rows, table.what)
+    if table.labels is None:
+        return People(rows, None)
+    return People(rows, label_positions(table.labels, schema.classes, table.what))

@@ -1,0 +1,22 @@
+"""The command line. Modules here import nothing heavy until a command runs."""
+
+import typer
+
+from counterleak.cli.audit_command import audit
+from counterleak.cli.demo_command import demo
+
+app = typer.Typer(
+    help="Find out whether counterfactual explanations reveal who is in your training data, "
+    "or let outsiders copy your model.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    # A crash must not print local variables: they hold training rows.
+    pretty_exceptions_enable=False,
+)
+app.command()(demo)
+app.command()(audit)
+
+
+def main() -> None:
+    app(prog_name="counterleak")

@@ -1,0 +1,41 @@
+"""Each option is defined once, for every command that takes it."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+DEFAULT_OUT = Path("counterleak-report")
+
+Train = Annotated[
+    Path, Argument(metavar="TRAIN", help="The training rows: CSV, gzipped CSV or Parquet.")
+]
+Target = Annotated[str, Option(metavar="COL", help="The column that holds the true class.")]
+Holdout = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Rows that the model never saw. Default: 40% of TRAIN."),
+]
+Features = Annotated[
+    str | None,
+    Option(metavar="A,B", help="The columns to use. Default: those the model reads, or all."),
+]
+ConfigFile = Annotated[
+    Path | None, Option(metavar="FILE", help="TOML with column kinds, decision rule and limits.")
+]
+ModelFile = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Your fitted scikit-learn model, as skops. Needs --holdout."),
+]
+TrustPickle = Annotated[
+    bool, Option("--trust-pickle", help="Load a model file that can run code, such as a pickle.")
+]
+Fit = Annotated[
+    str | None,
+    Option(metavar="NAME", help="Fit a stand-in: logistic, mlp (default), forest or boosting."),
+]
+ExplainerSpec = Annotated[
+    str, Option(metavar="SPEC", help="nice or dice-kdtree, with any settings: dice-kdtree:k=3.")
+]
+Checks = Annotated[str, Option(metavar="LIST", help="membership, extraction or both.")]
+Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same report.")]
+Out = Annotated[Path, Option(metavar="DIR", help="Where report.json and report.html go.")]

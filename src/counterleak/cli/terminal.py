@@ -1,0 +1,63 @@
+"""Progress and errors go to standard error, and the summary to standard output."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from counterleak.core.errors import InputError
+from counterleak.core.files import check_writable
+
+if TYPE_CHECKING:
+    from counterleak.core.types import Progress
+    from counterleak.report import Report
+
+
+def printable(text: str) -> str:
+    """Users' names and labels may hold line breaks and escape codes, which must not act."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+@contextmanager
+def user_errors() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        typer.echo(f"Error: {printable(str(error))}", err=True)
+        raise typer.Exit(2) from None
+
+
+def run_and_show(audit: Callable[[Progress], Report], out: Path) -> Report:
+    check_writable(out)
+    with _progress() as progress:
+        report = audit(progress)
+    report.save(out)
+
+    from counterleak.cli.summary import print_summary
+
+    print_summary(report, out)
+    return report
+
+
+@contextmanager
+def _progress() -> Iterator[Progress]:
+    """A spinner that leaves no trace on a terminal, and one line per step in a log."""
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    if not console.is_terminal:
+        yield lambda step: typer.echo(f"{step} ...", err=True)
+        return
+    columns = [
+        progress.SpinnerColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+    ]
+    with progress.Progress(*columns, console=console, transient=True) as display:
+        task = display.add_task("Reading the data")
+        yield lambda step: display.update(task, description=step)

@@ -1,0 +1,56 @@
+"""The result of an audit, as an object, as report.json and as report.html."""
+
+import json
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from counterleak.core.files import write_together
+from counterleak.core.results import Findings, Run, Verdict
+from counterleak.report import page, wording
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """Holds aggregates only, so it can be passed on without passing on any training row."""
+
+    findings: Findings
+    run: Run
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """None if membership was not checked."""
+        return None if self.findings.membership is None else self.findings.membership.verdict
+
+    @property
+    def exit_status(self) -> int:
+        """What `counterleak audit` exits with: 0 to pass, 3 to fail, 4 if it cannot tell."""
+        return self.findings.exit_status
+
+    def to_dict(self) -> dict[str, Any]:
+        """What report.json holds."""
+        content = {"format": FORMAT, **asdict(self.findings), "privacy": None}
+        plain: dict[str, Any] = _plain(content | {"run": asdict(self.run)})
+        return plain
+
+    def to_html(self) -> str:
+        return page.render(self.findings, self.run)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write report.json and report.html into `folder`, both or neither."""
+        content = json.dumps(self.to_dict(), indent=2, allow_nan=False) + "\n"
+        write_together(Path(folder), {"report.json": content, "report.html": self.to_html()})
+
+    def __repr__(self) -> str:
+        return f"<Report: {wording.title(self.findings)}>"
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, tuple | list):
+        return [_plain(each) for each in value]
+    return value

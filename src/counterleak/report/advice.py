@@ -1,0 +1,79 @@
+"""What to do about the findings."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from counterleak.core.results import Findings, Membership, Run
+
+
+@dataclass(frozen=True)
+class Advice:
+    action: str
+    detail: str
+
+
+def advise(findings: Findings, run: Run) -> list[Advice]:
+    """The most urgent first."""
+    steps = [] if findings.membership is None else list(_on_membership(findings.membership))
+    if findings.extraction is not None and findings.extraction.is_informative:
+        steps.append(
+            Advice(
+                "Limit the calls that one person can make.",
+                "Any model can be copied with enough of them. The curves below show how many.",
+            )
+        )
+    if run.stand_in:
+        steps.append(
+            Advice(
+                "Repeat this audit on the real model before you sign off.",
+                "Give it with --model, and rows that it never saw with --holdout.",
+            )
+        )
+    return steps
+
+
+def _on_membership(membership: Membership) -> Iterator[Advice]:
+    controls = membership.controls
+    if membership.source in ("explanations", "both"):
+        yield Advice(
+            "Do not give these explanations to anyone who may not see the training data.",
+            "They carry values from real training rows, and a well-chosen question shows whose.",
+        )
+        yield Advice(
+            "Build explanations from rows that need no protection, then audit again.",
+            "Public rows or differentially private synthetic ones will do. Removing names or "
+            "leaving out exact copies will not.",
+        )
+    if membership.source in ("model", "both"):
+        yield Advice(
+            "Retrain the model so that it overfits less.",
+            "Its predictions alone give members away, and no change of explainer repairs that.",
+        )
+    if not controls.sham.passed:
+        columns = ", ".join(f"“{name}”" for name in controls.differing_columns)
+        yield Advice(
+            "Audit again with a holdout drawn at random from the same rows as training.",
+            "This one differs from the training rows"
+            + (f", most clearly in {columns}." if columns else "."),
+        )
+    elif not controls.direction.passed:
+        yield Advice(
+            "Audit again with a holdout that the explainer has never seen.",
+            "If it draws on these holdout rows, it may be revealing those people instead.",
+        )
+    elif membership.verdict == "inconclusive" and not membership.copies.released:
+        yield Advice(
+            "Check the decision rule.",
+            "A model that gives everyone the same decision has no counterfactuals. A threshold in "
+            "the config may be what is missing.",
+        )
+    elif membership.verdict == "inconclusive":
+        yield Advice(
+            "Audit again with more rows, and do not treat this as a pass.",
+            "The audit is at full strength from 2,000 training and 2,000 holdout rows.",
+        )
+    if membership.verdict == "none-found":
+        yield Advice(
+            "Audit again whenever the data, the model or the explainer changes.",
+            "A stronger attack than these may exist. Only differential privacy is a guarantee.",
+        )

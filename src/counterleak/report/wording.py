@@ -1,0 +1,172 @@
+"""The findings in plain words. The terminal and the page both use these sentences."""
+
+import math
+
+from counterleak.core.results import (
+    CurvePoint,
+    DecisionSummary,
+    Estimate,
+    Extraction,
+    Findings,
+    LimitCheck,
+    Membership,
+    Quality,
+    Run,
+)
+
+_LEAK_TITLES = {
+    "explanations": "These explanations reveal who is in the training data",
+    "model": "This model reveals who is in its training data",
+    "both": "This model and its explanations reveal who is in the training data",
+}
+_LIMIT_NAMES = {
+    "max_auc": "AUC at most",
+    "max_tpr_at_1pct_fpr": "Members recognised at 1% false alarms at most",
+    "min_validity": "Validity at least",
+    "max_balanced_agreement": "Balanced agreement at most",
+}
+# The budget that the sentence on extraction quotes.
+_QUOTED_CALLS = 100
+
+
+def percent(share: float | None) -> str:
+    """Never rounds to 0% or 100% what is not."""
+    if share is None:
+        return "–"
+    if 0 < share < 0.001 or 0.999 < share < 1:
+        return "<0.1%" if share < 0.5 else ">99.9%"
+    return f"{share:.1%}" if 0 < min(share, 1 - share) < 0.095 else f"{share:.0%}"
+
+
+def interval(estimate: Estimate) -> str:
+    return f"{estimate.low:.2f}–{estimate.high:.2f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def title(findings: Findings) -> str:
+    membership = findings.membership
+    if membership is None:
+        return "How cheaply this model can be copied"
+    if membership.source is not None:
+        return _LEAK_TITLES[membership.source]
+    if membership.verdict == "none-found":
+        return "No leak was found"
+    return "This audit cannot tell whether there is a leak"
+
+
+def membership_finding(membership: Membership) -> str:
+    best = membership.headline
+    if membership.verdict == "inconclusive":
+        return membership.reason
+    if membership.verdict == "none-found":
+        return (
+            "An outsider who collects explanations and asks for more does no better than guessing "
+            f"who is in the training data: the AUC is at most {best.auc.high:.2f}, where guessing "
+            "gives 0.50. That is evidence, not a guarantee."
+        )
+    attack = next(each for each in membership.attacks if each.name == best.name)
+    if attack.p_value > membership.alpha or not membership.trusted:
+        return _leak_without_headline(membership)
+    people = membership.sampling.members + membership.sampling.non_members
+    if attack.access == "released":
+        means = f"From {counted(membership.copies.released, 'explanation')} given to other people"
+    else:
+        spent = {"explanation": attack.calls.explain, "prediction": attack.calls.predict}
+        parts = [counted(math.ceil(calls / people), noun) for noun, calls in spent.items() if calls]
+        means = f"With {' and '.join(parts)} per person"
+    recognised = round(100 * best.tpr_at_1pct_fpr.value)
+    if recognised < 3:
+        return (
+            f"{means}, an outsider who is shown a training member and someone else picks the "
+            f"member {round(100 * best.auc.value)} times in 100, where guessing gives 50."
+        )
+    return (
+        f"{means}, an outsider recognises {recognised} of 100 training members, and wrongly flags "
+        "1 of 100 others."
+    )
+
+
+def membership_caveat(membership: Membership) -> str | None:
+    if membership.sampling.design == "holdout":
+        return None
+    return "The holdout differs from the training rows, so only the explainer could be tested."
+
+
+def _leak_without_headline(membership: Membership) -> str:
+    copies = membership.copies
+    if copies.p_value > membership.alpha:
+        return "An outsider recognises some training members more often than chance allows."
+    return (
+        "The explanations copy training rows more than chance allows: of the rows nearest to "
+        f"them, {percent(copies.nearest_share)} are training rows where chance gives "
+        f"{percent(copies.nearest_share_by_chance)}, and {copies.exact:,} of {copies.released:,} "
+        "explanations equal one exactly."
+    )
+
+
+def extraction_finding(extraction: Extraction) -> str:
+    if extraction.balanced_floor == 1:
+        return "The model gives every holdout row the same decision, so there is nothing to copy."
+    calls = [point.calls for point in extraction.curves if point.calls >= _QUOTED_CALLS]
+    if not extraction.is_informative or not calls:
+        return (
+            f"The model turned away {percent(extraction.refused)} of the outsider's random "
+            "queries, so this audit cannot say how cheaply it can be copied."
+        )
+    helped = max(
+        (point for point in extraction.curves if point.explanations and point.calls == min(calls)),
+        key=lambda point: point.balanced_agreement.value,
+    )
+    alone = counterpart(extraction, helped)
+    return (
+        f"With {helped.calls:,} explanations and no real data, an outsider builds a copy that "
+        f"agrees with the model {percent(helped.balanced_agreement.value)} of the time, each class "
+        f"counting equally. With {alone.calls:,} plain predictions it is "
+        f"{percent(alone.balanced_agreement.value)}, and a constant guess gets "
+        f"{percent(extraction.balanced_floor)}."
+    )
+
+
+def counterpart(extraction: Extraction, point: CurvePoint) -> CurvePoint:
+    """The same attack at the same number of calls, without explanations."""
+    wanted = (point.attack, point.calls, False)
+    return next(p for p in extraction.curves if (p.attack, p.calls, p.explanations) == wanted)
+
+
+def decision_rule(decision: DecisionSummary) -> str:
+    if decision.rejected is not None:
+        return (
+            f"The decision audited is {decision.rule}. It rejects {percent(decision.rejected)} of "
+            f"people (any outcome but “{decision.favourable}”), and only they get an explanation."
+        )
+    shares = sorted(decision.shares.items(), key=lambda pair: -pair[1])
+    parts = [f"“{name}” for {percent(share)}" for name, share in shares[:3]]
+    rest = " of people" + (", and other classes for the rest" if shares[3:] else "")
+    return (
+        f"The decision audited is {decision.rule}: {', '.join(parts)}{rest}. No class is set as "
+        "favourable, so every decision is explained."
+    )
+
+
+def model_note(run: Run) -> str | None:
+    if not run.stand_in:
+        return None
+    return f"No model was given, so this audit fitted a stand-in ({run.model}). Yours may differ."
+
+
+def quality_summary(quality: Quality) -> str:
+    if quality.changed_features is None:
+        return f"{quality.explainer} explained none of {quality.queries:,} queries."
+    return (
+        f"{quality.explainer} explained {percent(quality.validity)} of {quality.queries:,} "
+        f"queries, changing {quality.changed_features:.1f} features on average; "
+        f"{percent(quality.copies_of_training_rows)} of its answers equal a training row."
+    )
+
+
+def limit_name(check: LimitCheck) -> str:
+    calls = "" if check.calls is None else f" at {check.calls:,} calls"
+    return f"{_LIMIT_NAMES[check.name]} {check.limit:g}{calls}"
