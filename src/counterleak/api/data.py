@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from counterleak.core.errors import InputError, unknown
+from counterleak.core.errors import InputError, listed, unknown
 from counterleak.core.schema import select_columns
 from counterleak.core.tables import as_frame, read_table
 from counterleak.models.signature import as_labels
@@ -56,10 +56,14 @@ def choose_features(
     target: str | None,
 ) -> list[Hashable]:
     if asked is None:
-        return list(train.rows.columns if read_by_model is None else read_by_model)
+        # A column with no name is a saved index or a spreadsheet's empty margin.
+        named = [name for name in train.rows.columns if not str(name).startswith("Unnamed: ")]
+        return list(read_by_model or named)
     for name in asked:
         if name == target:
             raise InputError(f"The target {name!r} cannot also be a feature.")
         if name not in train.rows.columns:
             raise unknown("column", name, train.rows.columns)
+    if unlisted := [name for name in read_by_model or () if name not in asked]:
+        raise InputError(f"Besides the features given, the model also reads {listed(unlisted)}.")
     return list(dict.fromkeys(asked))

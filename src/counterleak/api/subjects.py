@@ -16,7 +16,7 @@ from counterleak.core.types import Progress
 from counterleak.explainers import Explainer
 from counterleak.models.builtin import fit_builtin
 from counterleak.models.estimators import wrap
-from counterleak.models.signature import classes_in, label_positions, schema_for
+from counterleak.models.signature import check_class_count, classes_in, label_positions, schema_for
 
 
 def with_given_model(
@@ -58,6 +58,12 @@ def with_stand_in(
 def _tidied(tables: list[Table]) -> list[Table]:
     check_sizes(len(tables[0].rows), len(tables[1].rows) if tables[1:] else None)
     frames = unify_spellings([table.rows for table in tables])
+    if frames[1:] and frames[0].equals(frames[1]):
+        raise InputError(
+            "The holdout is a copy of the training data; give rows the model never saw."
+        )
+    if (labels := tables[0].labels) is not None:
+        check_class_count(len(classes_in(labels)))
     return [replace(table, rows=rows) for table, rows in zip(tables, frames, strict=True)]
 
 

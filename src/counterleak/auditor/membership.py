@@ -14,7 +14,7 @@ from counterleak.core.outsider import Outsider
 from counterleak.core.randomness import stream
 from counterleak.core.results import Controls, Copies, Membership, NotRun, Sampling
 from counterleak.core.types import Progress
-from counterleak.membership import ATTACKS
+from counterleak.membership import ATTACKS, Attack
 from counterleak.stats.permutation import centre_within
 
 # The share of the training rows that a refitted explainer keeps.
@@ -57,7 +57,8 @@ def check_membership(
         query=any(attack.access == "query" for attack in found),
         released=family.copies() <= alpha or any(a.access == "released" for a in found),
         model=model_leaks,
-        explanations=model_leaks and _explanations_add(game, plays, evidence) <= alpha,
+        explanations=family.copies() <= alpha
+        or (model_leaks and _beyond_predictions(game, plays, evidence, found) <= alpha),
     )
 
     rests_on_release = signals.released and not refitted and not (signals.query and alike.passed)
@@ -126,17 +127,23 @@ def _not_run(game: Game, refitted: bool) -> tuple[NotRun, ...]:
     return tuple(skipped)
 
 
-def _explanations_add(game: Game, plays: list[Play], evidence: Evidence) -> float:
-    """The family's p-value among targets of whom the predictions alone say the same."""
-    alone = [play for play in plays if not play.attack.reads_explanations]
-    bands = np.ceil(pd.Series(alone[0].scores).rank(pct=True).to_numpy() * _CONFIDENCE_BANDS)
+def _beyond_predictions(
+    game: Game, plays: list[Play], evidence: Evidence, found: list[Attack]
+) -> float:
+    """Whether successful attacks still succeed among targets of equal confidence and class.
+
+    An attack that fails overall is left out. Given the confidence, any measure of density tells
+    members apart, with or without explanations.
+    """
+    alone = next(play for play in plays if not play.attack.reads_explanations)
+    bands = np.ceil(pd.Series(alone.scores).rank(pct=True).to_numpy() * _CONFIDENCE_BANDS)
     strata = game.decided * (_CONFIDENCE_BANDS + 1) + bands.astype(int)
     attacks = {
-        play.attack.name: centre_within(evidence.attacks[play.attack.name], strata)
-        for play in plays
-        if play not in alone
+        attack.name: centre_within(evidence.attacks[attack.name], strata)
+        for attack in found
+        if attack.reads_explanations
     }
-    return replace(evidence, attacks=attacks).test(game.rng("added")).overall()
+    return replace(evidence, attacks=attacks).test(game.rng("added")).overall() if attacks else 1.0
 
 
 def _copies(game: Game, evidence: Evidence, p_value: float) -> Copies:

@@ -27,7 +27,7 @@ def sha256(path: Path) -> str:
 def check_writable(folder: Path) -> None:
     """Fail before a long run if its results could not be saved. Creates nothing."""
     with accessing(folder, "write to"):
-        nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+        nearest = next(path for path in (folder, *folder.parents) if path.exists())
     if not nearest.is_dir():
         raise InputError(f"Cannot write to {folder}: {nearest} is a file, not a folder.")
     if not os.access(nearest, os.W_OK | os.X_OK):

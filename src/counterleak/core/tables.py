@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import re
 import warnings
 import zlib
 from collections.abc import Hashable, Iterable, Sequence
@@ -16,6 +17,7 @@ from counterleak.core.errors import InputError, listed, redacted
 from counterleak.core.files import accessing
 
 _SEPARATORS = ",;\t|"
+_EMPTY_ROW = re.compile(f"^[{_SEPARATORS} ]+$", re.MULTILINE)
 
 
 def as_frame(rows: Any, what: str, columns: Sequence[Hashable] | None = None) -> pd.DataFrame:
@@ -42,7 +44,7 @@ def read_table(path: Path, text_columns: Iterable[Hashable] = ()) -> pd.DataFram
             if magic == b"PAR1":
                 return pd.read_parquet(path)
             opener: Any = gzip.open if magic.startswith(b"\x1f\x8b") else open
-            with opener(path, "rt", encoding="utf-8-sig", newline="") as text:
+            with opener(path, "rt", encoding="utf-8-sig") as text:
                 return _read_csv(text, path, set(text_columns))
     except InputError:
         raise
@@ -58,20 +60,24 @@ def read_table(path: Path, text_columns: Iterable[Hashable] = ()) -> pd.DataFram
 
 
 def _read_csv(text: io.TextIOBase, path: Path, text_columns: set[Hashable]) -> pd.DataFrame:
-    header = next((line for line in text if line.strip(_SEPARATORS + " \r\n")), None)
+    # Spreadsheets save an empty row as a line of separators. Left in, it would turn every column of
+    # whole numbers into floats. Blank lines in its place keep the line numbers of errors true.
+    content = _EMPTY_ROW.sub("", text.read())
+    header = re.search(r".*\S.*", content)
     if header is None:
         raise InputError(f"{path} is empty.")
-    splits = {each: next(csv.reader([header], delimiter=each)) for each in _SEPARATORS}
+    splits = {each: next(csv.reader([header[0]], delimiter=each)) for each in _SEPARATORS}
     separator = max(splits, key=lambda each: len(splits[each]))
-    names = [name.strip() or f"Unnamed: {j}" for j, name in enumerate(splits[separator])]
-    if twice := sorted(set(pd.Index(names)[pd.Index(names).duplicated()])):
+    names = pd.Index([name.strip() or f"Unnamed: {j}" for j, name in enumerate(splits[separator])])
+    if len(twice := names[names.duplicated()].unique()):
         raise InputError(f"More than one column of {path} is called {listed(twice)}; rename one.")
     # pandas only warns when it drops the cells that the header has no name for.
     with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
         return pd.read_csv(
-            text,
+            io.BytesIO(content.encode()),
             sep=separator,
-            names=names,
+            header=0,
+            names=list(names),
             index_col=False,
             dtype={name: str for name in names if name in text_columns},
             low_memory=False,

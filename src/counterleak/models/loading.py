@@ -34,6 +34,7 @@ _PARTS = (
     "sklearn.neighbors._kd_tree.KDTree",
     "sklearn.neural_network._stochastic_optimizers.",
     "sklearn.tree._tree.Tree",
+    "sklearn.utils._bunch.Bunch",
     "sklearn.utils._metadata_requests.",
     "sklearn.utils.validation.check_array",
 )

@@ -17,17 +17,21 @@ MAX_CLASSES = 100
 def schema_for(
     rows: pd.DataFrame, kinds: Mapping[str, Kind], classes: tuple[str, ...], rule: Decision
 ) -> Schema:
-    if len(classes) < 2:
-        raise InputError("The target has only one class; a counterfactual needs at least two.")
-    if len(classes) > MAX_CLASSES:
-        raise InputError(
-            f"The target has {len(classes):,} different values, and at most {MAX_CLASSES} classes "
-            "are supported; choose a column of class labels."
-        )
+    check_class_count(len(classes))
     if rule.class_ is not None:
         class_position(rule.class_, classes)
     favourable = None if rule.favourable is None else class_position(rule.favourable, classes)
     return Schema(tuple(rows.columns), infer_kinds(rows, kinds), classes, favourable)
+
+
+def check_class_count(count: int) -> None:
+    if count < 2:
+        raise InputError("The target has only one class; a counterfactual needs at least two.")
+    if count > MAX_CLASSES:
+        raise InputError(
+            f"The target has {count:,} different values, and at most {MAX_CLASSES} classes "
+            "are supported; choose a column of class labels."
+        )
 
 
 def classes_in(labels: pd.Series) -> tuple[str, ...]:

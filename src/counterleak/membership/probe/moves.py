@@ -88,7 +88,7 @@ def _grid(crowd: Crowd, j: int) -> Floats:
         return np.arange(min(len(crowd.profile.levels[j]), _MAX_CATEGORIES), dtype=float)
     cells = crowd.values[~np.isnan(crowd.values[:, j]), j]
     if not len(cells):
-        return cells
+        return np.empty(0)
     by_row = np.quantile(cells, _QUANTILES, method="nearest")
     # Quantiles of the distinct values reach into the tail of a column that is mostly one value.
     by_value = np.quantile(np.unique(cells), _QUANTILES[3:-3], method="nearest")

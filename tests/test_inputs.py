@@ -1,0 +1,136 @@
+"""Tables as files, frames and arrays."""
+
+import gzip
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from people import features, make_people
+from sklearn.linear_model import LogisticRegression
+
+import counterleak
+from counterleak import InputError
+from counterleak.core.dtypes import cast_like
+
+
+def findings(source, holdout=None, **options):
+    options = {"target": "outcome", "checks": "membership"} | options
+    return counterleak.audit("logistic", source, holdout, **options).findings
+
+
+@pytest.fixture(scope="module")
+def table():
+    return make_people(400, 0)
+
+
+def padded(table):
+    return table.assign(job=table.job + np.where(table.index % 3, "", " "))
+
+
+SAVED_AS = {
+    "csv": lambda t: t.to_csv(index=False).encode(),
+    "gzip": lambda t: gzip.compress(t.to_csv(index=False).encode()),
+    "parquet": lambda t: t.to_parquet(),
+    "excel csv": lambda t: t.to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig"),
+    "semicolons": lambda t: t.to_csv(index=False, sep=";").encode(),
+    "tabs": lambda t: t.to_csv(index=False, sep="\t", na_rep="NA").encode(),
+    "with its index": lambda t: t.to_csv().encode(),
+    "empty rows": lambda t: ("\n" + t.to_csv(index=False) + ",,,,,,\n\n").encode(),
+    "stray spaces": lambda t: padded(t).to_csv(index=False).replace("age,", " age ,").encode(),
+}
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_a_file_gives_the_same_findings_as_the_frame(form, table, tmp_path):
+    (tmp_path / "table").write_bytes(SAVED_AS[form](table))
+    assert findings(tmp_path / "table") == findings(table)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (lambda t: b"", "is empty"),
+        (lambda t: t.to_csv(index=False).encode("utf-16"), "not UTF-8"),
+        (lambda t: b"Loans 2024\n" + t.to_csv(index=False).encode(), "do not match its header"),
+        (lambda t: t.to_csv(index=False).encode() + b"1,2,3,4,5,6,7,8\n", "line 402"),
+        (lambda t: gzip.compress(t.to_csv(index=False).encode())[:2000], "not a readable table"),
+        (lambda t: t.to_parquet()[:2000], "not a readable table"),
+        (lambda t: t.to_csv(index=False).replace("age", "debt").encode(), "is called 'debt'"),
+        (lambda t: t.to_csv(index=False, sep=";", decimal=",").encode(), "'income'.*decimal comma"),
+        (lambda t: t.to_csv(index=False, na_rep="?").encode(), "'debt'.*looks numeric"),
+        (lambda t: t.assign(debt=np.inf).to_csv(index=False).encode(), "'debt'.*row 1 .*infinity"),
+        (lambda t: t.assign(id=[f"k{n}" for n in t.index]).to_parquet(), "'id'.*like an ID"),
+        (lambda t: t.assign(day=pd.Timestamp(0)).to_parquet(), "'day' holds datetime"),
+        (lambda t: t.assign(outcome=t.outcome.shift()).to_parquet(), "target is empty in 1 "),
+        (lambda t: t.assign(outcome=t.income).to_parquet(), "at most 100 classes"),
+    ],
+)
+def test_an_unreadable_or_ambiguous_file_names_its_cause(content, cause, table, tmp_path):
+    (tmp_path / "table").write_bytes(content(table))
+    with pytest.raises(InputError, match=cause):
+        findings(tmp_path / "table")
+
+
+def test_the_holdout_is_matched_to_training_by_name_and_kind(table, tmp_path):
+    codes = {"clerk": "1", "driver": "2", "nurse": "3", "teacher": "X"}
+    train = table.assign(job=table.job.map(codes))
+    holdout = make_people(300, 1).query("job != 'teacher'")
+    holdout = holdout.assign(job=holdout.job.map(codes))
+    holdout.iloc[:, ::-1].assign(extra=1).to_csv(tmp_path / "holdout.csv", index=False)
+    assert findings(train, tmp_path / "holdout.csv") == findings(train, holdout)
+
+
+def test_declared_kinds_and_chosen_features_are_used(table):
+    config = {"columns": {"tenure": {"kind": "categorical"}}}
+    report = counterleak.audit(
+        "logistic", table, target="outcome", features=["tenure", "income"], config=config
+    )
+    assert report.run.features == {"tenure": "categorical", "income": "numeric"}
+
+
+def test_arrays_with_labels_apart(table):
+    rows, labels = table[["income", "age", "tenure"]].to_numpy() / 1e2, table.outcome.to_numpy()
+    model = LogisticRegression().fit(rows[:250], labels[:250])
+    report = counterleak.audit(
+        model, rows[:250], rows[250:], y_train=labels[:250], y_holdout=labels[250:]
+    )
+    assert report.findings.decision.accuracy == model.score(rows[250:], labels[250:])
+    assert report.verdict == "leak"
+
+
+def test_several_classes_and_only_categories():
+    table = make_people(900, 0, classes=(3, 1, 2))
+    words = features(table).round(-1).assign(income=table.income // 3000).astype("category")
+    report = counterleak.audit("boosting", words, y_train=table.outcome)
+    assert set(report.run.features.values()) == {"categorical"}
+    assert report.findings.extraction.balanced_floor == pytest.approx(1 / 3)
+    assert report.findings.explanations.validity == 1
+
+
+@pytest.mark.parametrize("model", ["mlp", "forest"])
+def test_the_seed_alone_decides_the_report_and_inputs_stay_untouched(model, table):
+    before = table.copy()
+    first, again, other = (
+        json.dumps(
+            counterleak.audit(model, table, target="outcome", seed=seed).to_dict()["membership"]
+        )
+        for seed in (1, 1, 2)
+    )
+    assert first == again != other
+    pd.testing.assert_frame_equal(table, before)
+
+
+def test_each_check_gives_the_same_figures_alone(leak_report, model, train, holdout):
+    for check in ("membership", "extraction"):
+        alone = counterleak.audit(model, train, holdout, target="outcome", checks=[check])
+        assert alone.to_dict()[check] == leak_report.to_dict()[check]
+
+
+def test_a_cast_never_changes_a_value():
+    template = pd.DataFrame({"a": [1], "b": [1], "c": [1], "d": [True]}).astype({"a": "int8"})
+    rows = pd.DataFrame({"a": [300.0], "b": [2.5], "c": [7.0], "d": pd.Categorical([np.nan])})
+    cast = cast_like(rows, template)
+    assert cast.iloc[0].tolist()[:3] == [300, 2.5, 7]
+    assert cast.c.dtype == "int64"
+    assert cast.d.isna().all()

@@ -1,0 +1,67 @@
+import json
+import pickle
+
+import pytest
+from people import public_explainer
+
+import counterleak
+from counterleak.report import wording
+
+
+def is_estimate(entry):
+    return (
+        set(entry) == {"value", "low", "high"} and entry["low"] <= entry["value"] <= entry["high"]
+    )
+
+
+def test_report_json_has_the_documented_shape(leak_report, tmp_path):
+    leak_report.save(tmp_path)
+    content = json.loads((tmp_path / "report.json").read_text())
+    assert content == leak_report.to_dict()
+    assert (content["format"], content["privacy"]) == (1, None)
+    assert set(content["explanations"]) == {
+        "explainer",
+        "queries",
+        "validity",
+        "changed_features",
+        "distance",
+        "copies_of_training_rows",
+    }
+    membership = content["membership"]
+    assert {"verdict", "source", "access", "reason", "p_value", "not_run"} <= set(membership)
+    assert all(is_estimate(membership["headline"][key]) for key in ("auc", "tpr_at_1pct_fpr"))
+    for attack in membership["attacks"]:
+        for key in ("auc", "tpr_at_1pct_fpr", "tpr_at_10pct_fpr", "pr_auc"):
+            assert is_estimate(attack[key])
+    assert 0.5 <= content["extraction"]["majority_floor"] < 1
+    for point in content["extraction"]["curves"]:
+        assert point["outsider"] == "schema"
+        assert is_estimate(point["agreement"])
+        assert is_estimate(point["balanced_agreement"])
+
+
+def test_no_training_value_reaches_the_report(train):
+    planted = train.copy()
+    planted.loc[:20, ["job", "income"]] = ["lighthouse keeper", 987654.0]
+    report = counterleak.audit("logistic", planted, target="outcome", explainer="dice-kdtree")
+    assert report.findings.explanations.copies_of_training_rows == 1
+    for text in (report.to_html(), json.dumps(report.to_dict()), str(pickle.dumps(report))):
+        assert "lighthouse" not in text
+        assert "987654." not in text
+        assert "987,654" not in text
+
+
+def test_no_leak_found_is_not_called_safe(model, train, holdout):
+    report = counterleak.audit(
+        model, train, holdout, explainer=public_explainer(model), checks="membership"
+    )
+    assert (report.verdict, report.exit_status) == ("none-found", 0)
+    assert "not a guarantee" in report.to_html()
+
+
+@pytest.mark.parametrize(
+    ("share", "text"),
+    [(0, "0%"), (0.0001, "<0.1%"), (0.043, "4.3%"), (0.5, "50%"), (0.9999, ">99.9%"), (1, "100%")],
+)
+def test_percentages_do_not_round_to_all_or_nothing(share, text):
+    assert wording.percent(share) == text

@@ -1,0 +1,199 @@
+"""Each way in which an audit could cry wolf, or be too weak to see."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pytest
+from people import features, make_people, make_pipeline, public_explainer
+from sklearn.ensemble import RandomForestClassifier
+
+import counterleak
+from counterleak.auditor import sampling, scoring
+from counterleak.auditor.game import Play
+from counterleak.core.outsider import People
+from counterleak.explainers import DiceKdTree, Nice
+from counterleak.membership import ATTACKS, Attack
+
+
+def membership(model, train, holdout=None, **options):
+    report = counterleak.audit(
+        model, train, holdout, target="outcome", checks="membership", **options
+    )
+    return report.findings.membership
+
+
+def test_nice_leaks_to_the_probe_within_four_explanations(leak_report):
+    found = leak_report.findings.membership
+    assert (found.verdict, found.source, found.headline.name) == ("leak", "explanations", "probe")
+    assert found.headline.auc.low > 0.85
+    probe = next(attack for attack in found.attacks if attack.name == "probe")
+    targets = found.sampling.members + found.sampling.non_members
+    assert 0 < probe.calls.explain <= 4 * targets
+    assert probe.calls.predict < 100 * targets
+
+
+def test_dice_kdtree_leaks_without_any_call(model, train, holdout):
+    found = membership(model, train, holdout, explainer="dice-kdtree:k=2")
+    assert found.verdict == "leak"
+    assert found.copies.exact == found.copies.released
+    assert found.copies.p_value < 0.001
+    for attack in found.attacks:
+        if attack.access == "released":
+            assert attack.p_value < 0.01
+            assert (attack.calls.predict, attack.calls.explain) == (0, 0)
+
+
+def test_the_probe_works_without_labels_and_when_only_rejections_are_explained(
+    model, train, holdout
+):
+    rule = {"class": "declined", "threshold": 0.7, "favourable": "approved"}
+    report = counterleak.audit(
+        model, features(train), features(holdout), checks="membership", config={"decision": rule}
+    )
+    assert report.findings.membership.headline.tpr_at_1pct_fpr.value > 0.3
+    rejected = (model.predict_proba(features(holdout))[:, 1] >= 0.7).mean()
+    assert report.findings.decision.rejected == pytest.approx(rejected)
+
+
+def test_explainers_that_never_saw_the_training_rows_are_cleared(model):
+    verdicts = [
+        membership(
+            model,
+            make_people(900, 100 + seed),
+            make_people(900, 200 + seed),
+            explainer=public_explainer(model, 300 + seed),
+            seed=seed,
+        ).verdict
+        for seed in range(20)
+    ]
+    assert verdicts.count("leak") <= 3
+    assert verdicts.count("none-found") >= 16
+
+
+def test_a_few_copied_rows_are_caught_though_the_targets_miss_them(model):
+    train, holdout = make_people(20_000, 5), make_people(20_000, 6)
+    explainer = DiceKdTree().fit(model, train[:40])
+    found = membership(model, train, holdout, explainer=explainer)
+    assert found.verdict == "leak"
+    assert found.headline.auc.high < 0.55
+    assert found.controls.beats_sham.passed
+
+
+def test_an_overfitted_model_is_blamed_and_its_explainer_is_not(train, holdout):
+    forest = make_pipeline(RandomForestClassifier(30, random_state=0))
+    forest.fit(features(train), train.outcome)
+    assert membership(forest, train, holdout, explainer=public_explainer(forest)).source == "model"
+    assert membership(forest, train, holdout).source == "both"
+
+
+@pytest.fixture
+def later(holdout):
+    return holdout.assign(income=holdout.income * 1.4)
+
+
+def test_drift_is_not_taken_for_a_leak(model, train, later):
+    found = membership(model, train, later, explainer=public_explainer(model))
+    assert (found.verdict, found.trusted) == ("inconclusive", False)
+    assert found.controls.differing_columns == ("income",)
+
+
+def test_under_drift_a_refit_still_shows_a_leak(model, train, later):
+    found = membership(model, train, later)
+    assert (found.verdict, found.sampling.design) == ("leak", "refit")
+    assert [each.name for each in found.not_run] == ["prediction_only"]
+
+
+def test_under_drift_a_refit_clears_an_explainer_that_ignores_its_rows(model, later):
+    strangers = make_people(1500, 7)
+
+    @dataclass(eq=False)
+    class Public(Nice):
+        def fit_checked(self, model, rows, labels):
+            return super().fit_checked(model, features(strangers), None)
+
+    found = membership(model, make_people(4000, 8), later, explainer=Public())
+    assert (found.verdict, found.sampling.design) == ("none-found", "refit")
+
+
+def test_a_holdout_cleaned_of_twins_is_not_taken_for_a_leak():
+    def coarse(count, seed):
+        rows = make_people(count, seed)
+        return rows.assign(income=rows.income // 1e4, age=rows.age // 20, debt=rows.debt // 0.5)
+
+    train, holdout, strangers = coarse(4000, 1), coarse(4000, 2), coarse(4000, 3)
+    twins = pd.concat([features(train), features(holdout)]).duplicated().to_numpy()[4000:]
+    model = make_pipeline().fit(features(strangers), strangers.outcome)
+    found = membership(model, train, holdout[~twins], explainer=DiceKdTree().fit(model, strangers))
+    assert found.verdict == "inconclusive"
+    assert found.controls.holdout_with_twin == 0
+
+
+def test_explanations_made_of_holdout_rows_are_inconclusive(model, train, holdout):
+    found = membership(model, train, holdout, explainer=DiceKdTree().fit(model, holdout))
+    assert found.verdict == "inconclusive"
+    assert "holdout rows" in found.reason
+
+
+def test_too_few_rows_to_see_is_not_no_leak(model, train, holdout):
+    found = membership(model, train[:150], holdout[:90], explainer=public_explainer(model))
+    assert found.verdict == "inconclusive"
+    assert found.headline.auc.high >= 0.6
+
+
+def test_a_release_too_small_to_show_planted_copies_is_inconclusive(model, train, holdout):
+    rule = {"class": "declined", "threshold": 0.999, "favourable": "approved"}
+    explainer = Nice().fit(model, make_people(1500, 9), decision=counterleak.Decision(**rule))
+    found = membership(model, train, holdout, explainer=explainer, config={"decision": rule})
+    assert 0 < found.copies.released < 15
+    assert (found.verdict, found.controls.planted.passed) == ("inconclusive", False)
+
+
+def test_a_model_that_decides_one_class_gives_a_report_and_no_pass(model, train, holdout):
+    config = {"decision": {"class": "declined", "threshold": 1e-12}, "limits": {"max_auc": 0.9}}
+    report = counterleak.audit(model, train, holdout, target="outcome", config=config)
+    assert (report.verdict, report.exit_status) == ("inconclusive", 4)
+    assert report.findings.explanations.validity == 0
+    assert "nothing to copy" in report.to_html()
+
+
+def test_attacks_get_shuffled_targets_and_no_training_row(model, train, holdout, monkeypatch):
+    seen = []
+
+    def spy(outsider, targets, rng):
+        seen.append((outsider, targets))
+        return targets.rows.index.to_numpy(dtype=float)
+
+    attacks = (*ATTACKS, Attack("spy", "query", spy))
+    monkeypatch.setattr("counterleak.auditor.membership.ATTACKS", attacks)
+    found = membership(model, train, holdout)
+    [(outsider, targets)] = seen
+    assert abs(found.attacks[-1].auc.value - 0.5) < 0.06
+    assert targets.rows.income.isin(train.income).sum() == pytest.approx(len(targets) / 2, abs=3)
+    assert outsider.reference.rows.merge(features(train)).empty
+    assert outsider.reference.rows.merge(targets.rows).empty
+
+
+@pytest.mark.parametrize("count", [80, 1001, 40_000])
+def test_roles_are_disjoint(count):
+    rng = np.random.default_rng(0)
+    holdout = People(pd.DataFrame({"id": np.arange(count)}), None)
+    train = People(pd.DataFrame({"id": -1 - np.arange(count)}), None)
+    roles = sampling.assign_roles(holdout, rng)
+    sample = sampling.draw_targets(train, roles.outside, roles.non_members, rng)
+    groups = [sample.targets, roles.reference, roles.queries, train.take(sample.spare)]
+    assert pd.concat([group.rows for group in groups]).id.is_unique
+    assert list(sample.is_member) == list(sample.targets.rows.id < 0)
+    assert not roles.evaluation.rows.id.isin(roles.reference.rows.id).any()
+
+
+def test_the_headline_of_many_useless_attacks_is_not_their_luckiest():
+    rng, is_member = np.random.default_rng(0), np.arange(400) < 200
+    aucs = [
+        scoring.headline(
+            [Play(ATTACKS[0], rng.random(400), None) for _ in range(15)], is_member
+        ).auc
+        for _ in range(60)
+    ]
+    assert np.mean([auc.value for auc in aucs]) == pytest.approx(0.5, abs=0.015)
+    assert sum(auc.low > 0.5 for auc in aucs) <= 4
