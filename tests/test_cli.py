@@ -102,7 +102,7 @@ def test_the_demo_finds_a_leak_and_exits_0(tmp_path):
         ("audit train.csv --target outcome --holdout gappy.csv --model strict.skops", "'age'"),
         (f"{GIVEN.replace('train', 'relabelled')} --model model.skops", "model's classes are"),
         (f"{GIVEN} --model other.skops", "'x_age'"),
-        (f"{GIVEN} --model model.skops --features age", "the model also reads"),
+        (f"{GIVEN} --model model.skops --features age", "missing from train.csv: 'income'"),
         (f"{GIVEN} --model absent.skops", "absent.skops: No such file"),
         (f"{GIVEN} --model model.pkl", "--trust-pickle"),
         (f"{GIVEN} --model train.csv --trust-pickle", "Cannot load a model"),

@@ -7,7 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from people import features, make_people
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import counterleak
 from counterleak import InputError
@@ -37,6 +41,8 @@ SAVED_AS = {
     "tabs": lambda t: t.to_csv(index=False, sep="\t", na_rep="NA").encode(),
     "with its index": lambda t: t.to_csv().encode(),
     "empty rows": lambda t: ("\n" + t.to_csv(index=False) + ",,,,,,\n\n").encode(),
+    "other order": lambda t: t.iloc[:, ::-1].to_csv(index=False).encode(),
+    "space after commas": lambda t: t.to_csv(index=False).replace(",", ", ").encode(),
     "stray spaces": lambda t: padded(t).to_csv(index=False).replace("age,", " age ,").encode(),
 }
 
@@ -53,11 +59,12 @@ def test_a_file_gives_the_same_findings_as_the_frame(form, table, tmp_path):
         (lambda t: b"", "is empty"),
         (lambda t: t.to_csv(index=False).encode("utf-16"), "not UTF-8"),
         (lambda t: b"Loans 2024\n" + t.to_csv(index=False).encode(), "do not match its header"),
+        (lambda t: t.to_csv(index=False, header=False).encode(), "must start with its header.$"),
         (lambda t: t.to_csv(index=False).encode() + b"1,2,3,4,5,6,7,8\n", "line 402"),
         (lambda t: gzip.compress(t.to_csv(index=False).encode())[:2000], "not a readable table"),
         (lambda t: t.to_parquet()[:2000], "not a readable table"),
         (lambda t: t.to_csv(index=False).replace("age", "debt").encode(), "is called 'debt'"),
-        (lambda t: t.to_csv(index=False, sep=";", decimal=",").encode(), "'income'.*decimal comma"),
+        (lambda t: t.to_csv(index=False, sep=";", decimal=",").encode(), "'debt'.*decimal comma"),
         (lambda t: t.to_csv(index=False, na_rep="?").encode(), "'debt'.*looks numeric"),
         (lambda t: t.assign(debt=np.inf).to_csv(index=False).encode(), "'debt'.*row 1 .*infinity"),
         (lambda t: t.assign(id=[f"k{n}" for n in t.index]).to_parquet(), "'id'.*like an ID"),
@@ -79,6 +86,34 @@ def test_the_holdout_is_matched_to_training_by_name_and_kind(table, tmp_path):
     holdout = holdout.assign(job=holdout.job.map(codes))
     holdout.iloc[:, ::-1].assign(extra=1).to_csv(tmp_path / "holdout.csv", index=False)
     assert findings(train, tmp_path / "holdout.csv") == findings(train, holdout)
+
+
+def test_a_pipeline_says_which_columns_it_needs_and_how_it_spells_them(tmp_path):
+    def prepared(seed):
+        rows = make_people(500, seed)
+        return rows.assign(
+            id=[f"case {seed}-{n}" for n in rows.index],
+            day=pd.Timestamp(0),
+            branch="00" + (rows.age % 3).astype(str),
+            grade=rows.tenure // 10 * 5,
+        )
+
+    train, holdout = prepared(0), prepared(1)
+    columns = make_column_transformer(
+        (StandardScaler(), ["income", "age"]),
+        (make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder()), ["grade"]),
+        (OneHotEncoder(handle_unknown="ignore"), ["branch", "job"]),
+    )
+    model = make_pipeline(columns, LogisticRegression()).fit(train, train.outcome)
+    for name, rows in (("train", train), ("holdout", holdout)):
+        rows.assign(job=" " + rows.job).to_csv(tmp_path / name, index=False)
+
+    report = counterleak.audit(model, tmp_path / "train", tmp_path / "holdout", target="outcome")
+    assert report.run.features == {"income": "numeric", "age": "integer"} | dict.fromkeys(
+        ["job", "branch", "grade"], "categorical"
+    )
+    assert report.findings.decision.accuracy == model.score(holdout, holdout.outcome)
+    assert report.findings == counterleak.audit(model, train, holdout, target="outcome").findings
 
 
 def test_declared_kinds_and_chosen_features_are_used(table):

@@ -16,7 +16,7 @@ from counterleak.core.results import Run
 from counterleak.core.types import Progress
 from counterleak.explainers import Explainer
 from counterleak.models.builtin import LEARNERS
-from counterleak.models.estimators import columns_read_by
+from counterleak.models.inspection import learnt_categories, recorded_columns
 from counterleak.models.loading import load_estimator
 from counterleak.report import Report
 
@@ -77,21 +77,24 @@ def audit(
     if not stand_in and X_holdout is None:
         raise InputError("A given model needs a holdout: only you know which rows it never saw.")
 
-    tables = [load_table(X_train, y_train, target, "the training data")]
-    if X_holdout is not None:
-        tables.append(load_table(X_holdout, y_holdout, target, "the holdout", like=tables[0]))
+    learnt = learnt_categories(model).items()
+    text = [name for name, known in learnt if any(isinstance(each, str) for each in known)]
+    train = load_table(X_train, y_train, target, "the training data", text)
     for name in settings.columns:
-        if name != target and name not in map(str, tables[0].rows.columns):
-            raise unknown("column", name, tables[0].rows.columns)
-    columns = choose_features(tables[0], features, columns_read_by(model), target)
-    tables = [table.only(columns) for table in tables]
+        if name != target and name not in map(str, train.rows.columns):
+            raise unknown("column", name, train.rows.columns)
+    tables = [train.only(choose_features(train, features, recorded_columns(model), target))]
+    if X_holdout is not None:
+        text += list(train.rows.select_dtypes(["string", "object"]).columns)
+        tables.append(load_table(X_holdout, y_holdout, target, "the holdout", text, like=train))
 
     if stand_in:
         subject = subjects.with_stand_in(model, chosen, tables, settings, seed, progress)
     else:
-        subject = subjects.with_given_model(model, chosen, tables[0], tables[1], settings)
-    inputs += map(provenance.of_table, ("train", "holdout"), tables)
+        subject = subjects.with_given_model(model, chosen, tables, settings)
     schema = subject.model.schema
+    for role, table in zip(("train", "holdout"), tables, strict=False):
+        inputs.append(provenance.of_table(role, table.only(schema.columns)))
     run = Run(
         model=model if stand_in else type(model).__name__,
         stand_in=stand_in,

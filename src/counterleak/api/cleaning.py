@@ -1,14 +1,17 @@
 """Catch columns that would be misread without anyone noticing."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Hashable, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
 from counterleak.core.errors import InputError
+from counterleak.core.schema import class_name
 
-_WAY_OUT = "leave it out of the features, or declare its kind in the config"
+# By column: each category's form as the model knows it, under its plain spelling.
+Spellings = Mapping[Hashable, Mapping[str, Any]]
 
 
 def check_text_columns(rows: pd.DataFrame, declared: Collection[str], what: str) -> None:
@@ -28,7 +31,7 @@ def check_text_columns(rows: pd.DataFrame, declared: Collection[str], what: str)
         elif len(counts) > max(0.5 * counts.sum(), 50):
             raise InputError(
                 f"Column {name!r} of {what} has different text in most rows, like an ID, a date or "
-                f"a comment; {_WAY_OUT}."
+                "a comment; leave it out of the features, or declare its kind in the config."
             )
         else:
             continue
@@ -39,18 +42,23 @@ def check_text_columns(rows: pd.DataFrame, declared: Collection[str], what: str)
         )
 
 
-def unify_spellings(frames: list[pd.DataFrame]) -> list[pd.DataFrame]:
-    """Make text that differs only in the spaces around it one category.
+def usual_spellings(rows: pd.DataFrame) -> Spellings:
+    """Of text that differs only in the spaces around it, the commonest form."""
+    return {
+        name: {class_name(text): text for text in reversed(column.value_counts().index)}
+        for name, column in rows.items()
+        if types.infer_dtype(column, skipna=True) == "string"
+    }
 
-    The spelling kept is the commonest in the first frame, as that is the one a model has learnt.
-    """
-    frames = [frame.copy(deep=False) for frame in frames]
-    for name in frames[0].columns:
-        spellings: dict[str, str | None] = {"": None}
-        for frame in frames:
-            if types.infer_dtype(frame[name], skipna=True) == "string":
-                found = frame[name].value_counts().index
-                usual = {text: spellings.setdefault(text.strip(), text) for text in found}
-                if any(text and text != wanted for text, wanted in usual.items()):
-                    frame[name] = frame[name].map(usual).astype(frame[name].dtype)
-    return frames
+
+def respell(rows: pd.DataFrame, spellings: Spellings) -> pd.DataFrame:
+    """Write each category as the model learnt it. An encoder ignores any other form in silence."""
+    rows = rows.copy(deep=False)
+    for name, known in spellings.items():
+        if name in rows.columns:
+            usual = {
+                cell: known.get(class_name(cell), cell) for cell in rows[name].dropna().unique()
+            }
+            if any(cell != wanted for cell, wanted in usual.items()):
+                rows[name] = rows[name].map(usual)
+    return rows

@@ -8,9 +8,9 @@ from typing import Any, Self
 
 import pandas as pd
 
-from counterleak.core.errors import InputError, listed, unknown
+from counterleak.core.errors import InputError, unknown
 from counterleak.core.schema import select_columns
-from counterleak.core.tables import as_frame, read_table
+from counterleak.core.tables import UNNAMED, as_frame, read_table
 from counterleak.models.signature import as_labels
 
 
@@ -27,13 +27,17 @@ class Table:
 
 
 def load_table(
-    source: Any, labels: Any, target: str | None, what: str, like: Table | None = None
+    source: Any,
+    labels: Any,
+    target: str | None,
+    what: str,
+    text_columns: Iterable[Hashable],
+    like: Table | None = None,
 ) -> Table:
-    """`like` is the training table, which an array or a file of holdout rows is read to match."""
+    """`like` is the training table, whose column names an array of holdout rows is given."""
     path = Path(source) if isinstance(source, str | os.PathLike) else None
     if path is not None:
-        text = () if like is None else like.rows.select_dtypes(["string", "object"]).columns
-        rows, what = read_table(path, text), str(path)
+        rows, what = read_table(path, text_columns), str(path)
     else:
         rows = as_frame(source, what, None if like is None else list(like.rows.columns))
     if target is not None:
@@ -43,27 +47,30 @@ def load_table(
             labels = select_columns(rows, [target], what)[target]
             rows = rows.drop(columns=target)
         elif like is None:
-            raise unknown("column", target, rows.columns)
+            raise _no_target(target, rows, what)
     if labels is not None:
         labels = as_labels(labels, len(rows), what)
     return Table(rows.reset_index(drop=True), labels, what, path)
 
 
 def choose_features(
-    train: Table,
-    asked: Sequence[str] | None,
-    read_by_model: Sequence[Hashable] | None,
-    target: str | None,
+    train: Table, asked: Sequence[str] | None, recorded: Sequence[Hashable], target: str | None
 ) -> list[Hashable]:
+    """`recorded` are the columns that the model was fitted with, if it says."""
     if asked is None:
         # A column with no name is a saved index or a spreadsheet's empty margin.
-        named = [name for name in train.rows.columns if not str(name).startswith("Unnamed: ")]
-        return list(read_by_model or named)
+        return [n for n in train.rows.columns if n in recorded or not str(n).startswith(UNNAMED)]
     for name in asked:
         if name == target:
             raise InputError(f"The target {name!r} cannot also be a feature.")
         if name not in train.rows.columns:
             raise unknown("column", name, train.rows.columns)
-    if unlisted := [name for name in read_by_model or () if name not in asked]:
-        raise InputError(f"Besides the features given, the model also reads {listed(unlisted)}.")
     return list(dict.fromkeys(asked))
+
+
+def _no_target(target: str, rows: pd.DataFrame, what: str) -> InputError:
+    # Listing the names of a file with no header would print somebody's row.
+    names = pd.Series(rows.columns.map(str))
+    if (names.str.startswith(UNNAMED) | pd.to_numeric(names, errors="coerce").notna()).sum() > 1:
+        return InputError(f"There is no column {target!r}, and {what} must start with its header.")
+    return unknown("column", target, rows.columns)

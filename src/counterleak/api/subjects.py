@@ -1,9 +1,10 @@
 """Build what is to be audited from the user's tables and model."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
-from counterleak.api.cleaning import check_text_columns, unify_spellings
+from counterleak.api.cleaning import Spellings, check_text_columns, respell, usual_spellings
 from counterleak.api.data import Table
 from counterleak.auditor.sampling import TRAINING_SHARE, check_sizes, split
 from counterleak.auditor.subject import Subject
@@ -16,13 +17,18 @@ from counterleak.core.types import Progress
 from counterleak.explainers import Explainer
 from counterleak.models.builtin import fit_builtin
 from counterleak.models.estimators import wrap
+from counterleak.models.inspection import encoded_columns, needed_columns
 from counterleak.models.signature import check_class_count, classes_in, label_positions, schema_for
 
 
 def with_given_model(
-    estimator: Any, explainer: Explainer, train: Table, holdout: Table, config: Config
+    estimator: Any, explainer: Explainer, tables: list[Table], config: Config
 ) -> Subject:
-    train, holdout = _tidied([train, holdout])
+    """`tables` holds the training table and the holdout."""
+    known = encoded_columns(estimator, tables[0].rows)
+    train = replace(tables[0], rows=respell(tables[0].rows, known))
+    columns = needed_columns(estimator, train.rows) or list(train.rows.columns)
+    train, holdout = _tidied(tables, columns, known)
     model = wrap(estimator, train.rows, config.kinds, config.decision)
     return Subject(model, explainer, _people(model.schema, train), _people(model.schema, holdout))
 
@@ -36,7 +42,8 @@ def with_stand_in(
     progress: Progress,
 ) -> Subject:
     """`tables` holds the training table and, if there is one, the holdout."""
-    tables = _tidied(tables)
+    # Sorted, so that the order of a file's columns changes nothing.
+    tables = _tidied(tables, sorted(tables[0].rows.columns, key=str), {})
     first = tables[0]
     if first.labels is None:
         raise InputError("Fitting a stand-in model needs labels; give a target column or y_train.")
@@ -55,16 +62,18 @@ def with_stand_in(
     return Subject(model, explainer, train, holdout)
 
 
-def _tidied(tables: list[Table]) -> list[Table]:
-    check_sizes(len(tables[0].rows), len(tables[1].rows) if tables[1:] else None)
-    frames = unify_spellings([table.rows for table in tables])
-    if frames[1:] and frames[0].equals(frames[1]):
+def _tidied(tables: list[Table], columns: list[Hashable], known: Spellings) -> list[Table]:
+    tables = [table.only(columns) for table in tables]
+    train = tables[0]
+    check_sizes(len(train.rows), len(tables[1].rows) if tables[1:] else None)
+    if tables[1:] and train.rows.equals(tables[1].rows):
         raise InputError(
             "The holdout is a copy of the training data; give rows the model never saw."
         )
-    if (labels := tables[0].labels) is not None:
-        check_class_count(len(classes_in(labels)))
-    return [replace(table, rows=rows) for table, rows in zip(tables, frames, strict=True)]
+    if train.labels is not None:
+        check_class_count(len(classes_in(train.labels)))
+    spellings = {**usual_spellings(train.rows), **known}
+    return [replace(table, rows=respell(table.rows, spellings)) for table in tables]
 
 
 def _people(schema: Schema, table: Table) -> People:

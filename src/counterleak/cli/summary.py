@@ -50,5 +50,6 @@ def print_summary(report: Report, out: Path) -> None:
 
 def _figures(membership: Membership) -> str:
     best = membership.headline
-    figures = f"Best attack: {best.name}, AUC {best.auc.value:.2f} ({wording.interval(best.auc)})."
+    auc = f"{best.auc.value:.2f} ({best.auc.low:.2f} to {best.auc.high:.2f})"
+    figures = f"Best attack: {best.name}, AUC {auc}."
     return f"{figures} {wording.membership_caveat(membership) or ''}".strip()

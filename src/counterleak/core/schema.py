@@ -48,7 +48,7 @@ class Schema:
 def select_columns(rows: pd.DataFrame, columns: Iterable[Hashable], what: str) -> pd.DataFrame:
     columns = list(columns)
     if absent := [name for name in columns if name not in rows.columns]:
-        raise InputError(f"Columns that the model reads are missing from {what}: {listed(absent)}.")
+        raise InputError(f"These features are missing from {what}: {listed(absent)}.")
     rows = rows[columns]
     if len(twice := rows.columns[rows.columns.duplicated()].unique()):
         raise InputError(f"More than one column of {what} is called {listed(twice)}; rename one.")

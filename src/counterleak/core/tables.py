@@ -16,6 +16,8 @@ import pandas as pd
 from counterleak.core.errors import InputError, listed, redacted
 from counterleak.core.files import accessing
 
+# What pandas puts before the position of a column that has no name.
+UNNAMED = "Unnamed: "
 _SEPARATORS = ",;\t|"
 _EMPTY_ROW = re.compile(f"^[{_SEPARATORS} ]+$", re.MULTILINE)
 
@@ -68,7 +70,7 @@ def _read_csv(text: io.TextIOBase, path: Path, text_columns: set[Hashable]) -> p
         raise InputError(f"{path} is empty.")
     splits = {each: next(csv.reader([header[0]], delimiter=each)) for each in _SEPARATORS}
     separator = max(splits, key=lambda each: len(splits[each]))
-    names = pd.Index([name.strip() or f"Unnamed: {j}" for j, name in enumerate(splits[separator])])
+    names = pd.Index([name.strip() or f"{UNNAMED}{j}" for j, name in enumerate(splits[separator])])
     if len(twice := names[names.duplicated()].unique()):
         raise InputError(f"More than one column of {path} is called {listed(twice)}; rename one.")
     # pandas only warns when it drops the cells that the header has no name for.
@@ -80,5 +82,6 @@ def _read_csv(text: io.TextIOBase, path: Path, text_columns: set[Hashable]) -> p
             names=list(names),
             index_col=False,
             dtype={name: str for name in names if name in text_columns},
+            na_values=[" ", " NA", " NaN", " nan"],
             low_memory=False,
         )

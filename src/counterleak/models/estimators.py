@@ -1,7 +1,7 @@
 """Any fitted scikit-learn classifier or pipeline as a `Model`."""
 
 import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,30 +14,28 @@ from counterleak.core.dtypes import cast_like
 from counterleak.core.errors import InputError, listed, redacted
 from counterleak.core.schema import Kind, class_name, select_columns
 from counterleak.core.types import Floats, Ints
+from counterleak.models.inspection import can_predict, encoded_columns, needed_columns
 from counterleak.models.model import Model
 from counterleak.models.signature import schema_for
 
 _CHECKED_ROWS = 20_000
 
 
-def columns_read_by(estimator: Any) -> list[Hashable] | None:
-    """The names that the estimator recorded when it was fitted, if any."""
-    names = getattr(estimator, "feature_names_in_", None)
-    return None if names is None else list(names)
-
-
 def wrap(estimator: Any, rows: pd.DataFrame, kinds: Mapping[str, Kind], rule: Decision) -> Model:
     """`rows` are the training rows, whose dtypes the estimator is given from then on."""
     classes = _classes_of(estimator)
-    names = columns_read_by(estimator)
+    names = needed_columns(estimator, rows)
     rows = select_columns(rows, names or rows.columns, "the training data")
     expected = getattr(estimator, "n_features_in_", None)
-    if expected not in (None, rows.shape[1]):
+    if not names and expected not in (None, rows.shape[1]):
         raise InputError(
             f"The model was fitted on {expected} unnamed features, but the data has "
             f"{rows.shape[1]}; choose the features, in the model's order."
         )
-    schema = schema_for(rows, kinds, classes, rule)
+    encoded: dict[str, Kind] = {
+        str(name): "categorical" for name in encoded_columns(estimator, rows)
+    }
+    schema = schema_for(rows, {**encoded, **kinds}, classes, rule)
     rows = schema.select(rows, "the training data")
     # scikit-learn records only names that are text, so without them it was given an array.
     as_array = expected is not None and not names and isinstance(rows.columns[0], str)
@@ -62,11 +60,13 @@ class _Scorer:
     decides: bool
 
     def __call__(self, rows: pd.DataFrame) -> tuple[Floats, Ints | None]:
-        rows = cast_like(rows, self.template)
-        inputs = rows.to_numpy() if self.as_array else rows
+        inputs = self.inputs(cast_like(rows, self.template))
         # Attacks send odd rows on purpose, and these warnings would quote their values.
         with warnings.catch_warnings(action="ignore"):
             return self._probabilities(inputs), self._decisions(inputs) if self.decides else None
+
+    def inputs(self, rows: pd.DataFrame) -> Any:
+        return rows.to_numpy() if self.as_array else rows
 
     def _decisions(self, inputs: Any) -> Ints:
         decided = self.estimator.predict(inputs)
@@ -100,25 +100,18 @@ def _classes_of(estimator: Any) -> tuple[str, ...]:
 def _misfit(scorer: _Scorer, rows: pd.DataFrame, error: Exception) -> InputError:
     """Name the columns at fault where a simple trial shows them."""
     gaps = rows.columns[rows.isna().any()]
-    if len(gaps) and _runs(scorer, rows.dropna()):
+    if len(gaps) and can_predict(scorer.estimator, scorer.inputs(rows.dropna())):
         return InputError(
             f"The model does not accept the missing values in {listed(gaps)}; "
             "give the rows as it was trained on them, or a pipeline that fills them in."
         )
-    text = rows.select_dtypes(exclude=["number", "bool"]).columns
+    known = encoded_columns(scorer.estimator, rows)
+    text = [n for n in rows.select_dtypes(exclude=["number", "bool"]).columns if n not in known]
     zeroed = rows.copy()
     zeroed[text] = 0.0
-    if len(text) and _runs(replace(scorer, template=zeroed), zeroed):
+    if text and can_predict(scorer.estimator, scorer.inputs(zeroed)):
         return InputError(
             f"The model expects numbers, but there is text in {listed(text)}; "
-            "give the whole pipeline, with its encoders."
+            "correct those cells, or give the whole pipeline with its encoders."
         )
     return InputError(f"The model does not fit the data ({redacted(error)}).")
-
-
-def _runs(scorer: _Scorer, rows: pd.DataFrame) -> bool:
-    try:
-        scorer(rows)
-    except Exception:
-        return False
-    return True
