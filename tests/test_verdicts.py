@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from people import features, make_people, make_pipeline, public_explainer
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
 
 import counterleak
@@ -98,6 +99,19 @@ def test_drift_is_not_taken_for_a_leak(model, train, later):
     assert found.controls.differing_columns == ("income",)
 
 
+def test_a_shift_too_mild_for_the_sham_is_not_taken_for_a_leak(model):
+    train, holdout = make_people(6000, 11), make_people(6000, 12)
+    older = holdout.assign(age=holdout.age + (holdout.index % 2) * 3)
+    found = membership(model, train, older, explainer=public_explainer(model))
+    assert (found.controls.sham.passed, found.controls.columns.passed) == (True, False)
+    assert found.verdict == "inconclusive"
+
+
+def test_verbatim_copies_are_a_leak_even_under_drift(model, train, later):
+    found = membership(model, train, later, explainer=DiceKdTree().fit(model, train))
+    assert (found.verdict, found.trusted) == ("leak", False)
+
+
 def test_under_drift_a_refit_still_shows_a_leak(model, train, later):
     found = membership(model, train, later)
     assert (found.verdict, found.sampling.design) == ("leak", "refit")
@@ -142,16 +156,17 @@ def test_too_few_rows_to_see_is_not_no_leak(model, train, holdout):
 
 
 def test_a_release_too_small_to_show_planted_copies_is_inconclusive(model, train, holdout):
-    rule = {"class": "declined", "threshold": 0.999, "favourable": "approved"}
+    rule = {"class": "declined", "threshold": 0.9999, "favourable": "approved"}
     explainer = Nice().fit(model, make_people(1500, 9), decision=counterleak.Decision(**rule))
     found = membership(model, train, holdout, explainer=explainer, config={"decision": rule})
     assert 0 < found.copies.released < 15
     assert (found.verdict, found.controls.planted.passed) == ("inconclusive", False)
 
 
-def test_a_model_that_decides_one_class_gives_a_report_and_no_pass(model, train, holdout):
-    config = {"decision": {"class": "declined", "threshold": 1e-12}, "limits": {"max_auc": 0.9}}
-    report = counterleak.audit(model, train, holdout, target="outcome", config=config)
+def test_a_model_that_decides_one_class_gives_a_report_and_no_pass(train, holdout):
+    model = DummyClassifier().fit(features(train), train.outcome)
+    config = {"limits": {"max_auc": 0.9}}
+    report = counterleak.audit(model, features(train), features(holdout), config=config)
     assert (report.verdict, report.exit_status) == ("inconclusive", 4)
     assert report.findings.explanations.validity == 0
     assert "nothing to copy" in report.to_html()

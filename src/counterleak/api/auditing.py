@@ -1,5 +1,6 @@
 """`counterleak.audit`: check the arguments, build the subject, run the auditor."""
 
+import csv
 import os
 from collections.abc import Mapping, Sequence
 from numbers import Integral
@@ -31,7 +32,7 @@ def audit(
     y_train: Any = None,
     y_holdout: Any = None,
     target: str | None = None,
-    features: Sequence[str] | None = None,
+    features: str | Sequence[str] | None = None,
     explainer: str | Explainer = "nice",
     checks: str | Sequence[str] = CHECKS,
     config: ConfigSource = None,
@@ -83,7 +84,8 @@ def audit(
     for name in settings.columns:
         if name != target and name not in map(str, train.rows.columns):
             raise unknown("column", name, train.rows.columns)
-    tables = [train.only(choose_features(train, features, recorded_columns(model), target))]
+    asked = None if features is None else _names(features)
+    tables = [train.only(choose_features(train, asked, recorded_columns(model), target))]
     if X_holdout is not None:
         text += list(train.rows.select_dtypes(["string", "object"]).columns)
         tables.append(load_table(X_holdout, y_holdout, target, "the holdout", text, like=train))
@@ -118,8 +120,15 @@ def _settings(config: ConfigSource) -> Config:
     return Config.parse({} if config is None else config)
 
 
+def _names(names: str | Sequence[str]) -> list[str]:
+    """A list, or text with commas. A name that holds a comma goes in double quotes."""
+    if not isinstance(names, str):
+        return list(names)
+    return [name.strip() for line in csv.reader(names.splitlines()) for name in line]
+
+
 def _checks(asked: str | Sequence[str], config: Config) -> tuple[str, ...]:
-    names = [name.strip() for name in (asked.split(",") if isinstance(asked, str) else asked)]
+    names = _names(asked)
     for name in names or [""]:
         if name not in CHECKS:
             raise unknown("check", name, CHECKS)

@@ -2,20 +2,15 @@
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from counterleak.auditor.copies import Matcher
 from counterleak.auditor.game import Game
-from counterleak.core.features import ranked_codes
-from counterleak.core.profile import Profile
 from counterleak.core.results import Control
-from counterleak.core.schema import Schema
 
 # Each control acts at this level, so that a clean audit is rarely spoiled.
 CONTROL_LEVEL = 0.01
 PLANTED_SHARE = 0.1
 PLANTED_LEAST = 40
-_MOST_NAMED = 5
 
 
 class Sham:
@@ -36,11 +31,16 @@ class Sham:
     def control(self) -> Control:
         return passes_unless_significant(self._evidence.test(self._game.rng("sham")).overall())
 
-    def beaten(self, alpha: float) -> Control:
-        """A paired test of whether the real release gives away more."""
+    def beaten(self, alpha: float, copies_only: bool) -> Control:
+        """A paired test of whether the real release gives away more.
+
+        Where the rows are known to differ, only copies count: distance attacks feel a shift more
+        with some releases than with others, so beating the sham would prove nothing.
+        """
         game = self._game
         real = game.no_box_evidence(game.outsider.released, self._matcher)
-        p_value = real.minus(self._evidence).test(game.rng("paired")).overall()
+        test = real.minus(self._evidence).test(game.rng("paired"))
+        p_value = test.copies() if copies_only else test.overall()
         return Control(p_value <= alpha, p_value)
 
 
@@ -59,25 +59,3 @@ def planted(game: Game, alpha: float) -> Control:
     spiked = pd.concat([copies, released.iloc[count:]], ignore_index=True)
     p_value = game.no_box_evidence(spiked, game.matcher).test(rng).overall()
     return Control(p_value <= alpha, p_value)
-
-
-def differing_columns(
-    schema: Schema, train: pd.DataFrame, holdout: pd.DataFrame
-) -> tuple[str, ...]:
-    """The columns whose distributions differ most clearly. They explain a verdict, never set it."""
-    profile = Profile.of(schema, pd.concat([train, holdout]))
-    values = np.vstack([profile.encode(train), profile.encode(holdout)])
-    side = np.arange(len(values)) < len(train)
-    found = []
-    for j, cells in enumerate(values.T):
-        missing = np.isnan(cells)
-        if j in profile.levels:
-            bins = np.minimum(ranked_codes(cells), 20)
-        else:
-            bins = np.floor(10 * (stats.rankdata(np.nan_to_num(cells)) - 1) / len(cells))
-        test = stats.chi2_contingency(
-            stats.contingency.crosstab(side, np.where(missing, -1, bins))[1]
-        )
-        if test.pvalue < CONTROL_LEVEL / values.shape[1]:
-            found.append((-test.statistic, str(schema.columns[j])))
-    return tuple(name for _, name in sorted(found)[:_MOST_NAMED])

@@ -7,12 +7,13 @@ import pandas as pd
 
 from counterleak.auditor import controls, sampling, scoring, verdict
 from counterleak.auditor.copies import EXACT, NEAREST, has_twin
+from counterleak.auditor.drift import compare_columns
 from counterleak.auditor.family import Evidence
 from counterleak.auditor.game import Game, Play
 from counterleak.auditor.subject import Subject
 from counterleak.core.outsider import Outsider
 from counterleak.core.randomness import stream
-from counterleak.core.results import Controls, Copies, Membership, NotRun, Sampling
+from counterleak.core.results import Control, Controls, Copies, Membership, NotRun, Sampling
 from counterleak.core.types import Progress
 from counterleak.membership import ATTACKS, Attack
 from counterleak.stats.permutation import centre_within
@@ -35,8 +36,20 @@ def check_membership(
     sample = sampling.draw_targets(subject.train, roles.outside, roles.non_members, rng)
     game = Game(sample, outsider, ATTACKS, seed)
     sham = controls.Sham(game, len(roles.queries))
-    alike = sham.control()
-    refitted = not alike.passed and subject.can_refit
+    schema = outsider.schema
+    columns, differing = compare_columns(
+        schema, subject.train, subject.holdout, game.rng("columns")
+    )
+    checks = Controls(
+        sham=sham.control(),
+        columns=columns,
+        beats_sham=None,
+        direction=Control(True, 1.0),
+        planted=None,
+        differing_columns=differing,
+        holdout_with_twin=float(has_twin(schema, subject.holdout.rows, subject.train.rows).mean()),
+    )
+    refitted = not checks.rows_alike and subject.can_refit
     if refitted:
         progress("They differ: refitting the explainer on part of the training rows")
         game = _refit(game, subject, roles, rng)
@@ -61,19 +74,11 @@ def check_membership(
         or (model_leaks and _beyond_predictions(game, plays, evidence, found) <= alpha),
     )
 
-    rests_on_release = signals.released and not refitted and not (signals.query and alike.passed)
-    no_box = [play.attack.name for play in plays if play.attack.access == "released"]
-    schema, train, holdout = outsider.schema, subject.train.rows, subject.holdout.rows
-    checks = Controls(
-        sham=alike,
-        beats_sham=sham.beaten(alpha) if rests_on_release else None,
-        direction=controls.passes_unless_significant(family.reversed(no_box) if no_box else 1.0),
-        planted=None,
-        differing_columns=()
-        if alike.passed
-        else controls.differing_columns(schema, train, holdout),
-        holdout_with_twin=float(has_twin(schema, holdout, train).mean()),
-    )
+    if no_box := [play.attack.name for play in plays if play.attack.access == "released"]:
+        direction = controls.passes_unless_significant(family.reversed(no_box))
+        checks = replace(checks, direction=direction)
+    if signals.released and not refitted and not (signals.query and checks.rows_alike):
+        checks = replace(checks, beats_sham=sham.beaten(alpha, copies_only=not checks.rows_alike))
     leaks = verdict.leak_source(signals, checks, refitted) is not None
     if not leaks and len(released):
         checks = replace(checks, planted=controls.planted(game, alpha))

@@ -41,7 +41,7 @@ class Ruling:
 
 
 def leak_source(signals: Signals, controls: Controls, refitted: bool) -> Source | None:
-    fair = refitted or controls.sham.passed
+    fair = refitted or controls.rows_alike
     beats_sham = controls.beats_sham is not None and controls.beats_sham.passed
     if not ((signals.query and fair) or (signals.released and (refitted or beats_sham))):
         return None
@@ -52,7 +52,7 @@ def leak_source(signals: Signals, controls: Controls, refitted: bool) -> Source 
 
 def rule(signals: Signals, controls: Controls, best: Headline, refitted: bool) -> Ruling:
     note = _REFITTED if refitted else ""
-    fair = refitted or controls.sham.passed
+    fair = refitted or controls.rows_alike
     if source := leak_source(signals, controls, refitted):
         return Ruling("leak", source, _LEAKS[source] + note, trusted=fair)
 

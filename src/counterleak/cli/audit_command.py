@@ -1,7 +1,5 @@
 """`counterleak audit`."""
 
-import csv
-
 import typer
 
 import counterleak
@@ -36,16 +34,13 @@ def audit(
             raise InputError("Give either --model or --fit, not both.")
         if fit is not None and fit not in LEARNERS:
             raise unknown("built-in model", fit, LEARNERS)
-        columns = (
-            None if features is None else [each.strip() for each in next(csv.reader([features]))]
-        )
         report = run_and_show(
             lambda progress: counterleak.audit(
                 model or fit,
                 train,
                 holdout,
                 target=target,
-                features=columns,
+                features=features,
                 explainer=explainer,
                 checks=checks,
                 config=config,

@@ -33,9 +33,14 @@ def ranked_codes(codes: Floats) -> Floats:
 
 def featurise(profile: Profile, values: Floats) -> Features:
     categorical = profile.schema.categorical
-    numbers = ((values - profile.centre) / profile.spread)[:, ~categorical]
-    flags = np.isnan(numbers[:, profile.has_missing[~categorical]])
-    numbers = np.hstack([np.nan_to_num(numbers), flags], dtype=np.float32)
+    scaled = np.empty_like(values, np.float32)
+    np.subtract(values, profile.centre, out=scaled, casting="same_kind")
+    scaled /= profile.spread.astype(np.float32)
+    missing = np.isnan(scaled)
+    np.copyto(scaled, 0.0, where=missing)
+    numbers: Floats = scaled[:, ~categorical] if categorical.any() else scaled
+    if (flagged := profile.has_missing & ~categorical).any():
+        numbers = np.hstack([numbers, missing[:, flagged]])
 
     # After a column's own slots come one for any other category and one for a missing value.
     known = np.array([min(len(each), MAX_CATEGORIES) for each in profile.levels.values()], int)

@@ -36,7 +36,7 @@ class Profile:
         }
         values = _encode(rows, levels)
         missing = np.isnan(values)
-        values[:, missing.all(axis=0)] = 0.0
+        values = np.where(missing.all(axis=0), 0.0, values)
         low, high = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
         spread = np.where(high > low, np.nanstd(values, axis=0), 1.0)
         centre = np.nanmean(values, axis=0)
@@ -72,13 +72,10 @@ class Profile:
 
     def decode(self, values: Floats) -> pd.DataFrame:
         """A frame of float64 and `category` columns. See `cast_like` for other dtypes."""
-        columns = {
-            name: values[:, j]
-            if j not in self.levels
-            else _categorical(values[:, j], self.levels[j])
-            for j, name in enumerate(self.schema.columns)
-        }
-        return pd.DataFrame(columns)
+        rows = pd.DataFrame(values, columns=pd.Index(self.schema.columns), copy=False)
+        for j, levels in self.levels.items():
+            rows[self.schema.columns[j]] = _categorical(values[:, j], levels)
+        return rows
 
     def gaps(self, a: Floats, b: Floats, column: int | slice = slice(None)) -> Floats:
         """Per column: |a - b| over the range; or 1 for another category, or one missing value."""
@@ -114,15 +111,24 @@ def _levels(column: pd.Series) -> pd.Index:
 
 
 def _encode(rows: pd.DataFrame, levels: dict[int, pd.Index]) -> Floats:
-    values = np.empty(rows.shape)
-    for j, (_, column) in enumerate(rows.items()):
-        if j in levels:
-            codes, found = pd.factorize(column)
-            known = levels[j].get_indexer(pd.Index(np.asarray(found, dtype=object), dtype=object))
-            values[:, j] = np.append(known, np.nan)[codes]
-        else:
-            values[:, j] = column.to_numpy(dtype=float, na_value=np.nan)
+    if not levels:
+        return _numbers(rows)
+    values = np.empty(rows.shape, order="F")
+    numeric = [j for j in range(rows.shape[1]) if j not in levels]
+    values[:, numeric] = _numbers(rows.iloc[:, numeric])
+    for j, known in levels.items():
+        codes, found = pd.factorize(rows.iloc[:, j])
+        positions = known.get_indexer(pd.Index(np.asarray(found, dtype=object), dtype=object))
+        values[:, j] = np.append(positions, np.nan)[codes]
     return values
+
+
+def _numbers(rows: pd.DataFrame) -> Floats:
+    try:
+        return rows.to_numpy(dtype=float)
+    except TypeError:
+        # pandas' own missing value is no float. Looking for it costs a pass over every cell.
+        return rows.astype(object).where(rows.notna(), np.nan).to_numpy(dtype=float)
 
 
 def _categorical(codes: Floats, levels: pd.Index) -> pd.Categorical:

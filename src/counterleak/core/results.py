@@ -94,6 +94,8 @@ class Control:
 class Controls:
     # Training and holdout rows look alike to the no-box attacks on a sham release.
     sham: Control
+    # They look alike column by column, too.
+    columns: Control
     # The real release gives away more than the sham. Run only if a finding depends on it.
     beats_sham: Control | None
     # Non-members do not score higher than members.
@@ -102,6 +104,10 @@ class Controls:
     planted: Control | None
     differing_columns: tuple[str, ...]
     holdout_with_twin: float
+
+    @property
+    def rows_alike(self) -> bool:
+        return self.sham.passed and self.columns.passed
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,8 @@ from counterleak.core.types import Bools
 Kind = Literal["numeric", "integer", "categorical"]
 
 MAX_COLUMNS = 2_000
+# Models work in 32-bit floats, which end near 3e38.
+MAX_MAGNITUDE = 1e35
 
 
 @dataclass(frozen=True)
@@ -93,9 +95,10 @@ def _kind_of(column: pd.Series) -> Kind:
 
 def _check_numbers(column: pd.Series, what: str) -> None:
     numbers = pd.to_numeric(column, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
-    wrong = ~np.isfinite(numbers) & column.notna().to_numpy()
+    wrong = ~(np.abs(numbers) < MAX_MAGNITUDE) & column.notna().to_numpy()
     if wrong.any():
         raise InputError(
             f"Column {column.name!r} is numeric, but row {wrong.argmax() + 1:,} of {what} holds "
-            "text or infinity there; correct it or leave the cell empty."
+            f"text, infinity or a number beyond {MAX_MAGNITUDE:.0e} there; "
+            "correct it or leave the cell empty."
         )

@@ -49,7 +49,7 @@ def _on_membership(membership: Membership) -> Iterator[Advice]:
             "Retrain the model so that it overfits less.",
             "Its predictions alone give members away, and no change of explainer repairs that.",
         )
-    if not controls.sham.passed:
+    if not controls.rows_alike:
         columns = ", ".join(f"“{name}”" for name in controls.differing_columns)
         yield Advice(
             "Audit again with a holdout drawn at random from the same rows as training.",
