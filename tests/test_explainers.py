@@ -172,8 +172,8 @@ def test_nice_for_proximity_moves_less_but_changes_more(model, train, queries):
         return (found[numbers] - queries[numbers]).abs() / span
 
     sparse, near = moves("sparsity"), moves("proximity")
-    assert near.sum(axis=None) < sparse.sum(axis=None)
-    assert (near > 0).sum(axis=None) > (sparse > 0).sum(axis=None)
+    assert near.sum().sum() < sparse.sum().sum()
+    assert (near > 0).sum().sum() > (sparse > 0).sum().sum()
 
 
 def test_dice_kdtree_returns_k_distinct_training_rows(model, train, queries):

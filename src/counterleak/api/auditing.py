@@ -83,7 +83,7 @@ def audit(
     train = load_table(X_train, y_train, target, "the training data", text)
     for name in settings.columns:
         if name != target and name not in map(str, train.rows.columns):
-            raise unknown("column", name, train.rows.columns)
+            raise unknown("column", name, train.rows.columns, train.what)
     asked = None if features is None else _names(features)
     tables = [train.only(choose_features(train, asked, recorded_columns(model), target))]
     if X_holdout is not None:

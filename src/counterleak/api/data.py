@@ -43,11 +43,10 @@ def load_table(
     if target is not None:
         if labels is not None:
             raise InputError("Give the labels either as a target column or as y, not both.")
-        if target in rows.columns:
-            labels = select_columns(rows, [target], what)[target]
-            rows = rows.drop(columns=target)
-        elif like is None:
+        if target not in rows.columns:
             raise _no_target(target, rows, what)
+        labels = select_columns(rows, [target], what)[target]
+        rows = rows.drop(columns=target)
     if labels is not None:
         labels = as_labels(labels, len(rows), what)
     return Table(rows.reset_index(drop=True), labels, what, path)
@@ -64,7 +63,7 @@ def choose_features(
         if name == target:
             raise InputError(f"The target {name!r} cannot also be a feature.")
         if name not in train.rows.columns:
-            raise unknown("column", name, train.rows.columns)
+            raise unknown("column", name, train.rows.columns, train.what)
     return list(dict.fromkeys(asked))
 
 
@@ -73,4 +72,4 @@ def _no_target(target: str, rows: pd.DataFrame, what: str) -> InputError:
     names = pd.Series(rows.columns.map(str))
     if (names.str.startswith(UNNAMED) | pd.to_numeric(names, errors="coerce").notna()).sum() > 1:
         return InputError(f"There is no column {target!r}, and {what} must start with its header.")
-    return unknown("column", target, rows.columns)
+    return unknown("column", target, rows.columns, what)

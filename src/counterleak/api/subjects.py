@@ -6,6 +6,7 @@ from typing import Any
 
 from counterleak.api.cleaning import Spellings, check_text_columns, respell, usual_spellings
 from counterleak.api.data import Table
+from counterleak.auditor.copies import check_overlap
 from counterleak.auditor.sampling import TRAINING_SHARE, check_sizes, split
 from counterleak.auditor.subject import Subject
 from counterleak.config import Config
@@ -30,7 +31,9 @@ def with_given_model(
     columns = needed_columns(estimator, train.rows) or list(train.rows.columns)
     train, holdout = _tidied(tables, columns, known)
     model = wrap(estimator, train.rows, config.kinds, config.decision)
-    return Subject(model, explainer, _people(model.schema, train), _people(model.schema, holdout))
+    people = _people(model.schema, train), _people(model.schema, holdout)
+    check_overlap(model.schema, *people)
+    return Subject(model, explainer, *people)
 
 
 def with_stand_in(
@@ -50,9 +53,11 @@ def with_stand_in(
     check_text_columns(first.rows, config.kinds, first.what)
     schema = schema_for(first.rows, config.kinds, classes_in(first.labels), config.decision)
     people = [_people(schema, table) for table in tables]
-    train, holdout = (
-        people if people[1:] else split(people[0], TRAINING_SHARE, stream(seed, "split"))
-    )
+    if people[1:]:
+        train, holdout = people
+        check_overlap(schema, train, holdout)
+    else:
+        train, holdout = split(people[0], TRAINING_SHARE, stream(seed, "split"))
     assert train.labels is not None
     if len(set(train.labels)) < 2:
         raise InputError("Only one class is left in the training rows; the others are too rare.")
@@ -66,10 +71,6 @@ def _tidied(tables: list[Table], columns: list[Hashable], known: Spellings) -> l
     tables = [table.only(columns) for table in tables]
     train = tables[0]
     check_sizes(len(train.rows), len(tables[1].rows) if tables[1:] else None)
-    if tables[1:] and train.rows.equals(tables[1].rows):
-        raise InputError(
-            "The holdout is a copy of the training data; give rows the model never saw."
-        )
     if train.labels is not None:
         check_class_count(len(classes_in(train.labels)))
     spellings = {**usual_spellings(train.rows), **known}

@@ -46,7 +46,7 @@ class FamilyTest:
 
     def attacks(self) -> dict[str, float]:
         adjusted = np.minimum(self._attacks.p_values() / (1 - COPIES_SHARE), 1)
-        return {str(name): float(adjusted[self._names == name].min()) for name in self._names}
+        return {str(name): float(adjusted[self._names == name].min()) for name in set(self._names)}
 
     def copies(self) -> float:
         return min(self._copies.p_value() / COPIES_SHARE, 1.0)

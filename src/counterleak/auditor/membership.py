@@ -8,7 +8,7 @@ import pandas as pd
 from counterleak.auditor import controls, sampling, scoring, verdict
 from counterleak.auditor.copies import EXACT, NEAREST, has_twin
 from counterleak.auditor.drift import compare_columns
-from counterleak.auditor.family import Evidence
+from counterleak.auditor.family import Evidence, FamilyTest
 from counterleak.auditor.game import Game, Play
 from counterleak.auditor.subject import Subject
 from counterleak.core.outsider import Outsider
@@ -64,15 +64,7 @@ def check_membership(
     evidence = game.evidence(plays, released, game.matcher)
     family = evidence.test(game.rng("family"))
     p_values = family.attacks()
-    found = [play.attack for play in plays if p_values[play.attack.name] <= alpha]
-    model_leaks = any(not attack.reads_explanations for attack in found)
-    signals = verdict.Signals(
-        query=any(attack.access == "query" for attack in found),
-        released=family.copies() <= alpha or any(a.access == "released" for a in found),
-        model=model_leaks,
-        explanations=family.copies() <= alpha
-        or (model_leaks and _beyond_predictions(game, plays, evidence, found) <= alpha),
-    )
+    signals = _signals(game, plays, evidence, family, alpha)
 
     if no_box := [play.attack.name for play in plays if play.attack.access == "released"]:
         direction = controls.passes_unless_significant(family.reversed(no_box))
@@ -130,6 +122,21 @@ def _not_run(game: Game, refitted: bool) -> tuple[NotRun, ...]:
         elif refitted and not attack.reads_explanations:
             skipped.append(NotRun(attack.name, "it needs a holdout that is like the training rows"))
     return tuple(skipped)
+
+
+def _signals(
+    game: Game, plays: list[Play], evidence: Evidence, family: FamilyTest, alpha: float
+) -> verdict.Signals:
+    p_values, copied = family.attacks(), family.copies() <= alpha
+    found = [play.attack for play in plays if p_values[play.attack.name] <= alpha]
+    model = any(not attack.reads_explanations for attack in found)
+    return verdict.Signals(
+        query=any(attack.access == "query" for attack in found),
+        released=copied or any(attack.access == "released" for attack in found),
+        model=model,
+        explanations=copied
+        or (model and _beyond_predictions(game, plays, evidence, found) <= alpha),
+    )
 
 
 def _beyond_predictions(

@@ -199,7 +199,7 @@ class Input:
     role: str
     # The file's name without its folder, or None for an object in memory.
     file: str | None
-    sha256: str | None
+    sha256: str
 
 
 @dataclass(frozen=True)

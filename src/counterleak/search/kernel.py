@@ -19,7 +19,11 @@ _GROUP = 32
 
 
 def _compiled(function: Function) -> Function:
-    return cast(Function, numba.njit(cache=True, nogil=True)(function))
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=True)(function))
+    except RuntimeError:
+        # Numba refuses to cache where no folder is writable, as in a locked-down container.
+        return cast(Function, numba.njit(nogil=True)(function))
 
 
 @_compiled
