@@ -1,4 +1,4 @@
-"""What the model gives away with no explanation: it is surer of its training rows (Yeom et al.)."""
+"""What the model gives away with no explanation: it is surer of its training rows."""
 
 import numpy as np
 

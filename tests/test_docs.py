@@ -1,0 +1,30 @@
+import re
+import tomllib
+from pathlib import Path
+
+from counterleak import Config
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def blocks(page, language):
+    found = re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
+    assert found
+    return found
+
+
+def test_the_python_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(blocks("auditing.md", "python")), {})
+    assert (tmp_path / "report" / "report.html").exists()
+
+
+def test_the_example_config_is_valid():
+    [text] = blocks("config.md", "toml")
+    assert Config.parse(tomllib.loads(text)).decision.threshold == 0.12
+
+
+def test_every_key_of_the_report_is_documented(leak_report):
+    page, content = (DOCS / "report.md").read_text("utf-8"), leak_report.to_dict()
+    keys = [*content, *content["explanations"], *content["membership"], *content["extraction"]]
+    assert [key for key in keys if f"`{key}`" not in page] == []
