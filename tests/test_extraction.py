@@ -3,6 +3,7 @@ import pytest
 from people import features
 from scipy.spatial.distance import jensenshannon
 
+import counterleak
 from counterleak import Decision
 from counterleak.core.features import Features, featurise
 from counterleak.core.outsider import SchemaOutsider
@@ -35,6 +36,13 @@ def test_the_report_has_every_scenario_and_copies_improve_with_calls(leak_report
             assert extraction.balanced_floor < first.low <= first.value < last.value
             assert last.value > 0.9
     assert extraction.calls.predict == extraction.calls.explain == 1000 * extraction.repeats
+
+
+def test_copies_follow_the_decision_threshold(model, train, holdout):
+    config = {"decision": {"class": "declined", "threshold": 0.12}}
+    report = counterleak.audit(model, train, holdout, checks="extraction", config=config)
+    best = [p for p in report.findings.extraction.curves if (p.attack, p.calls) == ("kd", 1000)]
+    assert min(point.balanced_agreement.value for point in best) > 0.94
 
 
 def test_queries_respect_the_kinds_of_the_columns(outsider, train):

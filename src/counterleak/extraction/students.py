@@ -7,7 +7,9 @@ from itertools import product
 import numpy as np
 
 from counterleak.core.features import Features, featurise
+from counterleak.core.margins import recentred
 from counterleak.core.outsider import SchemaOutsider
+from counterleak.core.service import Predictions
 from counterleak.core.types import Floats, Ints
 from counterleak.extraction.queries import interrogate, random_queries
 from counterleak.nets.network import Network, initial_stack
@@ -103,12 +105,13 @@ def _collect(
                     lessons.append(_Lesson(explanations, calls, *parts))
             transcripts.append(transcript)
             start += len(transcript.rows)
-    return (
-        lessons,
-        np.concatenate([outsider.outline.encode(each.rows) for each in transcripts]),
+    seen = Predictions(
         np.concatenate([each.classes for each in transcripts]),
         np.concatenate([each.probabilities for each in transcripts]),
     )
+    values = np.concatenate([outsider.outline.encode(each.rows) for each in transcripts])
+    # A student decides by its likeliest class, so the service's threshold must be taken out.
+    return lessons, values, seen.classes, recentred(seen)
 
 
 def _marks(

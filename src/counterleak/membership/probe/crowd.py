@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from counterleak.core.margins import boundaries, leads
 from counterleak.core.outsider import Outsider, People
 from counterleak.core.profile import Profile
 from counterleak.core.service import REFUSED
@@ -20,13 +21,7 @@ class Crowd:
         predictions = outsider.service.predict(rows)
         self.classes = predictions.classes
         scored = self.classes != REFUSED
-
-        # The threshold is not given, but it shows: a class starts at some lead over the rest.
-        leads = _leads(predictions.probabilities[scored])
-        decided = self.classes[scored, None] == np.arange(leads.shape[1])
-        inside = np.min(leads, axis=0, where=decided, initial=np.inf)
-        outside = np.max(leads, axis=0, where=~decided, initial=-np.inf)
-        self._boundary = np.clip(0.0, np.minimum(outside, inside), inside)
+        self._boundaries = boundaries(predictions)
         self.margins = self.margins_of(predictions.probabilities)
 
         # Only rows outside the favourable class are explained, so only rows in it can be an answer.
@@ -49,15 +44,9 @@ class Crowd:
 
     def margins_of(self, probabilities: Floats) -> Floats:
         """How far inside each class a row lies, in log-odds. Negative means outside."""
-        return np.asarray(_leads(probabilities) - self._boundary)
+        return np.asarray(leads(probabilities) - self._boundaries)
 
     def nearest(self, points: Floats, decided: int, k: int) -> tuple[Floats, Ints]:
         among = np.flatnonzero(self.classes == decided)
         distances, found = Neighbours(self.profile, self.values[among]).nearest(points, k)
         return distances, among[found]
-
-
-def _leads(probabilities: Floats) -> Floats:
-    logs = np.log(probabilities + 1e-9)
-    second, first = np.sort(logs, axis=1)[:, -2:].T[:, :, None]
-    return np.asarray(logs - np.where(logs == first, second, first))
