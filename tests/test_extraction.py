@@ -1,16 +1,17 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from people import features
 from scipy.spatial.distance import jensenshannon
 
-import counterleak
 from counterleak import Decision
 from counterleak.core.features import Features, featurise
 from counterleak.core.outsider import SchemaOutsider
 from counterleak.core.profile import Profile
 from counterleak.core.service import Meter
 from counterleak.explainers import Nice
-from counterleak.extraction import ATTACKS, copy_model
+from counterleak.extraction import ATTACKS, Attack, copy_model
 from counterleak.extraction.queries import interrogate, random_queries
 from counterleak.models.estimators import wrap
 from counterleak.nets import training
@@ -38,11 +39,13 @@ def test_the_report_has_every_scenario_and_copies_improve_with_calls(leak_report
     assert extraction.calls.predict == extraction.calls.explain == 1000 * extraction.repeats
 
 
-def test_copies_follow_the_decision_threshold(model, train, holdout):
-    config = {"decision": {"class": "declined", "threshold": 0.12}}
-    report = counterleak.audit(model, train, holdout, checks="extraction", config=config)
-    best = [p for p in report.findings.extraction.curves if (p.attack, p.calls) == ("kd", 1000)]
-    assert min(point.balanced_agreement.value for point in best) > 0.94
+def test_distillation_follows_the_decision_threshold(outsider, model, train, holdout):
+    strict = wrap(model, train, {}, Decision(class_="declined", threshold=0.12))
+    outsider = replace(outsider, service=LocalService(strict, Nice().fit(strict, train)))
+    rows = featurise(outsider.outline, outsider.outline.encode(features(holdout)))
+    truth = strict.predict(features(holdout)).classes
+    for copy in copy_model(outsider, [Attack("kd", (0.0,))], [1000], 1, np.random.default_rng(0)):
+        assert (copy.network.probabilities(rows).argmax(axis=1) == truth).mean() > 0.94
 
 
 def test_queries_respect_the_kinds_of_the_columns(outsider, train):

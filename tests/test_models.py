@@ -32,7 +32,7 @@ CLASSIFIERS = {
     "boosting": HistGradientBoostingClassifier(max_iter=10),
     "neighbours": KNeighborsClassifier(),
     "calibrated": CalibratedClassifierCV(LinearSVC()),
-    "searched": GridSearchCV(LogisticRegression(), {"C": [0.1, 1]}, scoring="roc_auc"),
+    "searched": GridSearchCV(LogisticRegression(), {"tol": [1e-3, 1e-4]}, scoring="roc_auc"),
     "margins only": LinearSVC(),
     "labels only": VotingClassifier([("a", LogisticRegression()), ("b", LinearSVC())]),
     "own threshold": FixedThresholdClassifier(LogisticRegression(), threshold=0.15),
