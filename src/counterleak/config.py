@@ -50,7 +50,6 @@ def problems(error: ValidationError) -> str:
     """Every problem that pydantic found, on one line."""
     plain = {
         "extra_forbidden": "there is no such setting",
-        "unexpected_keyword_argument": "there is no such setting",
         "model_type": "it should be a table of settings",
     }
     found = {

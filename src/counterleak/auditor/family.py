@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from counterleak.core.types import Bools, Floats, Ints
-from counterleak.stats.permutation import Sums, permute, rank_weights
+from counterleak.core.types import Bools, Floats
+from counterleak.stats.permutation import Sums, permute
 
 # The attacks are tested on the targets and the copies on all rows, so each gets a fixed share of
 # the error rate (a weighted Bonferroni split), which holds however the two depend on each other.
@@ -57,7 +57,3 @@ class FamilyTest:
     def reversed(self, names: list[str]) -> float:
         """The p-value for non-members scoring higher in the named attacks."""
         return Sums(-self._attacks.z[:, np.isin(self._names, names)]).p_value()
-
-
-def ranked(scores: Mapping[str, Floats], strata: Ints) -> dict[str, Floats]:
-    return {name: rank_weights(each, strata) for name, each in scores.items()}

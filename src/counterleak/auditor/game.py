@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from counterleak.auditor.copies import Matcher
-from counterleak.auditor.family import Evidence, ranked
+from counterleak.auditor.family import Evidence
 from counterleak.auditor.sampling import Sample
 from counterleak.core.outsider import Outsider
 from counterleak.core.randomness import stream
@@ -16,6 +16,7 @@ from counterleak.core.results import Calls
 from counterleak.core.service import Meter
 from counterleak.core.types import Floats, Ints
 from counterleak.membership import Attack
+from counterleak.stats.permutation import rank_weights
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,7 +55,7 @@ class Game:
         return Play(attack, scores, Calls(meter.predict_calls, meter.explain_calls))
 
     def evidence(self, plays: Sequence[Play], released: pd.DataFrame, matcher: Matcher) -> Evidence:
-        attacks = ranked({play.attack.name: play.scores for play in plays}, self.decided)
+        attacks = {play.attack.name: rank_weights(play.scores, self.decided) for play in plays}
         return Evidence(
             attacks, self.sample.is_member, matcher.weights(released), matcher.is_inside
         )

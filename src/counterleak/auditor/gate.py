@@ -91,6 +91,8 @@ def _agreement(limit: float, calls: int | None, extraction: Extraction) -> Limit
     if not found or not extraction.is_informative:
         return LimitCheck(name, limit, None, "undecided", calls)
     best = Estimate(
-        *(max(each) for each in zip(*((e.value, e.low, e.high) for e in found), strict=True))
+        max(each.value for each in found),
+        max(each.low for each in found),
+        max(each.high for each in found),
     )
     return LimitCheck(name, limit, best, _at_most(limit, best), calls)

@@ -71,15 +71,12 @@ def check_membership(
         checks = replace(checks, direction=direction)
     if signals.released and not refitted and not (signals.query and checks.rows_alike):
         checks = replace(checks, beats_sham=sham.beaten(alpha, copies_only=not checks.rows_alike))
-    leaks = verdict.leak_source(signals, checks, refitted) is not None
-    if not leaks and len(released):
+    if verdict.leak_source(signals, checks, refitted) is None and len(released):
         checks = replace(checks, planted=controls.planted(game, alpha))
 
     is_member = game.sample.is_member
     best = scoring.headline(plays, is_member)
-    ruling = verdict.rule(signals, checks, best, refitted)
-    if not leaks and not len(released):
-        ruling = verdict.UNEXPLAINED
+    ruling = verdict.rule(signals, checks, best, refitted, len(released))
     return Membership(
         verdict=ruling.verdict,
         source=ruling.source,

@@ -50,11 +50,20 @@ def leak_source(signals: Signals, controls: Controls, refitted: bool) -> Source 
     return "explanations"
 
 
-def rule(signals: Signals, controls: Controls, best: Headline, refitted: bool) -> Ruling:
+def rule(
+    signals: Signals, controls: Controls, best: Headline, refitted: bool, released: int
+) -> Ruling:
     note = _REFITTED if refitted else ""
     fair = refitted or controls.rows_alike
     if source := leak_source(signals, controls, refitted):
         return Ruling("leak", source, _LEAKS[source] + note, trusted=fair)
+
+    if not released:
+        reason = (
+            "The explainer produced no counterfactual for any holdout row, so there was nothing "
+            "to test."
+        )
+        return Ruling("inconclusive", None, reason, trusted=False)
 
     def unsure(reason: str, trusted: bool = False) -> Ruling:
         return Ruling("inconclusive", None, reason + note, trusted)
@@ -87,11 +96,3 @@ def rule(signals: Signals, controls: Controls, best: Headline, refitted: bool) -
         )
     reason = "No attack did better than chance, with released explanations or with its own calls."
     return Ruling("none-found", None, reason + note, trusted=True)
-
-
-UNEXPLAINED = Ruling(
-    "inconclusive",
-    None,
-    "The explainer produced no counterfactual for any holdout row, so there was nothing to test.",
-    trusted=False,
-)

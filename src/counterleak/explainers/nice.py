@@ -29,8 +29,10 @@ class Nice(Explainer):
             raise unknown("reward", self.reward, rewards)
 
     def _learn(self, rows: Batch, labels: Ints | None) -> None:
-        correct = True if labels is None else rows.predictions.classes == labels
-        self._pool = Pool(rows, np.flatnonzero(np.broadcast_to(correct, len(rows.values))))
+        usable: Ints = np.arange(len(rows.values))
+        if labels is not None:
+            usable = usable[rows.predictions.classes == labels]
+        self._pool = Pool(rows, usable)
 
     def _propose(self, queries: Batch) -> tuple[Floats, Ints]:
         neighbour, owner = self._pool.nearest_unlike(queries, 1)

@@ -49,7 +49,9 @@ def wrap(estimator: Any, rows: pd.DataFrame, kinds: Mapping[str, Kind], rule: De
         raise InputError("A decision threshold needs probabilities, and the model gives none.")
     # Calling predict as well doubles the cost, so it is kept only for models with their own rule.
     decides = hasattr(estimator, "response_method") or (decided != probabilities.argmax(1)).any()
-    return Model(schema, replace(scorer, decides=bool(decides)), rows, rule)
+    return Model(
+        schema, replace(scorer, decides=bool(decides) and rule.threshold is None), rows, rule
+    )
 
 
 @dataclass(frozen=True, repr=False)

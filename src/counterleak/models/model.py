@@ -14,7 +14,7 @@ from counterleak.core.service import REFUSED, Predictions
 from counterleak.core.types import Bools, Floats, Ints
 
 # From a frame of features to the probabilities of each class, and to the model's own decisions if
-# those are not simply the likeliest class.
+# those are not what the decision rule makes of the probabilities.
 Scorer = Callable[[pd.DataFrame], tuple[Floats, Ints | None]]
 
 _ROWS_PER_CALL = 32_768
@@ -88,6 +88,6 @@ class Model:
         except Exception as error:
             # The cause stays out of tracebacks too, because it may quote training values.
             raise InputError(f"The model does not fit the data ({redacted(error)}).") from None
-        if decided is None or self.rule.threshold is not None:
+        if decided is None:
             decided = self.rule.apply(probabilities, self.schema.classes)
         return np.where(np.isfinite(probabilities).all(axis=1), decided, REFUSED), probabilities

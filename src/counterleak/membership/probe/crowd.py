@@ -15,7 +15,7 @@ class Crowd:
     """The targets, followed by the reference rows, with the service's predictions for them."""
 
     def __init__(self, outsider: Outsider, targets: People) -> None:
-        rows = pd.concat([targets.rows, outsider.reference.rows], ignore_index=True)
+        rows = targets.joined(outsider.reference).rows
         self.profile = Profile.of(outsider.schema, rows)
         self.values = self.profile.encode(rows)
         predictions = outsider.service.predict(rows)

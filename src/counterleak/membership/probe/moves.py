@@ -40,7 +40,10 @@ def measure_moves(service: Service, crowd: Crowd, rng: np.random.Generator) -> M
     support = _support(service, crowd, column, value, rng)
 
     accepted = np.isfinite(support).all(axis=1)
-    sway = {j: np.ptp(support[accepted & (column == j)], axis=0).max() for j in column[accepted]}
+    sway = {
+        j: np.ptp(support[accepted & (column == j)], axis=0).max()
+        for j in np.unique(column[accepted])
+    }
     kept = accepted & np.isin(column, sorted(sway, key=lambda j: -sway[j])[:_MAX_FEATURES])
     column, value, support = column[kept], value[kept], support[kept]
 
