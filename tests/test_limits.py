@@ -5,7 +5,7 @@ import pytest
 import counterleak
 from counterleak import Config, InputError
 from counterleak.auditor import gate
-from counterleak.core.results import Estimate
+from counterleak.core.results.figures import Estimate
 
 
 def status(findings, membership=None, **settings):

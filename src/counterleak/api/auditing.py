@@ -13,7 +13,7 @@ from counterleak.api.specs import build_explainer
 from counterleak.auditor.run import CHECKS, run_audit
 from counterleak.config import Config
 from counterleak.core.errors import InputError, unknown
-from counterleak.core.results import Run
+from counterleak.core.results.findings import Run
 from counterleak.core.types import Progress
 from counterleak.explainers import Explainer
 from counterleak.models.builtin import LEARNERS

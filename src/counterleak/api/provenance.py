@@ -9,7 +9,7 @@ import pandas as pd
 
 from counterleak.api.data import Table
 from counterleak.core.files import sha256
-from counterleak.core.results import Input
+from counterleak.core.results.findings import Input
 
 _PACKAGES = ("counterleak", "numpy", "scipy", "pandas", "scikit-learn", "numba", "jax", "optax")
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 from counterleak.auditor.copies import Matcher
 from counterleak.auditor.game import Game
-from counterleak.core.results import Control
+from counterleak.core.results.membership import Control
 
 # Each control acts at this level, so that a clean audit is rarely spoiled.
 CONTROL_LEVEL = 0.01

@@ -10,7 +10,7 @@ from scipy import stats
 from counterleak.auditor.controls import CONTROL_LEVEL, passes_unless_significant
 from counterleak.core.outsider import People
 from counterleak.core.profile import Profile
-from counterleak.core.results import Control
+from counterleak.core.results.membership import Control
 from counterleak.core.schema import Schema
 from counterleak.core.types import Bools, Floats
 

@@ -9,7 +9,8 @@ import pandas as pd
 from counterleak.core.features import featurise
 from counterleak.core.outsider import Outsider, SchemaOutsider
 from counterleak.core.randomness import stream
-from counterleak.core.results import Calls, CurvePoint, Extraction
+from counterleak.core.results.extraction import CurvePoint, Extraction
+from counterleak.core.results.figures import Calls
 from counterleak.core.service import REFUSED, Meter
 from counterleak.extraction import ATTACKS, copy_model
 from counterleak.stats.intervals import repeated_share

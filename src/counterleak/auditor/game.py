@@ -12,7 +12,7 @@ from counterleak.auditor.family import Evidence
 from counterleak.auditor.sampling import Sample
 from counterleak.core.outsider import Outsider
 from counterleak.core.randomness import stream
-from counterleak.core.results import Calls
+from counterleak.core.results.figures import Calls
 from counterleak.core.service import Meter
 from counterleak.core.types import Floats, Ints
 from counterleak.membership import Attack

@@ -5,7 +5,11 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from counterleak.core.decision import Settings
-from counterleak.core.results import Estimate, Extraction, LimitCheck, Membership, Outcome, Quality
+from counterleak.core.results.extraction import Extraction
+from counterleak.core.results.figures import Estimate
+from counterleak.core.results.findings import LimitCheck, Outcome
+from counterleak.core.results.membership import Membership
+from counterleak.core.results.quality import Quality
 from counterleak.stats.intervals import proportion
 
 EXIT_STATUS: dict[Outcome, int] = {"met": 0, "exceeded": 3, "undecided": 4}

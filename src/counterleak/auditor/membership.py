@@ -13,7 +13,14 @@ from counterleak.auditor.game import Game, Play
 from counterleak.auditor.subject import Subject
 from counterleak.core.outsider import Outsider
 from counterleak.core.randomness import stream
-from counterleak.core.results import Control, Controls, Copies, Membership, NotRun, Sampling
+from counterleak.core.results.membership import (
+    Control,
+    Controls,
+    Copies,
+    Membership,
+    NotRun,
+    Sampling,
+)
 from counterleak.core.types import Progress
 from counterleak.membership import ATTACKS, Attack
 from counterleak.stats.permutation import centre_within

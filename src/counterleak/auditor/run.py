@@ -3,13 +3,14 @@
 from collections.abc import Collection
 
 from counterleak.auditor import gate, quality
+from counterleak.auditor.decisions import summarise_decisions
 from counterleak.auditor.extraction import BUDGETS, check_extraction
 from counterleak.auditor.membership import check_membership
 from counterleak.auditor.sampling import assign_roles
 from counterleak.auditor.subject import Subject
 from counterleak.core.outsider import Outsider
 from counterleak.core.randomness import stream
-from counterleak.core.results import Findings
+from counterleak.core.results.findings import Findings
 from counterleak.core.types import Progress
 
 CHECKS = ("membership", "extraction")
@@ -18,7 +19,7 @@ CHECKS = ("membership", "extraction")
 def run_audit(
     subject: Subject, checks: Collection[str], limits: gate.Limits, seed: int, progress: Progress
 ) -> Findings:
-    decision = quality.summarise_decisions(subject)
+    decision = summarise_decisions(subject)
     roles = assign_roles(subject.holdout, stream(seed, "roles"))
 
     progress(f"Explaining {len(roles.queries):,} holdout rows with {subject.explainer.spec}")

@@ -7,7 +7,8 @@ import numpy as np
 from scipy import stats
 
 from counterleak.auditor.game import Play
-from counterleak.core.results import AttackResult, Estimate, Headline, RocPoints
+from counterleak.core.results.figures import Estimate
+from counterleak.core.results.membership import AttackResult, Headline, RocPoints
 from counterleak.core.types import Bools
 from counterleak.stats.intervals import LEVEL, within_unit
 from counterleak.stats.roc import Roc

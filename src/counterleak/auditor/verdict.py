@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from counterleak.core.results import Controls, Headline, Source, Verdict
+from counterleak.core.results.membership import Controls, Headline, Source, Verdict
 
 # `none-found` needs the best attack's AUC to be below this with confidence.
 MAX_UNSEEN_AUC = 0.60

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from counterleak.cli.terminal import printable
-from counterleak.core.results import Membership
+from counterleak.core.results.membership import Membership
 from counterleak.report import Report, wording
 from counterleak.report.advice import advise
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from counterleak.core.files import write_together
-from counterleak.core.results import Findings, Run, Verdict
+from counterleak.core.results.findings import Findings, Run
+from counterleak.core.results.membership import Verdict
 from counterleak.report import page, wording
 
 FORMAT = 1

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from counterleak.core.results import Findings, Membership, Run
+from counterleak.core.results.findings import Findings, Run
+from counterleak.core.results.membership import Membership
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from counterleak.core.results import Extraction, Membership
+from counterleak.core.results.extraction import Extraction
+from counterleak.core.results.membership import Membership
 
 # The plot area inside a 400 by 300 picture, which stays legible at the width of a phone.
 LEFT, RIGHT, TOP, BOTTOM = 56, 382, 10, 254

@@ -4,7 +4,7 @@ import json
 
 import jinja2
 
-from counterleak.core.results import Findings, Run
+from counterleak.core.results.findings import Findings, Run
 from counterleak.report import charts, wording
 from counterleak.report.advice import advise
 

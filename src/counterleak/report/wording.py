@@ -2,17 +2,11 @@
 
 import math
 
-from counterleak.core.results import (
-    CurvePoint,
-    DecisionSummary,
-    Estimate,
-    Extraction,
-    Findings,
-    LimitCheck,
-    Membership,
-    Quality,
-    Run,
-)
+from counterleak.core.results.extraction import CurvePoint, Extraction
+from counterleak.core.results.figures import Estimate
+from counterleak.core.results.findings import DecisionSummary, Findings, LimitCheck, Run
+from counterleak.core.results.membership import Membership
+from counterleak.core.results.quality import Quality
 
 _LEAK_TITLES = {
     "explanations": "These explanations reveal who is in the training data",

@@ -1,14 +1,9 @@
 """The compiled inner loop of the neighbour search. Imported on first use."""
 
-from collections.abc import Callable
-from typing import TypeVar, cast
-
-import numba
 import numpy as np
 
 from counterleak.core.types import Floats, Ints
-
-Function = TypeVar("Function", bound=Callable[..., object])
+from counterleak.search.compiling import compiled
 
 # Any gap beyond this is between two categories, or between a value and a missing one.
 _MISMATCH = 1e20
@@ -18,15 +13,7 @@ _SLACK = 1 / _GRID
 _GROUP = 32
 
 
-def _compiled(function: Function) -> Function:
-    try:
-        return cast(Function, numba.njit(cache=True, nogil=True)(function))
-    except RuntimeError:
-        # Numba refuses to cache where no folder is writable, as in a locked-down container.
-        return cast(Function, numba.njit(nogil=True)(function))
-
-
-@_compiled
+@compiled
 def scan(
     queries: Floats,
     blocks: Floats,
@@ -59,7 +46,7 @@ def scan(
                     _keep(sums, rows[b], distances[q], nearest[q])
 
 
-@_compiled
+@compiled
 def _bound(query: Floats, lows: Floats, highs: Floats, squared: bool, out: Floats) -> None:
     out[:] = 0.0
     for j in range(len(query)):
@@ -70,7 +57,7 @@ def _bound(query: Floats, lows: Floats, highs: Floats, squared: bool, out: Float
             out[b] += gap * gap if squared else gap
 
 
-@_compiled
+@compiled
 def _measure(query: Floats, block: Floats, squared: bool, out: Floats) -> None:
     out[:] = 0.0
     for j in range(len(query)):
@@ -81,7 +68,7 @@ def _measure(query: Floats, block: Floats, squared: bool, out: Floats) -> None:
             out[i] += gap * gap if squared else gap
 
 
-@_compiled
+@compiled
 def _keep(sums: Floats, rows: Ints, distances: Floats, nearest: Ints) -> None:
     limit = distances[-1] + _SLACK
     close = 0

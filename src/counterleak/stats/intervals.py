@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from counterleak.core.results import Estimate
+from counterleak.core.results.figures import Estimate
 from counterleak.core.types import Floats, Ints
 
 LEVEL = 0.95

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special, stats
 
-from counterleak.core.results import Estimate
+from counterleak.core.results.figures import Estimate
 from counterleak.core.types import Bools, Floats
 from counterleak.stats.intervals import LEVEL, proportion, within_unit
 

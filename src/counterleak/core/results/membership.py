@@ -1,39 +1,13 @@
-"""What an audit finds. The field names are the keys of report.json. All values are aggregates."""
+"""What the membership check finds."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from counterleak.core.outsider import Access
+from counterleak.core.results.figures import Calls, Estimate
 
 Verdict = Literal["leak", "none-found", "inconclusive"]
 Source = Literal["explanations", "model", "both"]
-Outcome = Literal["met", "exceeded", "undecided"]
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A value with its 95% interval."""
-
-    value: float
-    low: float
-    high: float
-
-
-@dataclass(frozen=True)
-class Quality:
-    explainer: str
-    # The held-out rows that were owed an explanation. The means are None if none got one.
-    queries: int
-    validity: float | None
-    changed_features: float | None
-    distance: float | None
-    copies_of_training_rows: float | None
-
-
-@dataclass(frozen=True)
-class Calls:
-    predict: int
-    explain: int
 
 
 @dataclass(frozen=True)
@@ -135,86 +109,3 @@ class Membership:
     sampling: Sampling
     # False if a control failed, so that the figures cannot settle a limit.
     trusted: bool
-
-
-@dataclass(frozen=True)
-class CurvePoint:
-    attack: str
-    outsider: Literal["schema"]
-    explanations: bool
-    calls: int
-    agreement: Estimate
-    balanced_agreement: Estimate
-
-
-@dataclass(frozen=True)
-class Extraction:
-    majority_floor: float
-    balanced_floor: float
-    repeats: int
-    evaluation_rows: int
-    calls: Calls
-    # The share of the outsider's queries that the model could not score.
-    refused: float
-    curves: tuple[CurvePoint, ...]
-
-    @property
-    def is_informative(self) -> bool:
-        """False if the model decides one class only, or turned most of the queries away."""
-        return bool(self.curves) and self.balanced_floor < 1 and self.refused <= 0.5
-
-
-@dataclass(frozen=True)
-class DecisionSummary:
-    rule: str
-    favourable: str | None
-    # Of the holdout rows: the share decided as each class, and outside the favourable one.
-    shares: dict[str, float]
-    rejected: float | None
-    refused: float
-    accuracy: float | None
-
-
-@dataclass(frozen=True)
-class LimitCheck:
-    name: str
-    limit: float
-    measured: Estimate | None
-    outcome: Outcome
-    calls: int | None = None
-
-
-@dataclass(frozen=True)
-class Findings:
-    decision: DecisionSummary
-    explanations: Quality
-    membership: Membership | None
-    extraction: Extraction | None
-    limits: tuple[LimitCheck, ...]
-    exit_status: int
-
-
-@dataclass(frozen=True)
-class Input:
-    role: str
-    # The file's name without its folder, or None for an object in memory.
-    file: str | None
-    sha256: str
-
-
-@dataclass(frozen=True)
-class Run:
-    """What it takes to repeat an audit."""
-
-    model: str
-    stand_in: bool
-    target: str | None
-    features: dict[str, str]
-    training_rows: int
-    holdout_rows: int
-    holdout_given: bool
-    checks: tuple[str, ...]
-    seed: int
-    config: dict[str, Any]
-    inputs: tuple[Input, ...]
-    versions: dict[str, str]
