@@ -1,14 +1,12 @@
 """`counterleak.audit`: check the arguments, build the subject, run the auditor."""
 
-import csv
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from numbers import Integral
-from pathlib import Path
 from typing import Any
 
 from counterleak.api import provenance, subjects
 from counterleak.api.data import choose_features, load_table
+from counterleak.api.inputs import ConfigSource, names_in, open_config, open_model
 from counterleak.api.specs import build_explainer
 from counterleak.auditor.run import CHECKS, run_audit
 from counterleak.config import Config
@@ -16,12 +14,7 @@ from counterleak.core.errors import InputError, unknown
 from counterleak.core.results.findings import Run
 from counterleak.core.types import Progress
 from counterleak.explainers import Explainer
-from counterleak.models.builtin import LEARNERS
-from counterleak.models.inspection import learnt_categories, recorded_columns
-from counterleak.models.loading import load_estimator
 from counterleak.report import Report
-
-ConfigSource = Config | Mapping[str, Any] | str | os.PathLike[str] | None
 
 
 def audit(
@@ -65,41 +58,37 @@ def audit(
         InputError: If the input cannot be audited. The message names the cause.
     """
     progress = progress or (lambda step: None)
-    settings, chosen = _settings(config), build_explainer(explainer)
+    settings = open_config(config)
+    chosen = build_explainer(explainer, settings, seed)
     checks = _checks(checks, settings)
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
-    model = "mlp" if model is None else model
-    stand_in = isinstance(model, str) and model in LEARNERS
-    inputs = []
-    if not stand_in and isinstance(model, str | os.PathLike):
-        inputs.append(provenance.of_file("model", Path(model)))
-        model = load_estimator(Path(model), trust_pickle)
+    source = open_model(model, trust_pickle)
+    stand_in, inputs = source.stand_in, list(source.inputs)
     if not stand_in and X_holdout is None:
         raise InputError("A given model needs a holdout: only you know which rows it never saw.")
 
-    learnt = learnt_categories(model).items()
-    text = [name for name, known in learnt if any(isinstance(each, str) for each in known)]
+    text = source.text_columns
     train = load_table(X_train, y_train, target, "the training data", text)
     for name in settings.columns:
         if name != target and name not in map(str, train.rows.columns):
             raise unknown("column", name, train.rows.columns, train.what)
-    asked = None if features is None else _names(features)
-    tables = [train.only(choose_features(train, asked, recorded_columns(model), target))]
+    asked = None if features is None else names_in(features)
+    tables = [train.only(choose_features(train, asked, source.recorded_columns, target))]
     if X_holdout is not None:
         text += list(train.rows.select_dtypes(["string", "object"]).columns)
         tables.append(load_table(X_holdout, y_holdout, target, "the holdout", text, like=train))
 
     if stand_in:
-        subject = subjects.with_stand_in(model, chosen, tables, settings, seed, progress)
+        subject = subjects.with_stand_in(stand_in, chosen, tables, settings, seed, progress)
     else:
-        subject = subjects.with_given_model(model, chosen, tables, settings)
+        subject = subjects.with_given_model(source, chosen, tables, settings)
     schema = subject.model.schema
     for role, table in zip(("train", "holdout"), tables, strict=False):
         inputs.append(provenance.of_table(role, table.only(schema.columns)))
     run = Run(
-        model=model if stand_in else type(model).__name__,
-        stand_in=stand_in,
+        model=source.name,
+        stand_in=stand_in is not None,
         target=target,
         features=dict(zip(map(str, schema.columns), schema.kinds, strict=True)),
         training_rows=len(subject.train),
@@ -114,21 +103,8 @@ def audit(
     return Report(run_audit(subject, checks, settings.limits, int(seed), progress), run)
 
 
-def _settings(config: ConfigSource) -> Config:
-    if isinstance(config, str | os.PathLike):
-        return Config.load(Path(config))
-    return Config.parse({} if config is None else config)
-
-
-def _names(names: str | Sequence[str]) -> list[str]:
-    """A list, or text with commas. A name that holds a comma goes in double quotes."""
-    if not isinstance(names, str):
-        return list(names)
-    return [name.strip() for line in csv.reader(names.splitlines()) for name in line]
-
-
 def _checks(asked: str | Sequence[str], config: Config) -> tuple[str, ...]:
-    names = _names(asked)
+    names = names_in(asked)
     for name in names or [""]:
         if name not in CHECKS:
             raise unknown("check", name, CHECKS)

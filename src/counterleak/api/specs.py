@@ -5,11 +5,12 @@ from typing import get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
+from counterleak.config import Config
 from counterleak.core.errors import InputError, unknown
 from counterleak.explainers import EXPLAINERS, Explainer
 
 
-def build_explainer(spec: str | Explainer) -> Explainer:
+def build_explainer(spec: str | Explainer, config: Config, seed: int) -> Explainer:
     if isinstance(spec, Explainer):
         return spec
     if not isinstance(spec, str):

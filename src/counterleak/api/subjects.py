@@ -2,10 +2,10 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
-from typing import Any
 
 from counterleak.api.cleaning import Spellings, check_text_columns, respell, usual_spellings
 from counterleak.api.data import Table
+from counterleak.api.inputs import ModelSource
 from counterleak.auditor.copies import check_overlap
 from counterleak.auditor.sampling import TRAINING_SHARE, check_sizes, split
 from counterleak.auditor.subject import Subject
@@ -17,20 +17,16 @@ from counterleak.core.schema import Schema
 from counterleak.core.types import Progress
 from counterleak.explainers import Explainer
 from counterleak.models.builtin import fit_builtin
-from counterleak.models.estimators import wrap
-from counterleak.models.inspection import encoded_columns, needed_columns
 from counterleak.models.signature import check_class_count, classes_in, label_positions, schema_for
 
 
 def with_given_model(
-    estimator: Any, explainer: Explainer, tables: list[Table], config: Config
+    source: ModelSource, explainer: Explainer, tables: list[Table], config: Config
 ) -> Subject:
     """`tables` holds the training table and the holdout."""
-    known = encoded_columns(estimator, tables[0].rows)
-    train = replace(tables[0], rows=respell(tables[0].rows, known))
-    columns = needed_columns(estimator, train.rows) or list(train.rows.columns)
-    train, holdout = _tidied(tables, columns, known)
-    model = wrap(estimator, train.rows, config.kinds, config.decision)
+    check_sizes(*(len(table.rows) for table in tables))
+    model, spellings = source.bind(tables[0], config)
+    train, holdout = _tidied(tables, list(model.schema.columns), spellings)
     people = _people(model.schema, train), _people(model.schema, holdout)
     check_overlap(model.schema, *people)
     return Subject(model, explainer, *people)

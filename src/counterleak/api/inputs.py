@@ -1,0 +1,81 @@
+"""Turn the arguments that all public functions share into a config, tables and a model."""
+
+import csv
+import os
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from counterleak.api import provenance
+from counterleak.api.cleaning import Spellings, respell, usual_spellings
+from counterleak.api.data import Table
+from counterleak.config import Config
+from counterleak.core.results.findings import Input
+from counterleak.models.builtin import LEARNERS
+from counterleak.models.estimators import wrap
+from counterleak.models.inspection import (
+    encoded_columns,
+    learnt_categories,
+    needed_columns,
+    recorded_columns,
+)
+from counterleak.models.loading import load_estimator
+from counterleak.models.model import Model
+
+ConfigSource = Config | Mapping[str, Any] | str | os.PathLike[str] | None
+
+
+def open_config(config: ConfigSource) -> Config:
+    if isinstance(config, str | os.PathLike):
+        return Config.load(Path(config))
+    return Config.parse({} if config is None else config)
+
+
+def names_in(names: str | Sequence[str]) -> list[str]:
+    """A list, or text with commas. A name that holds a comma goes in double quotes."""
+    if not isinstance(names, str):
+        return list(names)
+    return [name.strip() for line in csv.reader(names.splitlines()) for name in line]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ModelSource:
+    """The user's classifier, or the name of the stand-in to fit in its place."""
+
+    estimator: Any
+    stand_in: str | None
+    inputs: tuple[Input, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.stand_in or type(self.estimator).__name__
+
+    @property
+    def recorded_columns(self) -> list[Hashable]:
+        return recorded_columns(self.estimator)
+
+    @property
+    def text_columns(self) -> list[Hashable]:
+        """Those whose categories the model knows as text, even if a file holds only digits."""
+        learnt = learnt_categories(self.estimator).items()
+        return [name for name, known in learnt if any(isinstance(each, str) for each in known)]
+
+    def bind(self, train: Table, config: Config) -> tuple[Model, Spellings]:
+        """The given model over the columns that it needs, and how to spell categories for it."""
+        known = encoded_columns(self.estimator, train.rows)
+        train = replace(train, rows=respell(train.rows, known))
+        train = train.only(needed_columns(self.estimator, train.rows) or train.rows.columns)
+        spellings = {**usual_spellings(train.rows), **known}
+        rows = respell(train.rows, spellings)
+        return wrap(self.estimator, rows, config.kinds, config.decision), spellings
+
+
+def open_model(model: Any, trust_pickle: bool) -> ModelSource:
+    model = "mlp" if model is None else model
+    if isinstance(model, str) and model in LEARNERS:
+        return ModelSource(None, model)
+    if isinstance(model, str | os.PathLike):
+        inputs = (provenance.of_file("model", Path(model)),)
+        return ModelSource(load_estimator(Path(model), trust_pickle), None, inputs)
+    return ModelSource(model, None)
