@@ -35,14 +35,46 @@ def test_neighbours_equal_brute_force_and_the_first_row_wins_ties(seed, count, k
     np.testing.assert_allclose(distances, np.take_along_axis(everything, expected, 1), atol=1e-6)
 
 
-def test_the_walk_takes_the_best_gain_per_cost_and_stops_when_done():
-    def judge(rows, walks):
-        merit = rows @ [1.0, 3.0, 2.0]
-        return merit, merit >= 3
+@given(seed=st.integers(0, 10**6), count=st.integers(1, 900), k=st.integers(1, 4))
+def test_a_narrowed_search_equals_brute_force(seed, count, k):
+    rng = np.random.default_rng(seed)
+    rows = pd.DataFrame(rng.normal(size=(count, 3)))
+    profile, values = Profile.with_values(Schema((0, 1, 2), ("numeric",) * 3, ("a", "b")), rows)
+    keys = np.where(rng.random((count, 2)) < 0.1, np.nan, (2 * values[:, :2]).round())
+    asked, low = rng.normal(size=(30, 3)), rng.integers(-6, 6, (30, 2)).astype(float)
+    high, missing = low + rng.integers(-1, 4, (30, 2)), rng.random((30, 2)) < 0.3
+    index = Neighbours(profile, values, keys=keys)
+    distances, _ = index.nearest(asked, k, within=(low, high, missing))
 
-    starts, goals = np.zeros((2, 3)), np.ones((2, 3))
+    taken = (low[:, None] <= keys) & (keys <= high[:, None]) | missing[:, None] & np.isnan(keys)
+    everything = profile.gaps(asked[:, None], values).sum(axis=2)
+    expected = np.sort(np.where(taken.all(axis=2), everything, np.inf), axis=1)[:, :k]
+    np.testing.assert_allclose(distances, expected, atol=1e-6)
+
+
+def weighted(rows, walks):
+    merit = rows @ [1.0, 3.0, 2.0]
+    return merit, merit >= 3
+
+
+def test_the_walk_takes_the_best_reward_and_stops_when_done():
     costs = np.array([[1.0, 1, 1], [1, 10, 1]])
-    assert walk(starts, goals, np.zeros(2), costs, judge).tolist() == [[0, 1, 0], [1, 0, 1]]
+    ends, ended = walk(
+        np.zeros((2, 3)),
+        np.ones((2, 3)),
+        np.zeros(2),
+        weighted,
+        lambda gains, walks, columns: gains / costs[walks, columns],
+        np.arange(3),
+    )
+    assert ends.tolist() == [[0, 1, 0], [1, 0, 1]]
+    assert ended.all()
+
+
+def test_the_columns_of_a_unit_are_copied_together():
+    starts, goals, units = np.zeros((1, 3)), np.array([[1.0, 0.9, 1]]), np.array([0, 1, 0])
+    ends, _ = walk(starts, goals, np.zeros(1), weighted, lambda gains, *_: gains, units)
+    assert ends.tolist() == [[1, 0, 1]]
 
 
 def test_a_walk_that_is_never_done_ends_at_its_goal():
@@ -50,5 +82,6 @@ def test_a_walk_that_is_never_done_ends_at_its_goal():
         return np.full(len(rows), np.nan), np.zeros(len(rows), bool)
 
     goals = np.array([[1.0, np.nan, 0.0]])
-    ends = walk(np.zeros((1, 3)), goals, np.zeros(1), np.ones((1, 3)), judge)
+    ends, ended = walk(np.zeros((1, 3)), goals, np.zeros(1), judge, lambda g, *_: g, np.arange(3))
     np.testing.assert_array_equal(ends, goals)
+    assert not ended.any()

@@ -1,4 +1,4 @@
-"""The config file: column kinds, the decision rule and limits."""
+"""The config file: column kinds, the decision rule, constraints and limits."""
 
 import tomllib
 from pathlib import Path
@@ -7,7 +7,8 @@ from typing import Literal, Self
 from pydantic import ValidationError
 
 from counterleak.auditor.gate import Limits
-from counterleak.core.decision import Decision, Settings
+from counterleak.core.constraints import Constraints
+from counterleak.core.decision import Decision, Settings, problems
 from counterleak.core.errors import InputError
 from counterleak.core.files import accessing
 from counterleak.core.schema import Kind
@@ -21,11 +22,13 @@ class Config(Settings):
     format: Literal[1] = 1
     columns: dict[str, Column] = {}  # noqa: RUF012 (pydantic copies defaults)
     decision: Decision = Decision()
+    constraints: Constraints = Constraints()
     limits: Limits = Limits()
 
     @property
     def kinds(self) -> dict[str, Kind]:
-        return {name: column.kind for name, column in self.columns.items()}
+        declared = {name: column.kind for name, column in self.columns.items()}
+        return self.constraints.kinds | declared
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -44,17 +47,3 @@ class Config(Settings):
             return cls.model_validate(content)
         except ValidationError as error:
             raise InputError(f"{source} is not valid: {problems(error)}.") from None
-
-
-def problems(error: ValidationError) -> str:
-    """Every problem that pydantic found, on one line."""
-    plain = {
-        "extra_forbidden": "there is no such setting",
-        "model_type": "it should be a table of settings",
-    }
-    found = {
-        ".".join(map(str, each["loc"][:3])): plain.get(each["type"], each["msg"])
-        for each in error.errors()
-    }
-    reasons = {key: text.removeprefix("Value error, ") for key, text in found.items()}
-    return "; ".join(f"{key}: {text[:1].lower()}{text[1:]}" for key, text in reasons.items())

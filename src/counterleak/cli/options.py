@@ -31,10 +31,15 @@ TrustPickle = Annotated[
 ]
 Fit = Annotated[
     str | None,
-    Option(metavar="NAME", help="Fit a stand-in: logistic, mlp (default), forest or boosting."),
+    Option(metavar="NAME", help="Fit a stand-in: logistic, mlp (default), deep, forest, boosting."),
 ]
 ExplainerSpec = Annotated[
-    str, Option(metavar="SPEC", help="nice or dice-kdtree, with any settings: dice-kdtree:k=3.")
+    str,
+    Option(
+        metavar="SPEC",
+        help="nice, dice-kdtree, dice-gradient, scfe or countergan, with any settings: "
+        "dice-gradient:k=3,proximity=1.",
+    ),
 ]
 Checks = Annotated[str, Option(metavar="LIST", help="membership, extraction or both.")]
 Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same report.")]

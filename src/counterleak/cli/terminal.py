@@ -11,15 +11,11 @@ import typer
 
 from counterleak.core.errors import InputError
 from counterleak.core.files import check_writable
+from counterleak.core.text import printable as printable
 
 if TYPE_CHECKING:
     from counterleak.core.types import Progress
     from counterleak.report import Report
-
-
-def printable(text: str) -> str:
-    """Users' names and labels may hold line breaks and escape codes, which must not act."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from typing import Annotated, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from counterleak.core.schema import class_name, class_position
 from counterleak.core.types import Floats, Ints
@@ -17,6 +17,21 @@ class Settings(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", validate_by_name=True, serialize_by_alias=True
     )
+
+
+def problems(error: ValidationError) -> str:
+    """Every problem that pydantic found, on one line."""
+    plain = {
+        "extra_forbidden": "there is no such setting",
+        "model_type": "it should be a table of settings",
+    }
+    found = {
+        ".".join(map(str, each["loc"][:3])): plain.get(each["type"], each["msg"])
+        for each in error.errors()
+    }
+    reasons = {key: text.removeprefix("Value error, ") for key, text in found.items()}
+    lines = (f"{key}: {text[:1].lower()}{text[1:]}" for key, text in reasons.items())
+    return "; ".join(line.removeprefix(": ") for line in lines)
 
 
 class Decision(Settings):

@@ -6,11 +6,37 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from counterleak.core.types import Bools
+
 
 def cast_like(rows: pd.DataFrame, template: pd.DataFrame) -> pd.DataFrame:
     """`rows` in the dtypes of `template`. A column that would lose something keeps a wider one."""
     columns = {name: _cast(column, template[name].dtype) for name, column in rows.items()}
     return pd.DataFrame(columns, index=rows.index)
+
+
+def overlay(column: pd.Series, changed: Bools, cells: np.ndarray) -> Any:
+    """`column` with the `changed` cells replaced, so that the others stay exact to the bit."""
+    if (numbers := as_numbers(cells, column.dtype)) is not None:
+        result = column.to_numpy(copy=True)
+        result[changed] = numbers
+        return result
+    mixed = column.to_numpy(dtype=object, copy=True)
+    mixed[changed] = cells
+    cast = _cast(pd.Series(mixed, dtype=object), column.dtype)
+    # Without its dtype, an array of objects would be taken for text.
+    return pd.Series(cast, column.index, object if column.dtype == object else None)
+
+
+def as_numbers(cells: np.ndarray, dtype: Any) -> np.ndarray | None:
+    """Floats in a plain numeric dtype, or None if they are not floats or it cannot hold them."""
+    if cells.dtype != float or not isinstance(dtype, np.dtype) or dtype.kind not in "iuf":
+        return None
+    if dtype == cells.dtype:
+        return cells
+    with np.errstate(invalid="ignore", over="ignore"):
+        cast = cells.astype(dtype)
+    return None if (np.isinf(cast) if dtype.kind == "f" else cast != cells).any() else cast
 
 
 def _cast(column: pd.Series, dtype: Any) -> Any:
@@ -43,3 +69,20 @@ def _fits(column: pd.Series, dtype: Any) -> bool:
     if types.is_float_dtype(dtype):
         return not np.isinf(after).any()
     return bool(np.array_equal(before, after, equal_nan=True))
+
+
+def narrow_float(dtype: Any) -> Any:
+    """The NumPy type behind a float dtype of fewer than 64 bits, or None."""
+    plain = getattr(dtype, "numpy_dtype", dtype)
+    return plain.type if plain.kind == "f" and plain.itemsize < 8 else None
+
+
+def limits_of(dtype: Any, low: float, high: float) -> tuple[float, float]:
+    """The widest range within `low` and `high` whose ends `dtype` can hold."""
+    if kind := narrow_float(dtype):
+        with np.errstate(over="ignore"):
+            least, most = kind(low), kind(high)
+        least = np.nextafter(least, kind(np.inf)) if float(least) < low else least
+        most = np.nextafter(most, kind(-np.inf)) if float(most) > high else most
+        return float(least), float(most)
+    return low, high

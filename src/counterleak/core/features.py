@@ -25,26 +25,67 @@ class Features:
         starts = np.arange(count + 1) * per_row
         return sparse.csr_array((ones, self.slots.ravel(), starts), shape=(count, self.width))
 
+    def __matmul__(self, weights: Floats) -> Floats:
+        """The product of the numbers and the one-hot vector, side by side, with `weights`."""
+        count = self.numbers.shape[1]
+        product: Floats = self.numbers @ weights[:count]
+        for slots in self.slots.T:
+            product += weights[count:].take(slots, axis=0)
+        return product
+
+    def __getitem__(self, rows: slice) -> "Features":
+        return Features(self.numbers[rows], self.slots[rows], self.width)
+
 
 def ranked_codes(codes: Floats) -> Floats:
     """Category codes with all rare and unseen ones merged."""
     return np.where((codes < 0) | (codes >= MAX_CATEGORIES), MAX_CATEGORIES, codes)
 
 
-def featurise(profile: Profile, values: Floats) -> Features:
-    categorical = profile.schema.categorical
-    scaled = np.empty_like(values, np.float32)
-    np.subtract(values, profile.centre, out=scaled, casting="same_kind")
-    scaled /= profile.spread.astype(np.float32)
-    missing = np.isnan(scaled)
-    np.copyto(scaled, 0.0, where=missing)
-    numbers: Floats = scaled[:, ~categorical] if categorical.any() else scaled
-    if (flagged := profile.has_missing & ~categorical).any():
-        numbers = np.hstack([numbers, missing[:, flagged]])
+class Layout:
+    """Where each column lies among a learner's inputs: numbers, then gap flags, then slots."""
 
-    # After a column's own slots come one for any other category and one for a missing value.
-    known = np.array([min(len(each), MAX_CATEGORIES) for each in profile.levels.values()], int)
-    codes = np.minimum(ranked_codes(values[:, categorical]), known)
-    starts = np.cumsum(known + 2) - (known + 2)
-    slots = np.where(np.isnan(codes), known + 1, codes) + starts
-    return Features(numbers, slots.astype(np.int32), int((known + 2).sum()))
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
+        # Positions of columns, in the order of their inputs.
+        self.numeric: Ints = np.flatnonzero(~profile.schema.categorical)
+        self.flagged: Ints = self.numeric[profile.has_missing[self.numeric]]
+        self.categorical: Ints = np.flatnonzero(profile.schema.categorical)
+        # After a column's own slots come one for any other category and one for a missing value.
+        self.known: Ints = np.array(
+            [min(len(profile.levels[j]), MAX_CATEGORIES) for j in self.categorical.tolist()], int
+        )
+        self.starts: Ints = np.cumsum(self.known + 2) - (self.known + 2)
+        self.first_slot = len(self.numeric) + len(self.flagged)
+        # For each input, the column that it comes from.
+        self.columns: Ints = np.concatenate(
+            [self.numeric, self.flagged, self.categorical.repeat(self.known + 2)]
+        )
+        self.size = len(self.columns)
+        self.centre = profile.centre[self.numeric]
+        self.spread = profile.spread[self.numeric].astype(np.float32)
+
+    def features(self, values: Floats) -> Features:
+        plain = values[:, self.numeric] if len(self.categorical) else values
+        numbers = np.empty(plain.shape, np.float32)
+        np.subtract(plain, self.centre, out=numbers, casting="same_kind")
+        numbers /= self.spread
+        np.copyto(numbers, 0.0, where=np.isnan(numbers))
+        if len(self.flagged):
+            numbers = np.hstack([numbers, np.isnan(values[:, self.flagged])])
+        slots = codes = values[:, self.categorical]
+        if codes.size:
+            slots = np.where(codes < 0, self.known, np.minimum(codes, self.known))
+            slots = np.where(np.isnan(codes), self.known + 1, slots) + self.starts
+        return Features(numbers, slots.astype(np.int32), self.size - self.first_slot)
+
+    def dense(self, values: Floats) -> Floats:
+        features = self.features(values)
+        inputs = np.zeros((len(values), self.size), np.float32)
+        inputs[:, : self.first_slot] = features.numbers
+        np.put_along_axis(inputs, features.slots + self.first_slot, 1, axis=1)
+        return inputs
+
+
+def featurise(profile: Profile, values: Floats) -> Features:
+    return Layout(profile).features(values)

@@ -5,6 +5,7 @@ numbers are themselves, a category is its position in `levels`, and NaN is missi
 profiles only the rows that it may see.
 """
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -31,16 +32,24 @@ class Profile:
 
     @classmethod
     def of(cls, schema: Schema, rows: pd.DataFrame) -> Self:
-        levels = {
-            j: _levels(rows.iloc[:, j]) for j in range(rows.shape[1]) if schema.categorical[j]
-        }
-        values = _encode(rows, levels)
-        missing = np.isnan(values)
-        values = np.where(missing.all(axis=0), 0.0, values)
-        low, high = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
-        spread = np.where(high > low, np.nanstd(values, axis=0), 1.0)
-        centre = np.nanmean(values, axis=0)
-        return cls(schema, levels, low, high, centre, spread, missing.sum(axis=0) > 0)
+        return cls.with_values(schema, rows)[0]
+
+    @classmethod
+    def with_values(cls, schema: Schema, rows: pd.DataFrame) -> tuple[Self, Floats]:
+        """The profile of `rows`, and those rows encoded."""
+        values, levels = _numbers(rows, schema.categorical), {}
+        for j in np.flatnonzero(schema.categorical).tolist():
+            levels[j], values[:, j] = _ranked(rows.iloc[:, j])
+        low, high, centre, spread = np.zeros((4, rows.shape[1]))
+        has_missing = np.zeros(rows.shape[1], bool)
+        for j, column in enumerate(values.T):
+            missing = np.isnan(column)
+            has_missing[j] = missing.any()
+            if len(present := column[~missing] if has_missing[j] else column):
+                low[j], high[j] = present.min(), present.max()
+                centre[j], spread[j] = present.mean(), present.std()
+        spread = np.where(high > low, spread, 1.0)
+        return cls(schema, levels, low, high, centre, spread, has_missing), values
 
     @cached_property
     def span(self) -> Floats:
@@ -52,9 +61,17 @@ class Profile:
         levels = dict(self.levels)
         for rows in frames:
             for j, known in levels.items():
-                found = _levels(rows.iloc[:, j])
+                found = _ranked(rows.iloc[:, j])[0]
                 levels[j] = pd.Index([*known, *found[known.get_indexer(found) < 0]], dtype=object)
         return replace(self, levels=levels)
+
+    def covering(self, rows: pd.DataFrame) -> tuple[Self, Floats]:
+        """The profile, extended if `rows` need that, and those rows encoded."""
+        values = self.encode(rows)
+        if not (values[:, self.schema.categorical] == UNSEEN).any():
+            return self, values
+        wider = self.extended(rows)
+        return wider, wider.encode(rows)
 
     def outline(self) -> Self:
         """The profile without anyone's own number in it.
@@ -68,7 +85,22 @@ class Profile:
 
     def encode(self, rows: pd.DataFrame) -> Floats:
         """A category that the profile lacks becomes `UNSEEN`."""
-        return _encode(rows, self.levels)
+        values = _numbers(rows, self.schema.categorical)
+        for j, known in self._codes.items():
+            codes, found = pd.factorize(rows[rows.columns[j]].array)
+            positions = [known.get(each, UNSEEN) for each in np.asarray(found, dtype=object)]
+            values[:, j] = np.array([*positions, np.nan])[codes]
+        return values
+
+    @cached_property
+    def _codes(self) -> dict[int, dict[Hashable, int]]:
+        return {j: {each: n for n, each in enumerate(known)} for j, known in self.levels.items()}
+
+    def cells(self, values: Floats, column: int) -> np.ndarray:
+        """One column's encoded values as numbers, or as an object array of its categories."""
+        if column not in self.levels:
+            return values
+        return np.append(self.levels[column].to_numpy(), [np.nan])[whole_codes(values)]
 
     def decode(self, values: Floats) -> pd.DataFrame:
         """A frame of float64 and `category` columns. See `cast_like` for other dtypes."""
@@ -102,28 +134,27 @@ def first_of_each(groups: Ints) -> Ints:
     return np.unique(groups, return_index=True)[1]
 
 
-def _levels(column: pd.Series) -> pd.Index:
+def whole_codes(codes: Floats) -> Ints:
+    """Category codes as positions, with -1 for a missing value."""
+    return np.where(np.isnan(codes), -1, codes).astype(np.intp)
+
+
+def _ranked(column: pd.Series) -> tuple[pd.Index, Floats]:
+    """The column's values, most common first, and each cell's position among them."""
     # Only values that occur: a `category` dtype may list those of other people's rows.
     codes, values = pd.factorize(column)
-    order = np.argsort(-np.bincount(codes[codes >= 0], minlength=len(values)), kind="stable")
+    order = np.argsort(-np.bincount(codes + 1, minlength=len(values) + 1)[1:], kind="stable")
     levels: pd.Index = pd.Index(np.asarray(values, dtype=object)[order], dtype=object)
-    return levels
+    return levels, np.append(np.argsort(order), np.nan)[codes]
 
 
-def _encode(rows: pd.DataFrame, levels: dict[int, pd.Index]) -> Floats:
-    if not levels:
-        return _numbers(rows)
-    values = np.empty(rows.shape, order="F")
-    numeric = [j for j in range(rows.shape[1]) if j not in levels]
-    values[:, numeric] = _numbers(rows.iloc[:, numeric])
-    for j, known in levels.items():
-        codes, found = pd.factorize(rows.iloc[:, j])
-        positions = known.get_indexer(pd.Index(np.asarray(found, dtype=object), dtype=object))
-        values[:, j] = np.append(positions, np.nan)[codes]
-    return values
-
-
-def _numbers(rows: pd.DataFrame) -> Floats:
+def _numbers(rows: pd.DataFrame, skipped: Bools) -> Floats:
+    """The frame as floats, in which the `skipped` columns are left for the caller to fill."""
+    if skipped.any():
+        values = np.empty(rows.shape, order="F")
+        numeric = np.flatnonzero(~skipped)
+        values[:, numeric] = _numbers(rows.take(numeric, axis=1), skipped[numeric])
+        return values
     try:
         return rows.to_numpy(dtype=float)
     except TypeError:
@@ -132,5 +163,4 @@ def _numbers(rows: pd.DataFrame) -> Floats:
 
 
 def _categorical(codes: Floats, levels: pd.Index) -> pd.Categorical:
-    whole = np.nan_to_num(codes, nan=-1).astype(np.int64)
-    return pd.Categorical.from_codes(whole, categories=levels, validate=False)
+    return pd.Categorical.from_codes(whole_codes(codes), categories=levels, validate=False)

@@ -41,14 +41,17 @@ class Schema:
     def select(self, rows: pd.DataFrame, what: str) -> pd.DataFrame:
         """The features of `rows`, matched by name and checked against their kinds."""
         rows = select_columns(rows, self.columns, what)
-        for name, kind in zip(self.columns, self.kinds, strict=True):
-            if kind != "categorical":
+        for name, kind, dtype in zip(self.columns, self.kinds, rows.dtypes.tolist(), strict=True):
+            # Integers are all within bounds.
+            if kind != "categorical" and dtype.kind not in "iu":
                 _check_numbers(rows[name], what)
         return rows
 
 
 def select_columns(rows: pd.DataFrame, columns: Iterable[Hashable], what: str) -> pd.DataFrame:
     columns = list(columns)
+    if rows.columns.is_unique and rows.columns.tolist() == columns:
+        return rows
     if absent := [name for name in columns if name not in rows.columns]:
         raise InputError(f"These features are missing from {what}: {listed(absent)}.")
     rows = rows[columns]
@@ -60,7 +63,7 @@ def select_columns(rows: pd.DataFrame, columns: Iterable[Hashable], what: str) -
 def infer_kinds(rows: pd.DataFrame, declared: Mapping[str, Kind]) -> tuple[Kind, ...]:
     """Each column's declared kind, or else the one that its dtype implies."""
     if not 0 < rows.shape[1] <= MAX_COLUMNS:
-        raise InputError(f"An audit takes 1 to {MAX_COLUMNS:,} features, not {rows.shape[1]:,}.")
+        raise InputError(f"There must be 1 to {MAX_COLUMNS:,} features, not {rows.shape[1]:,}.")
     return tuple(declared.get(str(name)) or _kind_of(column) for name, column in rows.items())
 
 
@@ -94,6 +97,8 @@ def _kind_of(column: pd.Series) -> Kind:
 
 
 def _check_numbers(column: pd.Series, what: str) -> None:
+    if column.dtype == float and not (np.abs(column.to_numpy()) >= MAX_MAGNITUDE).any():
+        return
     numbers = pd.to_numeric(column, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
     wrong = ~(np.abs(numbers) < MAX_MAGNITUDE) & column.notna().to_numpy()
     if wrong.any():

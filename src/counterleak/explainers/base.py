@@ -1,137 +1,186 @@
 """What all explainers share: a method only proposes rows, and this module checks them."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Self
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from counterleak.core.decision import Decision
-from counterleak.core.dtypes import cast_like
-from counterleak.core.errors import InputError
-from counterleak.core.profile import Profile, same
-from counterleak.core.schema import Schema
-from counterleak.core.service import REFUSED, Predictions
+from counterleak.core.dtypes import overlay
+from counterleak.core.errors import InputError, unknown
+from counterleak.core.profile import Profile, first_of_each, same, twin_groups
+from counterleak.core.randomness import stream
+from counterleak.core.region import Region
+from counterleak.core.schema import Kind, Schema, class_position
+from counterleak.core.service import REFUSED
 from counterleak.core.tables import as_frame
-from counterleak.core.types import Bools, Floats, Ints
+from counterleak.core.terms import Terms
+from counterleak.core.types import Floats, Ints
+from counterleak.explainers.batch import Queries, Training, needs_explaining
+from counterleak.explainers.batch import is_wanted as is_wanted
+from counterleak.explainers.results import Explanations
+from counterleak.explainers.settings import ExplainerSettings
 from counterleak.models.estimators import wrap
+from counterleak.models.mirror import Shortcut
 from counterleak.models.model import Model
 from counterleak.models.signature import as_labels, label_positions
 
-
-@dataclass(frozen=True, eq=False)
-class Explanations:
-    # Valid counterfactuals only, with the queries' columns and dtypes, under their query's index.
-    counterfactuals: pd.DataFrame
-    # For each query that got none, the reason.
-    failures: pd.Series
+ALREADY_WANTED = "the outcome is already favourable"
+NOT_FOUND = "no row with the wanted outcome was found"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Batch:
-    """Encoded rows with the model's predictions for them."""
-
-    profile: Profile
-    values: Floats
-    predictions: Predictions
-
-
-def needs_explaining(schema: Schema, classes: Ints) -> Bools:
-    return np.asarray((classes != REFUSED) & (classes != schema.favourable))
-
-
-def is_wanted(schema: Schema, before: Ints | int, after: Ints) -> Bools:
-    """Whether moving from the class `before` to the class `after` counts as a counterfactual."""
-    if schema.favourable is not None:
-        return np.asarray((after == schema.favourable) & (after != before))
-    return np.asarray((after != before) & (after != REFUSED))
-
-
-@dataclass(eq=False)
-class Explainer(ABC):
+@dataclass(eq=False, repr=False)
+class Explainer(ExplainerSettings, ABC):
     """The constructor stores settings, `fit` learns from rows, and `explain` answers queries."""
 
-    name: ClassVar[str]
+    @abstractmethod
+    def _learn(self, training: Training) -> None: ...
 
     @abstractmethod
-    def _learn(self, rows: Batch, labels: Ints | None) -> None: ...
-
-    @abstractmethod
-    def _propose(self, queries: Batch) -> tuple[Floats, Ints]:
+    def _propose(self, queries: Queries) -> tuple[Floats, Ints]:
         """Encoded candidates, best first for each query, and the position of each one's query."""
+
+    @property
+    def per_query(self) -> int:
+        """The most counterfactuals that a query gets."""
+        return int(getattr(self, "k", 1))
 
     @property
     def is_fitted(self) -> bool:
         return hasattr(self, "_model")
 
-    @property
-    def spec(self) -> str:
-        """The name and the settings that differ from the defaults, as `--explainer` takes them."""
-        changed = [f.name for f in fields(self) if getattr(self, f.name) != f.default]
-        settings = ",".join(f"{key}={getattr(self, key)}" for key in changed)
-        return f"{self.name}:{settings}" if settings else self.name
+    def fit(
+        self,
+        model: Any,
+        X: Any,
+        y: Any = None,
+        *,
+        decision: Decision | None = None,
+        categorical: Iterable[Any] = (),
+    ) -> Self:
+        """Learn from the rows `X`, with the true classes `y` if there are any, to explain `model`.
 
-    def fit(self, model: Any, X: Any, y: Any = None, *, decision: Decision | None = None) -> Self:
-        """Learn from the rows `X` how to explain `model`, a fitted scikit-learn classifier."""
+        Args:
+            model: A fitted scikit-learn, XGBoost, LightGBM, CatBoost or PyTorch model, an ONNX
+                Runtime session, or a function from a frame to probabilities or classes.
+            decision: A threshold, a favourable class, or names for the model's outputs.
+            categorical: Columns that hold categories, though neither their dtype nor the model
+                says so.
+        """
         what = "the training data"
         rows = as_frame(X, what)
+        given = None if y is None else as_labels(y, len(rows), what)
         if not isinstance(model, Model):
-            model = wrap(model, rows, {}, decision or Decision())
+            kinds: dict[str, Kind] = dict.fromkeys(map(str, categorical), "categorical")
+            for name in kinds.keys() - set(map(str, rows.columns)):
+                raise unknown("column", name, rows.columns, what)
+            model = wrap(model, rows, self.constraints.kinds | kinds, decision or Decision())
         rows = model.schema.select(rows, what)
-        labels = None
-        if y is not None:
-            labels = label_positions(as_labels(y, len(rows), what), model.schema.classes, what)
+        labels = None if given is None else label_positions(given, model.schema.classes, what)
         return self.fit_checked(model, rows, labels)
 
     def fit_checked(self, model: Model, rows: pd.DataFrame, labels: Ints | None) -> Self:
         """`fit`, for rows that match the model's schema and labels given as class positions."""
-        self._profile = Profile.of(model.schema, rows)
+        vars(self).pop("_model", None)
+        profile, values = Profile.with_values(self._aimed(model.schema), rows)
+        self._terms = Terms(self.constraints, profile, values, rows.dtypes.tolist())
+        self._profile, self._shortcut = profile, Shortcut.of(model, profile, values)
+        predict = partial((self._shortcut or model).predict_encoded, profile)
+        rng = stream(self.seed, "explainer")
+        self._learn(
+            Training(model, profile, self._terms, values, predict(values), labels, predict, rng)
+        )
         self._model = model
-        self._learn(Batch(self._profile, self._profile.encode(rows), model.predict(rows)), labels)
         return self
 
     def explain(self, X: Any) -> Explanations:
         if not self.is_fitted:
             raise InputError(f"This {type(self).__name__} is not fitted; call fit first.")
-        schema = self._model.schema
+        schema = self._profile.schema
         given = as_frame(X, "the queries", schema.columns)
-        queries = schema.select(given, "the queries")
-        predictions = self._model.predict(queries)
-        asked = np.flatnonzero(needs_explaining(schema, predictions.classes))
+        rows = schema.select(given, "the queries")
+        profile, values = self._profile.covering(rows)
+        region = Region.of(self._terms, profile, values, rows.dtypes.tolist())
+        found, owner, classes = self._answer(profile, region, self._shortcut)
+        if len(owner) > 1 and (owner[1:] == owner[:-1]).any():
+            distinct = first_of_each(twin_groups(np.column_stack([owner, found])))
+            rank = np.arange(len(distinct)) - np.searchsorted(owner[distinct], owner[distinct])
+            kept = distinct[rank < self.per_query]
+            found, owner = found[kept], owner[kept]
 
-        profile = self._profile.extended(queries)
-        values = profile.encode(queries)
-        subset = Predictions(predictions.classes[asked], predictions.probabilities[asked])
-        proposed, owner = self._propose(Batch(profile, values[asked], subset))
-        order = np.argsort(owner, kind="stable")
-        proposed, owner = proposed[order], asked[owner[order]]
+        changed = np.zeros((len(owner), given.shape[1]), bool)
+        places = np.arange(given.shape[1])
+        if not given.columns.equals(rows.columns):
+            places = given.columns.get_indexer_for(rows.columns)
+        changed[:, places] = ~same(found, values[owner])
+        answers = given.take(owner)
+        for j in np.flatnonzero(changed[:, places].any(axis=0)).tolist():
+            cells = profile.cells(found[changed[:, places[j]], j], j)
+            column = overlay(answers[schema.columns[j]], changed[:, places[j]], cells)
+            answers.isetitem(places[j], column)
+        failed = np.flatnonzero(np.bincount(owner, minlength=len(given)) == 0)
+        failures = self._reasons(rows, classes, failed)
+        return Explanations(
+            answers,
+            failures,
+            queries=given.copy(),
+            answered=owner,
+            failed=failed,
+            changed=changed,
+        )
 
-        changed = ~same(proposed, values[owner])
-        rows = _overlay(given.iloc[owner], profile.decode(proposed), changed)
-        # The model judges each row as the user will get it, after every cast.
-        outcome = self._model.predict(rows[list(schema.columns)]).classes
-        valid = is_wanted(schema, predictions.classes[owner], outcome)
-        failed = np.setdiff1d(np.arange(len(queries)), owner[valid])
-        return Explanations(rows[valid], self._reasons(queries.iloc[failed], predictions, failed))
+    def _answer(
+        self, profile: Profile, region: Region, shortcut: Shortcut | None
+    ) -> tuple[Floats, Ints, Ints]:
+        """Valid counterfactuals in the order of their queries, those queries, and their classes."""
+        schema, values = profile.schema, region.queries
+        predict = partial((shortcut or self._model).predict_encoded, profile)
+        queries = Queries(profile, region, predict(values), predict)
+        classes = assumed = queries.predictions.classes
+        found = values[:0]
+        owner: Ints = np.empty(0, np.intp)
+        if len(asked := np.flatnonzero(needs_explaining(schema, classes))):
+            found, owner = self._propose(queries.take(asked))
+            order = np.argsort(owner, kind="stable")
+            found, owner = region.stored(found[order]), asked[owner[order]]
+            if self._terms.restrictive:
+                within = region.take(owner).holds(found)
+                found, owner = found[within], owner[within]
 
-    def _reasons(self, queries: pd.DataFrame, predictions: Predictions, failed: Ints) -> pd.Series:
-        classes = predictions.classes[failed]
-        reasons = np.full(len(failed), "no row with the wanted outcome was found", dtype=object)
-        reasons[classes == self._model.schema.favourable] = "the outcome is already favourable"
-        if (refused := classes == REFUSED).any():
-            why = self._model.refusals(queries[refused])
+        # The model itself judges each row, as the user will get it. One call serves for the queries
+        # too, where the search took the shortcut's word for their classes.
+        judged = np.vstack([found, values]) if shortcut else found
+        decided = self._model.predict_encoded(profile, judged).classes
+        classes = decided[len(found) :] if shortcut else classes
+        valid = is_wanted(schema, classes[owner], decided[: len(found)])
+        valid &= classes[owner] != REFUSED
+        if shortcut and not (valid.all() and (classes == assumed).all()):
+            # A row on the very boundary, where single precision tips the other way.
+            again = np.union1d(owner[~valid], np.flatnonzero(classes != assumed))
+            more, whose, _ = self._answer(profile, region.take(again), None)
+            kept = ~np.isin(owner, again)
+            found, owner = np.vstack([found[kept], more]), np.append(owner[kept], again[whose])
+            order = np.argsort(owner, kind="stable")
+            return found[order], owner[order], classes
+        return found[valid], owner[valid], classes
+
+    def _aimed(self, schema: Schema) -> Schema:
+        if self.wanted is None:
+            return schema
+        wanted = class_position(self.wanted, schema.classes)
+        if schema.favourable not in (None, wanted):
+            raise InputError("The wanted class is not the favourable one; set only one of them.")
+        return replace(schema, favourable=wanted)
+
+    def _reasons(self, rows: pd.DataFrame, classes: Ints, failed: Ints) -> pd.Series:
+        reason = NOT_FOUND + (" within the constraints" if self._terms.restrictive else "")
+        reasons = np.full(len(failed), reason, dtype=object)
+        reasons[classes[failed] == self._profile.schema.favourable] = ALREADY_WANTED
+        if (refused := classes[failed] == REFUSED).any():
+            why = self._model.refusals(rows.iloc[failed[refused]])
             reasons[refused] = np.where(why == "", "the model gave no probabilities", why)
-        return pd.Series(reasons, index=queries.index, dtype=str, name="reason")
-
-
-def _overlay(queries: pd.DataFrame, proposed: pd.DataFrame, changed: Bools) -> pd.DataFrame:
-    """The queries with only the changed cells replaced, so the others stay exact to the bit."""
-    rows = queries.copy()
-    for j, name in enumerate(proposed.columns):
-        if changed[:, j].any():
-            cells = queries[name].to_numpy(dtype=object, copy=True)
-            cells[changed[:, j]] = proposed[name].to_numpy(dtype=object)[changed[:, j]]
-            column = pd.DataFrame({name: pd.Series(cells, dtype=object)})
-            rows[name] = cast_like(column, queries)[name].array
-    return rows
+        return pd.Series(reasons, index=rows.index[failed], dtype=str, name="reason")

@@ -11,41 +11,82 @@ import numpy as np
 
 from counterleak.core.errors import unknown
 from counterleak.core.types import Bools, Floats, Ints
-from counterleak.explainers.base import Batch, Explainer, is_wanted
+from counterleak.explainers.base import Explainer
+from counterleak.explainers.batch import Queries, Training
 from counterleak.explainers.pool import Pool
+from counterleak.nets.autoencoder import Autoencoder
 from counterleak.search.walk import walk
 
 
 @dataclass(eq=False)
 class Nice(Explainer):
-    """`reward` is the gain in probability per changed feature, or per distance moved."""
+    """`reward` is the gain in probability: per changed feature (`sparsity`), per distance moved
+    (`proximity`), or times the fall in an autoencoder's error (`plausibility`).
+    """
 
     name = "nice"
 
-    reward: Literal["sparsity", "proximity"] = "sparsity"
+    reward: Literal["sparsity", "proximity", "plausibility"] = "sparsity"
 
     def __post_init__(self) -> None:
-        if self.reward not in (rewards := ("sparsity", "proximity")):
+        super().__post_init__()
+        if self.reward not in (rewards := ("sparsity", "proximity", "plausibility")):
             raise unknown("reward", self.reward, rewards)
 
-    def _learn(self, rows: Batch, labels: Ints | None) -> None:
-        usable: Ints = np.arange(len(rows.values))
-        if labels is not None:
-            usable = usable[rows.predictions.classes == labels]
-        self._pool = Pool(rows, usable)
+    def _learn(self, training: Training) -> None:
+        usable: Ints = np.arange(len(training.values))
+        if training.labels is not None:
+            usable = usable[training.predictions.classes == training.labels]
+        self._pool = Pool(training.profile, training.values, training.predictions, usable)
+        if self.reward == "plausibility":
+            self._autoencoder = Autoencoder(training.profile, training.values, training.rng)
 
-    def _propose(self, queries: Batch) -> tuple[Floats, Ints]:
+    def _propose(self, queries: Queries) -> tuple[Floats, Ints]:
         neighbour, owner = self._pool.nearest_unlike(queries, 1)
-        starts, goals = queries.values[owner], self._pool.values[neighbour]
-        before, wanted = queries.predictions.classes[owner], self._pool.classes[neighbour]
+        asked, goals = queries.take(owner), self._pool.values[neighbour]
+        ends, ended = self._walk(asked, _allowed_part(asked, goals), self._pool.classes[neighbour])
+        if ended.all():
+            return ends, owner
+        stuck = owner[~ended]
+        goals, whose = self._pool.first_valid(queries.take(stuck), _allowed_part)
+        later, _ = self._walk(queries.take(stuck[whose]), goals, queries.predict(goals).classes)
+        return np.vstack([ends[ended], later]), np.append(owner[ended], stuck[whose])
+
+    def _walk(self, queries: Queries, goals: Floats, wanted: Ints) -> tuple[Floats, Bools]:
+        def merits(rows: Floats, probabilities: Floats, walks: Ints) -> Floats:
+            merit = probabilities[np.arange(len(walks)), wanted[walks]]
+            if self.reward != "plausibility":
+                return merit
+            return np.column_stack([merit, -self._autoencoder.errors(rows)])
 
         def judge(candidates: Floats, walks: Ints) -> tuple[Floats, Bools]:
-            after = self._model.predict(queries.profile.decode(candidates))
-            merit = after.probabilities[np.arange(len(walks)), wanted[walks]]
-            return merit, is_wanted(self._model.schema, before[walks], after.classes)
+            probabilities, valid = queries.judge(candidates, walks)
+            return merits(candidates, probabilities, walks), valid
 
-        costs = queries.profile.gaps(starts, goals)
-        if self.reward == "sparsity":
-            costs[:] = 1.0
-        merit = queries.predictions.probabilities[owner, wanted]
-        return walk(starts, goals, merit, costs, judge), owner
+        def reward(gains: Floats, walks: Ints, columns: Ints) -> Floats:
+            if self.reward == "proximity":
+                return np.asarray(gains / costs[walks, columns])
+            return gains[:, 0] * gains[:, 1] if self.reward == "plausibility" else gains
+
+        starts, everyone = queries.values, np.arange(len(queries))
+        units, done = self._terms.units, np.zeros(len(queries), bool)
+        if self._terms.restrictive:
+            # A query outside its limits has to move anyway, and that alone may be enough.
+            starts = queries.region.project(starts)
+            before, done = judge(starts, everyone)
+            goals = np.where(done[:, None], starts, goals)
+        else:
+            before = merits(starts, queries.predictions.probabilities, everyone)
+        if self.reward == "proximity":
+            costs = queries.profile.gaps(starts, goals)
+            costs[:, units[units != np.arange(len(units))]] = 1.0
+        ends, ended = walk(starts, goals, before, judge, reward, units)
+        return ends, ended | done
+
+
+def _allowed_part(queries: Queries, neighbours: Floats) -> Floats:
+    """Each neighbour, with the query's own value wherever its value may not be copied."""
+    region = queries.region
+    if region.terms.restrictive:
+        neighbours = np.where(region.permits(neighbours), neighbours, queries.values)
+    return region.project(neighbours)

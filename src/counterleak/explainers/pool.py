@@ -1,34 +1,93 @@
-"""The rows that an instance-based explainer draws on, indexed by the class they could answer."""
+"""The rows that an explainer draws on, indexed by the class that they could answer."""
+
+from collections.abc import Callable
 
 import numpy as np
 
+from counterleak.core.jobs import chunks
+from counterleak.core.profile import Profile
+from counterleak.core.service import Predictions
 from counterleak.core.types import Floats, Ints
-from counterleak.explainers.base import Batch, is_wanted
+from counterleak.explainers.batch import Queries, is_wanted
 from counterleak.search.neighbours import Neighbours
+
+_CELLS = 4_000_000
+_SUREST = 48
 
 
 class Pool:
-    def __init__(self, rows: Batch, usable: Ints) -> None:
-        self.values: Floats = rows.values[usable]
-        self.classes: Ints = rows.predictions.classes[usable]
-        self._schema = rows.profile.schema
+    def __init__(
+        self,
+        profile: Profile,
+        values: Floats,
+        predictions: Predictions,
+        usable: Ints,
+        keys: Floats | None = None,
+    ) -> None:
+        """With the `keys` of a region, a search returns only rows within a query's own limits."""
+        self.values: Floats = values[usable]
+        self.classes: Ints = predictions.classes[usable]
+        self._sureness = predictions.probabilities[usable, self.classes]
+        self._schema, self._sifted = profile.schema, keys is not None
         self._by_class = {}
         for decided in np.unique(self.classes):
-            members = np.flatnonzero(self.classes == decided)
-            self._by_class[decided] = members, Neighbours(rows.profile, self.values[members])
+            if is_wanted(self._schema, -2, decided):
+                members = np.flatnonzero(self.classes == decided)
+                own_keys = None if keys is None else keys[usable[members]]
+                index = Neighbours(profile, self.values[members], keys=own_keys)
+                self._by_class[decided] = members, index
 
-    def nearest_unlike(self, queries: Batch, k: int) -> tuple[Ints, Ints]:
+    def nearest_unlike(self, queries: Queries, k: int) -> tuple[Ints, Ints]:
         """Up to `k` rows with a wanted class per query, nearest first, and each one's query."""
         owners, rows = [np.empty(0, int)], [np.empty(0, int)]
         distances: list[Floats] = [np.empty(0)]
         for decided, (members, index) in self._by_class.items():
-            asking = np.flatnonzero(is_wanted(self._schema, queries.predictions.classes, decided))
-            distance, nearest = index.nearest(queries.values[asking], k)
-            owners.append(asking.repeat(nearest.shape[1]))
-            rows.append(members[nearest].ravel())
-            distances.append(distance.ravel())
+            if len(asking := np.flatnonzero(queries.predictions.classes != decided)):
+                region, within = queries.region.take(asking), None
+                if self._sifted:
+                    within = region.low, region.high, np.isnan(region.keys(region.queries))
+                distance, nearest = index.nearest(region.queries, k, within=within)
+                found = np.isfinite(distance)
+                owners.append(asking[np.nonzero(found)[0]])
+                rows.append(members[nearest[found]])
+                distances.append(distance[found])
+        if len(owners) <= 2:
+            return rows[-1], owners[-1]
         owner, row = np.concatenate(owners), np.concatenate(rows)
         order = np.lexsort((row, np.concatenate(distances), owner))
         owner, row = owner[order], row[order]
         rank = np.arange(len(owner)) - np.searchsorted(owner, owner)
         return row[rank < k], owner[rank < k]
+
+    def first_valid(
+        self, queries: Queries, adapt: Callable[[Queries, Floats], Floats], count: int = 1
+    ) -> tuple[Floats, Ints]:
+        """Up to `count` rows per query that are valid once `adapt` has fitted them to it.
+
+        It tries near rows, then further ones, and then those of which the model is surest, so the
+        work is bounded even where no answer exists. Also returns each row's query.
+        """
+        found, owners = [queries.values[:0]], [np.empty(0, int)]
+        pending = np.arange(len(queries))
+        for k in (4 * count, 24 + 4 * count, None):
+            for part in chunks(len(pending), _CELLS // (_SUREST + count) // self.values.shape[1]):
+                some = queries.take(pending[part])
+                rows, owner = self._surest(some) if k is None else self.nearest_unlike(some, k)
+                candidates = adapt(some.take(owner), self.values[rows])
+                valid = np.flatnonzero(some.accepts(candidates, owner))
+                rank = np.arange(len(valid)) - np.searchsorted(owner[valid], owner[valid])
+                found.append(candidates[valid[rank < count]])
+                owners.append(pending[part][owner[valid[rank < count]]])
+            pending = np.setdiff1d(pending, np.concatenate(owners))
+        return np.vstack(found), np.concatenate(owners)
+
+    def _surest(self, queries: Queries) -> tuple[Ints, Ints]:
+        picked = [np.empty(0, int)]
+        for members, _ in self._by_class.values():
+            ranked = members[np.argsort(-self._sureness[members], kind="stable")]
+            # The very surest tend to be alike, so the ranks spread out.
+            ranks = np.geomspace(1, len(ranked), max(2 * _SUREST // len(self._by_class), 4))
+            picked.append(ranked[np.unique(ranks.astype(int) - 1)])
+        rows = np.concatenate(picked)
+        owner, which = np.nonzero(queries.wanted[:, self.classes[rows]])
+        return rows[which], owner

@@ -9,12 +9,13 @@ import pandas as pd
 from scipy import sparse
 
 from counterleak.core.decision import Decision
-from counterleak.core.features import featurise, ranked_codes
+from counterleak.core.features import Layout, ranked_codes
 from counterleak.core.profile import Profile
 from counterleak.core.schema import Schema
 from counterleak.core.types import Floats, Ints
-from counterleak.models.mlp import fit_mlp
-from counterleak.models.model import Model
+from counterleak.models.model import Anatomy, Model
+from counterleak.models.networks import NetworkClassifier, fit_deep, fit_mlp
+from counterleak.nets.layers import Layers
 
 # From encoded rows to the probabilities of the classes 0, 1, ..., which all occur in the labels.
 Fitted = Callable[[Floats], Floats]
@@ -38,18 +39,22 @@ def fit_builtin(
         probabilities[:, present] = fitted(profile.encode(queries))
         return probabilities, None
 
-    return Model(schema, score, rows, rule)
+    anatomy = None
+    if isinstance(fitted, NetworkClassifier) and len(present) == len(schema.classes):
+        anatomy = Anatomy(lambda rows: fitted.layout.features(profile.encode(rows)), fitted.layers)
+    return Model(schema, score, rows, rule, anatomy=anatomy)
 
 
 def _logistic(profile: Profile, values: Floats, labels: Ints, rng: np.random.Generator) -> Fitted:
     from sklearn.linear_model import LogisticRegression
 
-    def prepare(values: Floats) -> Any:
-        features = featurise(profile, values)
-        parts = [sparse.csr_array(features.numbers), features.one_hot()]
-        return sparse.csr_matrix(sparse.hstack(parts, format="csr", dtype=float))
-
-    return _fit(LogisticRegression(max_iter=500), prepare, values, labels)
+    layout = Layout(profile)
+    features = layout.features(values)
+    parts = [sparse.csr_array(features.numbers), features.one_hot()]
+    inputs = sparse.csr_matrix(sparse.hstack(parts, format="csr", dtype=float))
+    with warnings.catch_warnings(action="ignore"):
+        fitted = LogisticRegression(max_iter=500).fit(inputs, labels)
+    return NetworkClassifier(layout, Layers.classifier([fitted.coef_.T], [fitted.intercept_]))
 
 
 def _forest(profile: Profile, values: Floats, labels: Ints, rng: np.random.Generator) -> Fitted:
@@ -88,6 +93,7 @@ def _fit(estimator: Any, prepare: Callable[[Floats], Any], values: Floats, label
 LEARNERS: dict[str, Learner] = {
     "logistic": _logistic,
     "mlp": fit_mlp,
+    "deep": fit_deep,
     "forest": _forest,
     "boosting": _boosting,
 }

@@ -14,7 +14,7 @@ from counterleak.core.dtypes import cast_like
 from counterleak.core.errors import InputError, listed, redacted
 from counterleak.core.schema import Kind, class_name, select_columns
 from counterleak.core.types import Floats, Ints
-from counterleak.models.inspection import can_predict, encoded_columns, needed_columns
+from counterleak.models.inspection import anatomy_of, can_predict, encoded_columns, needed_columns
 from counterleak.models.model import Model
 from counterleak.models.signature import schema_for
 
@@ -49,9 +49,9 @@ def wrap(estimator: Any, rows: pd.DataFrame, kinds: Mapping[str, Kind], rule: De
         raise InputError("A decision threshold needs probabilities, and the model gives none.")
     # Calling predict as well doubles the cost, so it is kept only for models with their own rule.
     decides = hasattr(estimator, "response_method") or (decided != probabilities.argmax(1)).any()
-    return Model(
-        schema, replace(scorer, decides=bool(decides) and rule.threshold is None), rows, rule
-    )
+    scorer = replace(scorer, decides=bool(decides) and rule.threshold is None)
+    anatomy = None if scorer.decides else anatomy_of(estimator, scorer.inputs)
+    return Model(schema, scorer, rows, rule, anatomy=anatomy)
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,12 +62,13 @@ class _Scorer:
     decides: bool
 
     def __call__(self, rows: pd.DataFrame) -> tuple[Floats, Ints | None]:
-        inputs = self.inputs(cast_like(rows, self.template))
+        inputs = self.inputs(rows)
         # Attacks send odd rows on purpose, and these warnings would quote their values.
         with warnings.catch_warnings(action="ignore"):
             return self._probabilities(inputs), self._decisions(inputs) if self.decides else None
 
     def inputs(self, rows: pd.DataFrame) -> Any:
+        rows = cast_like(rows, self.template)
         return rows.to_numpy() if self.as_array else rows
 
     def _decisions(self, inputs: Any) -> Ints:

@@ -1,12 +1,17 @@
 """Read from a fitted scikit-learn estimator which columns it needs, and which are categories."""
 
 import warnings
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from functools import reduce
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from counterleak.core.schema import class_name
+from counterleak.models.model import Anatomy
+from counterleak.nets.layers import Layers
 
 # An encoder's list is taken to describe a column only if it covers this share of the cells. A step
 # before the encoder may have put other values under the same name.
@@ -56,6 +61,29 @@ def encoded_columns(estimator: Any, rows: pd.DataFrame) -> dict[Hashable, dict[s
             ):
                 found[name] = known
     return found
+
+
+def anatomy_of(estimator: Any, prepare: Callable[[pd.DataFrame], Any]) -> Anatomy | None:
+    """The steps and weights of a linear model or an MLP. `mirror` checks that they tell it all."""
+    steps, last = [], estimator
+    while hasattr(last, "steps") or hasattr(last, "best_estimator_"):
+        *before, last = [step for _, step in getattr(last, "steps", [])] or [last.best_estimator_]
+        steps += [step for step in before if hasattr(step, "transform")]
+    if not type(last).__module__.startswith("sklearn."):
+        return None
+    if hasattr(last, "coefs_"):
+        layers = Layers.classifier(last.coefs_, last.intercepts_, last.activation)
+    elif isinstance(getattr(last, "coef_", None), np.ndarray) and hasattr(last, "intercept_"):
+        biases = np.broadcast_to(last.intercept_, len(weights := np.atleast_2d(last.coef_)))
+        layers = Layers.classifier([weights.T], [biases])
+    else:
+        return None
+
+    def inputs(rows: pd.DataFrame) -> Any:
+        table = reduce(lambda table, step: step.transform(table), steps, prepare(rows))
+        return table if sparse.issparse(table) else np.asarray(table, dtype=float)
+
+    return Anatomy(inputs, layers)
 
 
 def _parts(thing: Any) -> Iterator[Any]:

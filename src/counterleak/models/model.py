@@ -1,6 +1,8 @@
 """A classifier together with its decision rule, as every explainer and service sees it."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from counterleak.core.profile import UNSEEN, Profile
 from counterleak.core.schema import Schema
 from counterleak.core.service import REFUSED, Predictions
 from counterleak.core.types import Bools, Floats, Ints
+from counterleak.nets.layers import Differentiable, Layers
 
 # From a frame of features to the probabilities of each class, and to the model's own decisions if
 # those are not what the decision rule makes of the probabilities.
@@ -20,13 +23,30 @@ Scorer = Callable[[pd.DataFrame], tuple[Floats, Ints | None]]
 _ROWS_PER_CALL = 32_768
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Anatomy:
+    """A model that is a network: how rows become its inputs, and those one logit per class."""
+
+    inputs: Callable[[pd.DataFrame], Any]
+    network: Layers | Differentiable
+
+
 class Model:
     """Scores any rows. A row that the classifier cannot take is refused, and spoils no other."""
 
-    def __init__(self, schema: Schema, scorer: Scorer, rows: pd.DataFrame, rule: Decision) -> None:
+    def __init__(
+        self,
+        schema: Schema,
+        scorer: Scorer,
+        rows: pd.DataFrame,
+        rule: Decision,
+        *,
+        anatomy: Anatomy | None = None,
+    ) -> None:
         """`rows` are ones that the classifier should accept, such as its training rows."""
         self.schema = schema
         self.rule = rule
+        self.anatomy = anatomy
         self._scorer = scorer
         self._profile = Profile.of(schema, rows)
         self._ordinary_row = self._profile.encode(rows.iloc[:1])
@@ -45,6 +65,9 @@ class Model:
                 scored = self._score(rows.iloc[accepted])
             classes[accepted], probabilities[accepted] = scored
         return Predictions(classes, probabilities)
+
+    def predict_encoded(self, profile: Profile, values: Floats) -> Predictions:
+        return self.predict(profile.decode(values))
 
     def refusals(self, rows: pd.DataFrame) -> np.ndarray:
         """For each row, why the classifier cannot take it, or an empty string.

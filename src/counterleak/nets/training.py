@@ -11,16 +11,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-import platformdirs
 
 from counterleak.core.features import Features
 from counterleak.core.types import Floats, Ints
+from counterleak.nets.compilation import jit
 from counterleak.nets.network import Network
-
-_config: Any = jax.config
-if _config.jax_compilation_cache_dir is None:
-    _config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("counterleak"))
-    _config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
 class _Examples(NamedTuple):
@@ -85,4 +80,4 @@ def _train_one(state: Any, batches: Any, alpha: Any, examples: _Examples, rates:
     return jax.lax.scan(step, state, (batches, rates))[0]
 
 
-_run = jax.jit(jax.vmap(_train_one, in_axes=(0, 0, 0, None, None)))
+_run = jit(jax.vmap(_train_one, in_axes=(0, 0, 0, None, None)))

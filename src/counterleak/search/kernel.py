@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from counterleak.core.types import Floats, Ints
+from counterleak.core.types import Bools, Floats, Ints
 from counterleak.search.compiling import compiled
 
 # Any gap beyond this is between two categories, or between a value and a missing one.
@@ -11,6 +11,10 @@ _MISMATCH = 1e20
 _GRID = 2.0**36
 _SLACK = 1 / _GRID
 _GROUP = 32
+
+# Each block's keys, their least and greatest per block, and for each query: the least and greatest
+# key that it takes, and whether it takes a missing one. With no keys, every row is taken.
+Sieve = tuple[Floats, Floats, Floats, Floats, Floats, Bools]
 
 
 @compiled
@@ -21,11 +25,12 @@ def scan(
     lows: Floats,
     highs: Floats,
     squared: bool,
+    sieve: Sieve,
     distances: Floats,
     nearest: Ints,
 ) -> None:
     """Fill `distances` and `nearest`, which start at infinity, for each query."""
-    count = len(blocks)
+    count, sifting = len(blocks), len(sieve[1]) > 0
     bounds = np.empty((_GROUP, count))
     home = np.empty(_GROUP, np.int64)
     sums = np.empty(blocks.shape[2])
@@ -34,15 +39,21 @@ def scan(
         for g in range(size):
             q = start + g
             _bound(queries[q], lows, highs, squared, bounds[g])
+            if sifting:
+                _sift_blocks(sieve, q, bounds[g])
             home[g] = np.argmin(bounds[g])
             _measure(queries[q], blocks[home[g]], squared, sums)
+            if sifting:
+                _sift_rows(sieve, q, home[g], sums)
             _keep(sums, rows[home[g]], distances[q], nearest[q])
         # Blocks go in the outer loop, so that each is read from memory once for the whole group.
         for b in range(count):
             for g in range(size):
                 q = start + g
-                if b != home[g] and bounds[g, b] <= distances[q, -1] + _SLACK:
+                if b != home[g] and bounds[g, b] < distances[q, -1] * (1 + _SLACK) + 2 * _SLACK:
                     _measure(queries[q], blocks[b], squared, sums)
+                    if sifting:
+                        _sift_rows(sieve, q, b, sums)
                     _keep(sums, rows[b], distances[q], nearest[q])
 
 
@@ -69,6 +80,26 @@ def _measure(query: Floats, block: Floats, squared: bool, out: Floats) -> None:
 
 
 @compiled
+def _sift_blocks(sieve: Sieve, q: int, bounds: Floats) -> None:
+    _, least, greatest, low, high, missing = sieve
+    for j in range(len(least)):
+        if not missing[q, j]:
+            for b in range(len(bounds)):
+                if not (greatest[j, b] >= low[q, j] and least[j, b] <= high[q, j]):
+                    bounds[b] = np.inf
+
+
+@compiled
+def _sift_rows(sieve: Sieve, q: int, block: int, sums: Floats) -> None:
+    keys, _, _, low, high, missing = sieve
+    for j in range(keys.shape[1]):
+        for i in range(len(sums)):
+            key = keys[block, j, i]
+            taken = (low[q, j] <= key) & (key <= high[q, j]) | (missing[q, j] & np.isnan(key))
+            sums[i] = sums[i] if taken else np.nan
+
+
+@compiled
 def _keep(sums: Floats, rows: Ints, distances: Floats, nearest: Ints) -> None:
     limit = distances[-1] + _SLACK
     close = 0
@@ -77,7 +108,7 @@ def _keep(sums: Floats, rows: Ints, distances: Floats, nearest: Ints) -> None:
     if close == 0:
         return
     for i in range(len(sums)):
-        if sums[i] > distances[-1] + _SLACK or rows[i] < 0:
+        if not sums[i] <= distances[-1] + _SLACK or rows[i] < 0:
             continue
         distance, place = np.rint(sums[i] * _GRID) / _GRID, len(distances)
         while place > 0 and (distance, rows[i]) < (distances[place - 1], nearest[place - 1]):

@@ -5,28 +5,38 @@ bounding box is too far away and scans the others with vector instructions, so t
 like a tree in few dimensions and runs at brute-force speed in many.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from counterleak.core.jobs import chunks, map_threads
 from counterleak.core.profile import Profile
-from counterleak.core.types import Floats, Ints
+from counterleak.core.types import Bools, Floats, Ints
 
 _BLOCK = 128
 _QUERIES_PER_JOB = 512
 # Categories and missing values are placed so far apart that the kernel can tell, and counts 1.
 _FAR = 1e30
 
+# For each query and key: the least and the greatest that a row may have, and whether NaN will do.
+Within = tuple[Floats, Floats, Bools]
+
 
 class Neighbours:
     """An index over encoded rows.
 
     A number counts its difference over `scale` (the profile's range by default). Another category,
-    or a missing value against a present one, counts 1.
+    or a missing value against a present one, counts 1. `keys` are further numbers for each row, by
+    which a search can be narrowed.
     """
 
-    def __init__(self, profile: Profile, values: Floats, scale: Floats | None = None) -> None:
+    def __init__(
+        self,
+        profile: Profile,
+        values: Floats,
+        scale: Floats | None = None,
+        keys: Floats | None = None,
+    ) -> None:
         categorical = profile.schema.categorical
         self._origin = np.where(categorical, 0.0, profile.centre)
         self._factor = np.where(categorical, _FAR, 1 / (profile.span if scale is None else scale))
@@ -38,19 +48,31 @@ class Neighbours:
         self._blocks = np.ascontiguousarray(points[padded].transpose(0, 2, 1))
         self._lows = np.ascontiguousarray(self._blocks.min(axis=2).T)
         self._highs = np.ascontiguousarray(self._blocks.max(axis=2).T)
+        keys = (values[:, :0] if keys is None else keys)[padded].transpose(0, 2, 1)
+        ends = np.fmin.reduce(keys, axis=2).T, np.fmax.reduce(keys, axis=2).T
+        self._keys = [np.ascontiguousarray(each, float) for each in (keys, *ends)]
 
-    def nearest(self, values: Floats, k: int = 1, norm: Literal[1, 2] = 1) -> tuple[Floats, Ints]:
-        """Distances to, and positions of, up to `k` nearest rows. The first row wins a tie."""
+    def nearest(
+        self, values: Floats, k: int = 1, norm: Literal[1, 2] = 1, within: Within | None = None
+    ) -> tuple[Floats, Ints]:
+        """Distances to, and positions of, up to `k` nearest rows. The first row wins a tie.
+
+        Where fewer rows are `within` a query's limits, the rest of its distances are infinite.
+        """
         from counterleak.search.kernel import scan
 
         queries = self._place(values)
         distances = np.full((len(queries), min(k, self._count)), np.inf)
         rows = np.zeros(distances.shape, np.int64)
-        index = (self._blocks, self._rows, self._lows, self._highs)
-        map_threads(
-            lambda part: scan(queries[part], *index, norm == 2, distances[part], rows[part]),
-            chunks(len(queries), _QUERIES_PER_JOB),
-        )
+        index = (self._blocks, self._rows, self._lows, self._highs, norm == 2)
+        keys = self._keys if within else [np.empty((0, 0, 0)), *np.empty((2, 0, 0))]
+        within = within or (queries[:, :0], queries[:, :0], np.empty((len(queries), 0), bool))
+
+        def search(part: slice) -> None:
+            sieve: Any = (*keys, *(np.ascontiguousarray(each[part]) for each in within))
+            scan(queries[part], *index, sieve, distances[part], rows[part])
+
+        map_threads(search, chunks(len(queries), _QUERIES_PER_JOB))
         return (np.sqrt(distances) if norm == 2 else distances), rows
 
     def _place(self, values: Floats) -> Floats:

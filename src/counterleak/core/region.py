@@ -1,0 +1,197 @@
+"""The rows that each query may become. Every explainer's constraints are enforced here.
+
+Limits on single columns are intervals of *keys*. A number is its own key. A category's key is its
+rank among the allowed ones, or -1 if it is not allowed.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from counterleak.core.dtypes import limits_of, narrow_float
+from counterleak.core.profile import Profile, same, whole_codes
+from counterleak.core.rules import Rule
+from counterleak.core.schema import class_name
+from counterleak.core.terms import Group, Terms
+from counterleak.core.types import Bools, Floats, Ints
+
+_RULE_PASSES = 3
+# Sums of decimals are not exact in binary, so an equation holds to this share of its terms.
+_EQUALITY = 1e-6
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Region:
+    """Methods that take `values` expect one row per query. See `take`."""
+
+    terms: Terms
+    queries: Floats
+    # Per query, for each of `terms.bounded`: the least and the greatest key.
+    low: Floats
+    high: Floats
+    # By column: the key of each category's code, and the dtype of floats narrower than 64 bits.
+    ranks: dict[int, Floats]
+    narrow: dict[int, Any]
+
+    @classmethod
+    def of(
+        cls, terms: Terms, profile: Profile, queries: Floats, dtypes: Sequence[Any] = ()
+    ) -> Self:
+        """`dtypes` are those in which the answers will be stored."""
+        narrow = {
+            j: kind
+            for j, dtype in enumerate(dtypes)
+            if (kind := narrow_float(dtype)) and j not in profile.levels
+        }
+        bounded, ranks = terms.bounded, {}
+        low, high = terms.low[bounded], terms.high[bounded]
+        for place, j in enumerate(bounded.tolist()):
+            if j in profile.levels:
+                ranks[j], low[place] = _ranks(profile, j, terms.categories.get(j)), 0
+            elif len(dtypes):
+                low[place], high[place] = limits_of(dtypes[j], low[place], high[place])
+        own = _keys(bounded, ranks, queries)
+        # A missing value cannot rise or fall. Its bounds become NaN, which admits no key.
+        low = np.where(terms.no_fall[bounded], np.maximum(low, own), low)
+        high = np.where(terms.no_rise[bounded], np.minimum(high, own), high)
+        return cls(terms, queries, low, high, ranks, narrow)
+
+    def take(self, rows: Ints | slice) -> Self:
+        return replace(self, queries=self.queries[rows], low=self.low[rows], high=self.high[rows])
+
+    def keys(self, values: Floats) -> Floats:
+        return _keys(self.terms.bounded, self.ranks, values)
+
+    def stored(self, values: Floats) -> Floats:
+        """The values as the answers' dtypes will hold them."""
+        values = values.copy() if self.narrow else values
+        for j, kind in self.narrow.items():
+            most = np.finfo(kind).max
+            values[:, j] = values[:, j].clip(-most, most).astype(kind)
+        return values
+
+    def permits(self, values: Floats) -> Bools:
+        """For each cell, whether its column's own limits allow it."""
+        bounded, keys = self.terms.bounded, self.keys(values)
+        still_missing = np.isnan(keys) & np.isnan(self.queries[:, bounded])
+        permitted = np.ones(values.shape, bool)
+        permitted[:, bounded] = ((self.low <= keys) & (keys <= self.high)) | still_missing
+        return permitted
+
+    def holds(self, values: Floats) -> Bools:
+        """Whether each row is within every limit, group and rule."""
+        holds: Bools = self.permits(values).all(axis=1) & obeys_rules(self.terms, values)
+        for group in self.terms.groups:
+            chosen = group.chosen(values)
+            was_empty = group.may_be_empty & (group.chosen(self.queries) == -1)
+            holds &= (chosen >= 0) | ((chosen == -1) & was_empty)
+        return holds
+
+    def project(self, values: Floats) -> Floats:
+        """Nearby rows at each column's precision that are within the constraints, if any are."""
+        if not self.terms.restrictive:
+            return self._rounded(values)
+        values = values.copy()
+        for group in self.terms.groups:
+            values[:, group.columns] = self._one_set(group, values)
+        values = self._confined(values)
+        for _ in range(_RULE_PASSES):
+            if len(broken := np.flatnonzero(~obeys_rules(self.terms, values))):
+                region = self.take(broken)
+                for columns, rule in self.terms.rules:
+                    values[broken] = region._mended(values[broken], columns, rule)
+        return values
+
+    def options(self, group: Group) -> Bools:
+        """For each query, the members of `group` that may be the one that is set."""
+        trial = self.queries.copy()
+        trial[:, group.columns] = group.off
+        must_stay = ~self.permits(trial)[:, group.columns]
+        trial[:, group.columns] = group.on
+        can_be_set = self.permits(trial)[:, group.columns] & ~np.isnan(group.on)
+        return np.asarray(can_be_set & (must_stay.sum(axis=1, keepdims=True) == must_stay))
+
+    def _rounded(self, values: Floats, steps: Floats | float = 0.0) -> Floats:
+        rounded = self.stored(self.terms.rounded(values, steps))
+        return np.where(values == self.queries, values, rounded)
+
+    def _confined(self, values: Floats) -> Floats:
+        bounded = self.terms.bounded
+        values = np.where(self.permits(values) | ~np.isnan(values), values, self.queries)
+        is_number = ~np.isin(bounded, list(self.ranks))
+        numbers, low, high = bounded[is_number], self.low[:, is_number], self.high[:, is_number]
+        values[:, numbers] = np.minimum(np.maximum(values[:, numbers], low), high)
+        # Rounding may cross a limit, and then goes the other way.
+        rounded, steps = self._rounded(values)[:, numbers], np.zeros(values.shape)
+        steps[:, numbers] = (rounded < low).astype(float) - (rounded > high)
+        values = self._rounded(values, steps)
+        values = np.where(self.permits(values), values, self.queries)
+        # Where the query's own category is barred too, take the commonest one that is not.
+        for j, ranks in self.ranks.items():
+            if len(barred := np.flatnonzero(~self.permits(values)[:, j])):
+                place = np.searchsorted(bounded, j)
+                low, high = self.low[barred, place, None], self.high[barred, place, None]
+                codes = np.flatnonzero(ranks >= 0)
+                values[barred, j] = codes[
+                    ((low <= ranks[codes]) & (ranks[codes] <= high)).argmax(1)
+                ]
+        return values
+
+    def _one_set(self, group: Group, values: Floats) -> Floats:
+        own = group.chosen(self.queries)
+        is_own = own[:, None] == np.arange(len(group.columns))
+        # A newly set member beats the query's own, which beats any that is not set.
+        merit = (values[:, group.columns] == group.on) * np.where(is_own, 1, 3) + is_own
+        chosen = np.where(self.options(group), merit, -1).argmax(axis=1)
+        stays_empty = group.may_be_empty & (own == -1) & ~merit.any(axis=1)
+        return group.cells(np.where(stays_empty, -1, chosen))
+
+    def _mended(self, values: Floats, columns: Ints, rule: Rule) -> Floats:
+        """Shift the rule's columns one by one, and those that were left unchanged first."""
+        unchanged = same(values, self.queries)
+        for turn in (unchanged, ~unchanged):
+            for j, weight in zip(columns, rule.weights.values(), strict=True):
+                # The nearest value at the column's precision may fall short, and the next will not.
+                for overshoot in (0, 1):
+                    excess, obeyed = _excess(values, columns, rule)
+                    rows = np.flatnonzero(~obeyed & turn[:, j])
+                    step = np.nan_to_num(10.0 ** -self.terms.decimals[j])
+                    step = np.maximum(step, _EQUALITY * (np.abs(values[rows, j]) + _EQUALITY))
+                    values[rows, j] -= excess[rows] / weight
+                    values[rows, j] -= overshoot * (not rule.equal) * np.sign(weight) * step
+                    values[rows] = self.take(rows)._confined(values[rows])
+        return values
+
+
+def obeys_rules(terms: Terms, values: Floats) -> Bools:
+    obeyed = np.ones(len(values), bool)
+    for columns, rule in terms.rules:
+        obeyed &= _excess(values, columns, rule)[1]
+    return obeyed
+
+
+def _excess(values: Floats, columns: Ints, rule: Rule) -> tuple[Floats, Bools]:
+    """How far above zero the rule's sum is, and whether it is obeyed or lacks a value."""
+    parts = values[:, columns] * list(rule.weights.values())
+    excess = parts.sum(axis=1) + rule.constant
+    if rule.equal:
+        return excess, ~(np.abs(excess) > _EQUALITY * np.abs(parts).max(axis=1))
+    return excess, ~(excess >= 0 if rule.strict else excess > 0)
+
+
+def _ranks(profile: Profile, column: int, allowed: list[str] | None) -> Floats:
+    levels = profile.levels[column]
+    if allowed is None:
+        return np.arange(len(levels), dtype=float)
+    ranks = {name: rank for rank, name in enumerate(allowed)}
+    return np.array([ranks.get(class_name(each), -1) for each in levels], float)
+
+
+def _keys(bounded: Ints, ranks: dict[int, Floats], values: Floats) -> Floats:
+    keys = values[:, bounded]
+    for j, known in ranks.items():
+        codes = whole_codes(values[:, j])
+        keys[:, np.searchsorted(bounded, j)] = np.append(known, np.nan)[codes]
+    return keys

@@ -1,0 +1,79 @@
+"""What a method is given: the rows to learn from, and then the queries to answer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from counterleak.core.profile import Profile
+from counterleak.core.region import Region
+from counterleak.core.schema import Schema
+from counterleak.core.service import REFUSED, Predictions
+from counterleak.core.terms import Terms
+from counterleak.core.types import Bools, Floats, Ints
+from counterleak.models.model import Model
+
+
+def needs_explaining(schema: Schema, classes: Ints) -> Bools:
+    return np.asarray((classes != REFUSED) & (classes != schema.favourable))
+
+
+def is_wanted(schema: Schema, before: Ints | int, after: Ints) -> Bools:
+    """Whether moving from the class `before` to the class `after` counts as a counterfactual."""
+    if schema.favourable is not None:
+        return np.asarray((after == schema.favourable) & (after != before))
+    return np.asarray((after != before) & (after != REFUSED))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Training:
+    """Encoded training rows with the class that the model decides for each."""
+
+    model: Model
+    # Its schema's favourable class is the wanted one.
+    profile: Profile
+    terms: Terms
+    values: Floats
+    predictions: Predictions
+    labels: Ints | None
+    predict: Callable[[Floats], Predictions]
+    rng: np.random.Generator
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Queries:
+    """Encoded queries, each with the model's prediction and the region that it may move in."""
+
+    profile: Profile
+    region: Region
+    predictions: Predictions
+    predict: Callable[[Floats], Predictions]
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def values(self) -> Floats:
+        return self.region.queries
+
+    @property
+    def wanted(self) -> Bools:
+        """For each query and class, whether that class would be a counterfactual."""
+        schema = self.profile.schema
+        return is_wanted(schema, self.predictions.classes[:, None], np.arange(len(schema.classes)))
+
+    def take(self, rows: Ints | slice) -> Self:
+        some = Predictions(self.predictions.classes[rows], self.predictions.probabilities[rows])
+        return replace(self, region=self.region.take(rows), predictions=some)
+
+    def judge(self, candidates: Floats, owner: Ints) -> tuple[Floats, Bools]:
+        """Each candidate's probabilities, and whether it would do for the query at `owner`."""
+        after = self.predict(candidates)
+        valid = is_wanted(self.profile.schema, self.predictions.classes[owner], after.classes)
+        if self.region.terms.restrictive:
+            valid &= self.region.take(owner).holds(candidates)
+        return after.probabilities, valid
+
+    def accepts(self, candidates: Floats, owner: Ints) -> Bools:
+        return self.judge(candidates, owner)[1]

@@ -1,0 +1,127 @@
+"""CounteRGAN (Nemirovsky, Thiebaut, Xu and Gupta; equation 1 of the extraction paper).
+
+A generator learns the residual that turns a row into one of the wanted class, against a
+discriminator that knows that class's real rows. Answering is then a pass through the generator.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from counterleak.core.errors import unknown
+from counterleak.core.jobs import chunks
+from counterleak.core.margins import recentred
+from counterleak.core.region import Region
+from counterleak.core.service import REFUSED
+from counterleak.core.types import Floats, Ints
+from counterleak.explainers.base import Explainer
+from counterleak.explainers.batch import Queries, Training, is_wanted
+from counterleak.explainers.guide import Guide, balanced, trimmed
+from counterleak.explainers.relaxation import Relaxation
+from counterleak.explainers.settings import check_count, check_weight
+from counterleak.nets.layers import Layers
+
+_ROWS = 4_096
+# With no wanted class any other will do, and every row has another among the commonest few.
+_MOST_GENERATORS = 3
+_CELLS = 4_000_000
+
+
+@dataclass(eq=False)
+class CounteRGan(Explainer):
+    """
+    Args:
+        form: `differentiable` adds the classifier's loss to the generator's. `black-box` uses only
+            the model's probabilities, to weight the discriminator's real rows.
+        steps: Of training, for each wanted class.
+        proximity: The weight of the residual's L1 norm, in standard deviations.
+        passes: How often a row that keeps its class goes through the generator, each time with a
+            longer stride. The published method has 1.
+    """
+
+    name = "countergan"
+
+    form: Literal["differentiable", "black-box"] = "differentiable"
+    steps: int = 500
+    proximity: float = 0.1
+    passes: int = 6
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.form not in (forms := ("differentiable", "black-box")):
+            raise unknown("form", self.form, forms)
+        check_count("steps", self.steps, 100_000)
+        check_weight("proximity", self.proximity)
+        check_count("passes", self.passes, 20)
+
+    def _learn(self, training: Training) -> None:
+        from counterleak.nets.gan import Lesson, train_generator
+
+        profile, values, rng = training.profile, training.values, training.rng
+        decided, classifier = training.predictions.classes, None
+        if self.form == "differentiable":
+            guide = Guide.of(training, traceable=True)
+            assert isinstance(guide.network, Layers)
+            *inner, last = guide.network.biases
+            classifier = replace(guide.network, biases=(*inner, last + guide.shift))
+            self._space = space = guide.space
+        else:
+            usual = trimmed(profile, values[balanced(decided, _ROWS, rng)])
+            self._space = space = Relaxation(usual, training.terms, extrapolates=False)
+
+        counts = np.bincount(decided + 1, minlength=len(profile.schema.classes) + 1)[1:]
+        classes = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+        self._generators: dict[int, Layers] = {}
+        for target in classes[is_wanted(profile.schema, REFUSED, classes)][:_MOST_GENERATORS]:
+            weights = (decided == target).astype(float)
+            if classifier is None:
+                weights = np.nan_to_num(recentred(training.predictions)[:, target]) + 1e-9 * weights
+            real = values[rng.choice(len(values), _ROWS, p=weights / weights.sum())]
+            others = np.flatnonzero(decided != target)
+            sources = values[rng.choice(others if len(others) else len(values), _ROWS)]
+            region = Region.of(training.terms, profile, sources)
+            box = space.box(region, region.project(sources))
+            lesson = Lesson(
+                sources=box.start,
+                low=box.low,
+                high=box.high,
+                real=space.points(real),
+                blocks=space.blocks,
+                classifier=classifier,
+                wanted=np.arange(len(counts)) == target,
+                proximity=float(self.proximity),
+            )
+            self._generators[int(target)] = train_generator(lesson, self.steps, rng)
+
+    def _propose(self, queries: Queries) -> tuple[Floats, Ints]:
+        found, solved = queries.values.copy(), np.zeros(len(queries), bool)
+        targets = np.array(list(self._generators), int)
+        # Each query tries the generator of its likeliest wanted class first.
+        odds = np.where(queries.wanted, queries.predictions.probabilities, -1.0)[:, targets]
+        for choice in np.argsort(-odds, axis=1, kind="stable").T:
+            for place, target in enumerate(targets.tolist()):
+                rows = np.flatnonzero((choice == place) & (odds[:, place] >= 0) & ~solved)
+                for part in chunks(len(rows), _CELLS // self._space.layout.size):
+                    moved, done = self._generate(queries.take(rows[part]), target)
+                    found[rows[part][done]], solved[rows[part][done]] = moved[done], True
+        return found[solved], np.flatnonzero(solved)
+
+    def _generate(self, queries: Queries, target: int) -> tuple[Floats, Ints]:
+        """The generator's rows, and the positions of the valid ones."""
+        from counterleak.nets.gan import INERTIA
+
+        space, rows = self._space, queries.region.project(queries.values)
+        pending = np.arange(len(queries))
+        for stride in 1.5 ** np.arange(self.passes, dtype=np.float32):
+            region = queries.region.take(pending)
+            box = space.box(region, rows[pending])
+            residual = stride * self._generators[target](box.start)
+            numbers = (box.start + residual).clip(box.low, box.high)
+            scores = np.where(box.high > 0, INERTIA * box.start + residual, -np.inf)
+            rows[pending] = region.project(
+                space.rows(np.where(space.blocks < 0, numbers, scores), box)
+            )
+            if not len(pending := pending[~queries.accepts(rows[pending], pending)]):
+                break
+        return rows, np.setdiff1d(np.arange(len(queries)), pending)

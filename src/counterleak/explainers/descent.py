@@ -1,0 +1,157 @@
+"""What the gradient methods share: Adam inside the allowed box, and repair by the real model.
+
+The guide may be a stand-in, and a relaxed point is not yet a row. So points are rounded and judged
+as they go, and one that the guide likes and the model does not is pushed further. A query that is
+still stuck, as on a plateau of a tree, heads for a made-up row of the wanted class.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from counterleak.core.jobs import chunks
+from counterleak.core.types import Bools, Floats, Ints
+from counterleak.explainers.base import Explainer
+from counterleak.explainers.batch import Queries, Training
+from counterleak.explainers.guide import Guide, made_up
+from counterleak.explainers.pool import Pool
+from counterleak.explainers.tidying import undo_needless
+
+_RATE = 0.05
+_CHECK_EVERY = 4
+_CELLS = 1_000_000
+_ANCHORS = 2_048
+# A step is a share of a column's range, but an outlier must not make it a leap.
+_WIDEST_RANGE = 12.0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class State:
+    """The queries that are still moving. Arrays have a query, a candidate and an input axis."""
+
+    step: int
+    # Their positions among the queries that started together.
+    active: Ints
+    points: Floats
+    start: Floats
+    # Whether each input is free to move.
+    free: Bools
+    # The gradient of the wanted class's lead, which is zero once that lead is enough.
+    pull: Floats
+
+
+# From a state to the gradient of the method's loss.
+Slope = Callable[[State], Floats]
+
+
+@dataclass(eq=False, repr=False)
+class Descent(Explainer):
+    @abstractmethod
+    def _slope(self, count: int) -> Slope:
+        """The loss's gradient for one run of `count` queries."""
+
+    @abstractmethod
+    def _tidy(self, queries: Queries, rows: Floats) -> Floats:
+        """Valid rows, one per query, made smaller."""
+
+    def _learn(self, training: Training) -> None:
+        self._guide = guide = Guide.of(training)
+        layout, count = guide.space.layout, len(guide.space.layout.numeric)
+        anchors = made_up(training, guide.space, _ANCHORS)
+        self._anchors = Pool(
+            training.profile, anchors, training.predict(anchors), np.arange(len(anchors))
+        )
+        sample = guide.space.fold(training.values[:: 1 + len(training.values) // 20_000])
+        numbers = sample[:, layout.numeric]
+        numbers = np.where(np.isnan(numbers).all(axis=0), 0.0, numbers)
+        deviation = np.nanmedian(np.abs(numbers - np.nanmedian(numbers, axis=0)), axis=0)
+        span = layout.profile.span[layout.numeric]
+        # The cost of moving each input by 1. A changed category moves two slots, and costs 1.
+        self._costs = np.full(layout.size, 0.5, np.float32)
+        self._costs[:count] = layout.spread / np.where(deviation > 0, deviation, span)
+        self._rates = np.full(layout.size, _RATE, np.float32)
+        self._rates[:count] *= np.minimum(span / layout.spread, _WIDEST_RANGE)
+        # Every query starts with the same jolts, so its answer does not depend on its batch.
+        self._jolts = training.rng.uniform(-4, 4, (self.per_query, layout.size)).astype(np.float32)
+        self._jolts[0] = 0.0
+
+    def _propose(self, queries: Queries) -> tuple[Floats, Ints]:
+        k, found, owners = self.per_query, [], []
+        for part in chunks(len(queries), _CELLS // (k * self._guide.space.layout.size)):
+            rows, valid = self._descend(queries.take(part))
+            found.append(rows[valid])
+            owners.append(part.start + np.flatnonzero(valid) // k)
+        rows, owner = np.vstack(found), np.concatenate(owners)
+        if len(stuck := np.flatnonzero(np.bincount(owner, minlength=len(queries)) < k)):
+            more, whose = self._anchors.first_valid(queries.take(stuck), _adapted, k)
+            rows, owner = np.vstack([rows, more]), np.append(owner, stuck[whose])
+        tidy = rows.copy()
+        for part in chunks(len(rows), 4 * _CELLS // self._guide.space.layout.size):
+            tidy[part] = self._tidy(queries.take(owner[part]), rows[part])
+        # Tidying may make two of a query's rows equal, and then an untidy one fills the place.
+        return (tidy, owner) if k == 1 else (np.vstack([tidy, rows]), np.tile(owner, 2))
+
+    def _descend(self, queries: Queries) -> tuple[Floats, Bools]:
+        """`per_query` rows for each query in turn, and whether each is valid."""
+        k, space = self.per_query, self._guide.space
+        each = queries.take(np.arange(len(queries)).repeat(k))
+        box = space.box(each.region, each.region.project(each.values))
+        wanted, jolts = each.wanted, np.tile(self._jolts * self._rates, (len(queries), 1))
+        points = (box.start + jolts).clip(box.low, box.high)
+        best, valid = each.values.copy(), np.zeros(len(each), bool)
+        lead_needed = np.full(len(each), self._lead, np.float32)
+        mean, square = np.zeros((2, *points.shape), np.float32)
+        active, slope = np.arange(len(each)), self._slope(len(queries))
+        for step in range(1, self._steps + 1):
+            lead, pull = self._guide.margins(points, wanted[active])
+            pull *= (lead < lead_needed[active])[:, None]
+            arrays: list[Any] = [points, box.start, box.high > box.low, pull]
+            shaped = (array.reshape(-1, k, array.shape[1]) for array in arrays)
+            gradient = slope(State(step, active[::k] // k, *shaped)).reshape(points.shape)
+            mean += 0.1 * (gradient - mean)
+            square += 0.001 * (gradient * gradient - square)
+            rates = self._rates * np.float32((1 - 0.999**step) ** 0.5 / (1 - 0.9**step))
+            points -= rates * mean / (np.sqrt(square) + 1e-9)
+            np.minimum(np.maximum(points, box.low, out=points), box.high, out=points)
+            if step % _CHECK_EVERY and 2 < step < self._steps:
+                continue
+            rows = each.region.take(active).project(space.rows(points, box))
+            accepted = each.accepts(rows, active)
+            best[active[accepted]], valid[active[accepted]] = rows[accepted], True
+            ahead = ~accepted & (lead + 1 > lead_needed[active])
+            lead_needed[active[ahead]] = lead[ahead] + 2
+            finished = valid[active].reshape(-1, k).all(axis=1) & (step >= self._least_steps)
+            if finished.any():
+                kept = np.flatnonzero(~finished.repeat(k))
+                active, box = active[kept], box.take(kept)
+                points, mean, square = points[kept], mean[kept], square[kept]
+                if not len(active):
+                    break
+        return best, valid
+
+    def _undo(self, queries: Queries, rows: Floats, largest: float = np.inf) -> Floats:
+        """Undo needless changes up to the `largest` gap, those that gain least per gap first."""
+        space = self._guide.space
+        points, gaps = space.points(rows), queries.profile.gaps(rows, queries.values)
+        moves = points - space.points(queries.values)
+        # Halfway, because at either end the network may be flat.
+        gains = moves * self._guide.margins(points - moves / 2, queries.wanted)[1]
+        worth = np.zeros(rows.shape)
+        np.add.at(worth.T, space.layout.columns, gains.T)
+        worth = np.nan_to_num(worth[:, self._terms.units] / np.maximum(gaps, 1e-12))
+        return undo_needless(queries, rows, np.where(gaps <= largest, worth, np.nan))
+
+    # The lead in logits at which the prediction stops pulling, and bounds on the number of steps.
+    _lead = 1.0
+    _steps = 60
+
+    @property
+    def _least_steps(self) -> int:
+        return 0
+
+
+def _adapted(queries: Queries, anchors: Floats) -> Floats:
+    return queries.region.project(np.where(np.isnan(anchors), queries.values, anchors))

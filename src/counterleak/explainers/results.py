@@ -1,0 +1,93 @@
+"""What an explainer returns, and a view of just what changed."""
+
+from dataclasses import dataclass, field
+from html import escape
+
+import numpy as np
+import pandas as pd
+
+from counterleak.core.text import printable
+from counterleak.core.types import Bools, Ints
+
+# Views list the first queries only. The frames hold them all.
+SHOWN = 20
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanations:
+    # Valid counterfactuals only, with the queries' columns and dtypes, under their query's index.
+    counterfactuals: pd.DataFrame
+    # For each query that got none, the reason.
+    failures: pd.Series
+    queries: pd.DataFrame = field(kw_only=True)
+    # For each counterfactual and each failure, the position of its query: an index may repeat.
+    answered: Ints = field(kw_only=True)
+    failed: Ints = field(kw_only=True)
+    # For each counterfactual and column, whether it differs from the query.
+    changed: Bools = field(kw_only=True)
+
+    @property
+    def options(self) -> Ints:
+        """Each counterfactual's number among those of its query, from 1."""
+        return np.arange(len(self.answered)) - np.searchsorted(self.answered, self.answered) + 1
+
+    @property
+    def changes(self) -> pd.DataFrame:
+        """One row per changed value, under its query's index: option, feature, from and to."""
+        rows, columns = np.nonzero(self.changed)
+        before, after = np.empty(len(rows), object), np.empty(len(rows), object)
+        for j in np.unique(columns).tolist():
+            here = columns == j
+            before[here] = _cells(self.queries.iloc[self.answered[rows[here]], j])
+            after[here] = _cells(self.counterfactuals.iloc[rows[here], j])
+        index = self.counterfactuals.index[rows]
+        table = pd.DataFrame({"from": before, "to": after}, index, dtype=object)
+        table.insert(0, "feature", self.queries.columns[columns])
+        table.insert(0, "option", self.options[rows])
+        return table
+
+    @property
+    def summary(self) -> str:
+        count, failed = len(self.queries), len(self.failed)
+        return f"{count - failed:,} of {count:,} queries got a counterfactual."
+
+    def lines(self) -> list[tuple[str, str]]:
+        """For the first queries: a label, and one change or the reason why there is none."""
+        lines = []
+        options = self.options
+        for position, label in enumerate(self.queries.index[:SHOWN]):
+            rows = np.flatnonzero(self.answered == position)
+            for row in rows.tolist():
+                name = f"{label}, option {options[row]}" if len(rows) > 1 else str(label)
+                for j in np.flatnonzero(self.changed[row]).tolist():
+                    before, after = self.queries.iat[position, j], self.counterfactuals.iat[row, j]
+                    change = f"{_shown(before)} → {_shown(after)}"
+                    lines.append((name, f"{self.queries.columns[j]}: {change}"))
+                    name = ""
+            reasons = self.failures.to_numpy()[self.failed == position]
+            lines += [(str(label), f"none: {reason}") for reason in reasons]
+        if len(self.queries) > SHOWN:
+            lines.append(("…", f"and {len(self.queries) - SHOWN:,} more queries"))
+        return lines
+
+    def __repr__(self) -> str:
+        lines = [(printable(label), printable(text)) for label, text in self.lines()]
+        width = max((len(label) for label, _ in lines), default=0)
+        return "\n".join([self.summary, *(f"{label:{width}}  {text}" for label, text in lines)])
+
+    def _repr_html_(self) -> str:
+        # Notebooks would otherwise typeset what lies between two dollar signs.
+        rows = "".join(
+            f'<tr><th>{escape(label)}</th><td style="text-align:left">{escape(text)}</td></tr>'
+            for label, text in self.lines()
+        )
+        start = '<table class="tex2jax_ignore mathjax_ignore">'
+        return f"{start}<caption>{self.summary}</caption>{rows}</table>"
+
+
+def _cells(column: pd.Series) -> np.ndarray:
+    return column.to_numpy(dtype=object)
+
+
+def _shown(value: object) -> str:
+    return "missing" if pd.isna(np.array([value], object))[0] else str(value)

@@ -1,0 +1,77 @@
+"""The settings that every explainer takes, and the checks on each method's own."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+from pydantic import ValidationError
+
+from counterleak.core.constraints import Constraints
+from counterleak.core.decision import Label, problems
+from counterleak.core.errors import InputError
+
+
+@dataclass(eq=False, kw_only=True, repr=False)
+class ExplainerSettings:
+    """
+    Args:
+        frozen: Columns that never change.
+        ranges: By column, the lowest and highest value allowed. None leaves an end open.
+        increase_only: Columns that never fall.
+        decrease_only: Columns that never rise.
+        decimals: By column, the precision of a changed value: 0 for whole numbers, -2 for hundreds.
+        categories: By column, those that a counterfactual may have, lowest first.
+        one_hot: Groups of 0/1 columns, of which exactly one is set.
+        rules: Comparisons between columns, such as "tenure <= age - 18".
+        wanted: The class to lead into. By default the favourable one, or else any other.
+        seed: The same seed and inputs give the same counterfactuals.
+    """
+
+    name: ClassVar[str]
+
+    frozen: Sequence[Any] | None = None
+    ranges: Mapping[Any, tuple[float | None, float | None]] | None = None
+    increase_only: Sequence[Any] | None = None
+    decrease_only: Sequence[Any] | None = None
+    decimals: Mapping[Any, int] | None = None
+    categories: Mapping[Any, Sequence[Label]] | None = None
+    one_hot: Sequence[Sequence[Any]] | None = None
+    rules: Sequence[str] | None = None
+    wanted: Label | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.seed, Integral) or self.seed < 0:
+            raise InputError(f"The seed must be a whole number, 0 or more, not {self.seed!r}.")
+        _ = self.constraints
+
+    @property
+    def constraints(self) -> Constraints:
+        given = {key: getattr(self, key) for key in Constraints.model_fields}
+        try:
+            return Constraints(**{key: value for key, value in given.items() if value is not None})
+        except ValidationError as error:
+            raise InputError(f"The constraints are not valid: {problems(error)}.") from None
+
+    @classmethod
+    def own_settings(cls) -> dict[str, Any]:
+        """The method's own settings, with their defaults."""
+        return {each.name: each.default for each in fields(cls) if not each.kw_only}
+
+    @property
+    def spec(self) -> str:
+        """The name and its own settings that are not the defaults, as `--explainer` takes them."""
+        changed = [key for key, value in self.own_settings().items() if getattr(self, key) != value]
+        settings = ",".join(f"{key}={getattr(self, key)}" for key in changed)
+        return f"{self.name}:{settings}" if settings else self.name
+
+
+def check_count(name: str, value: object, most: int) -> None:
+    if not isinstance(value, Integral) or not 1 <= int(value) <= most:
+        raise InputError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}.")
+
+
+def check_weight(name: str, value: object) -> None:
+    if not isinstance(value, Real) or not 0 <= float(value) <= 1_000:
+        raise InputError(f"{name} must be a number from 0 to 1,000, not {value!r}.")

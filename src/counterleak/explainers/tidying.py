@@ -1,0 +1,58 @@
+"""Make valid counterfactuals smaller. The model confirms every step, so they stay valid."""
+
+import numpy as np
+
+from counterleak.core.profile import same
+from counterleak.core.types import Bools, Floats, Ints
+from counterleak.explainers.batch import Queries
+
+# Beyond this many, changes are undone in bulk only, so the model calls do not grow with the table.
+_ONE_BY_ONE = 16
+_HALVINGS = 8
+
+
+def undo_needless(queries: Queries, rows: Floats, worth: Floats) -> Floats:
+    """Restore the query's values, those of least `worth` first. NaN marks a change to be kept."""
+    starts, units = queries.region.project(queries.values), queries.region.terms.units
+    rows, worth = rows.copy(), np.where(same(rows, starts), np.nan, worth)
+    # The columns of a one-hot group go together, under the first.
+    for j in np.flatnonzero(units != np.arange(len(units))).tolist():
+        worth[:, units[j]] = np.fmax(worth[:, units[j]], worth[:, j])
+        worth[:, j] = np.nan
+    ranks = np.argsort(np.argsort(worth, axis=1, kind="stable"), axis=1)[:, units]
+    counts = (~np.isnan(worth)).sum(axis=1)
+
+    def without(some: Ints, undone: Bools) -> Floats:
+        return np.where(undone, starts[some], rows[some])
+
+    def attempt(some: Ints, candidates: Floats) -> Bools:
+        valid = queries.accepts(candidates, some)
+        rows[some[valid]] = candidates[valid]
+        return valid
+
+    # First the longest run of the least useful changes, by bisection.
+    done, too_many = np.zeros_like(counts), counts + 1
+    while len(some := np.flatnonzero(too_many - done > 1)):
+        middle = (done[some] + too_many[some]) // 2
+        valid = attempt(some, without(some, ranks[some] < middle[:, None]))
+        done[some[valid]], too_many[some[~valid]] = middle[valid], middle[~valid]
+    for rank in range(_ONE_BY_ONE):
+        if len(some := np.flatnonzero(too_many + rank < counts)):
+            attempt(some, without(some, ranks[some] == too_many[some, None] + rank))
+    return rows
+
+
+def shorten(queries: Queries, rows: Floats) -> Floats:
+    """Pull the changed numbers back along their line, to just beyond the decision boundary."""
+    starts = queries.region.project(queries.values)
+    moves = np.where(queries.profile.schema.categorical, 0.0, np.nan_to_num(rows - starts))
+    for group in queries.region.terms.groups:
+        moves[:, group.columns] = 0.0
+    some = np.flatnonzero(moves.any(axis=1))
+    region, ends, best = queries.region.take(some), rows[some], rows.copy()
+    back = np.zeros(len(some))
+    for step in 0.5 ** np.arange(1, _HALVINGS + 1) if len(some) else ():
+        candidates = region.project(ends - (back + step)[:, None] * moves[some])
+        valid = queries.accepts(candidates, some)
+        best[some[valid]], back = candidates[valid], back + step * valid
+    return best

@@ -1,0 +1,135 @@
+"""A model that is a network, rewritten to read encoded rows directly.
+
+Scalers, imputers and encoders treat each column apart, and numbers linearly. So one pass of trial
+rows through them reveals what each column adds to the network's first layer, whatever library they
+come from. The result gives the model's own gradient, and its probabilities at a fraction of the
+cost. It is used only if it agrees with the model on real rows and on far-off ones.
+"""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from counterleak.core.features import Layout
+from counterleak.core.profile import Profile
+from counterleak.core.service import Predictions
+from counterleak.core.types import Bools, Floats
+from counterleak.models.model import Anatomy, Model
+from counterleak.models.networks import NetworkClassifier
+from counterleak.nets.layers import Backward, Differentiable, Layers
+
+_CHECKED_ROWS = 128
+_TOLERANCE = 1e-3
+
+
+def mirror(
+    model: Model,
+    layout: Layout,
+    values: Floats,
+    profile: Profile,
+    unfold: Callable[[Floats], Floats] = lambda values: values,
+) -> Layers | Differentiable | None:
+    """From the inputs of `layout` to the model's logits, or None if the model has no such form.
+
+    `values` are training rows for `layout`, and `unfold` turns those into rows for `profile`.
+    """
+    if (anatomy := model.anatomy) is None:
+        return None
+    sample = values[:: 1 + len(values) // _CHECKED_ROWS]
+    sample = sample[covered(layout, sample)]
+    # A step that clips or bins its input may be linear wherever there are training rows.
+    far = sample[:16].copy()
+    far[:, layout.numeric] += np.outer(
+        np.resize([2, -2], len(far)), layout.profile.span[layout.numeric]
+    )
+    sample = np.vstack([sample, far])
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            network = _probed(anatomy, layout, lambda rows: profile.decode(unfold(rows)))
+            logits = differentiable(network)(layout.dense(sample))[0]
+            truth = model.predict_encoded(profile, unfold(sample)).probabilities
+    except MemoryError:
+        raise
+    except Exception:
+        # The user's own steps refused a trial row, so they are not of the simple kind.
+        return None
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+    agrees = odds.shape == truth.shape and np.allclose(
+        odds / odds.sum(axis=1, keepdims=True), truth, atol=_TOLERANCE
+    )
+    return network if len(sample) and agrees else None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Shortcut:
+    """Predicts as the model does, through its mirror for the rows that this covers."""
+
+    model: Model
+    network: NetworkClassifier
+
+    @classmethod
+    def of(cls, model: Model, profile: Profile, values: Floats) -> Self | None:
+        if model.anatomy is None or not isinstance(model.anatomy.network, Layers):
+            return None
+        layout = Layout(profile)
+        layers = mirror(model, layout, values, profile)
+        return cls(model, NetworkClassifier(layout, layers)) if isinstance(layers, Layers) else None
+
+    def predict_encoded(self, profile: Profile, values: Floats) -> Predictions:
+        probabilities = self.network(values)
+        classes = self.model.rule.apply(probabilities, self.model.schema.classes)
+        known = covered(self.network.layout, values) & np.isfinite(probabilities[:, 0])
+        if not known.all():
+            others = self.model.predict_encoded(profile, values[~known])
+            classes[~known], probabilities[~known] = others.classes, others.probabilities
+        return Predictions(classes, probabilities)
+
+
+def differentiable(network: Layers | Differentiable) -> Differentiable:
+    return network.with_backward if isinstance(network, Layers) else network
+
+
+def covered(layout: Layout, values: Floats) -> Bools:
+    """The rows whose every value is of a kind that the trial rows tried."""
+    odd = np.isnan(values) & ~layout.profile.has_missing
+    if len(layout.categorical):
+        codes = values[:, layout.categorical]
+        odd[:, layout.categorical] |= (codes < 0) | (codes >= layout.known)
+    return np.asarray(~odd.any(axis=1)) if odd.any() else np.ones(len(values), bool)
+
+
+def _probed(
+    anatomy: Anatomy, layout: Layout, decode: Callable[[Floats], pd.DataFrame]
+) -> Layers | Differentiable:
+    profile, count = layout.profile, len(layout.numeric)
+    base = np.where(profile.schema.categorical, 0.0, profile.low)
+    base[layout.categorical[layout.known == 0]] = np.nan
+    # One trial per input: a number at the top of its range, a missing value, or a category. The
+    # slots that cannot be tried keep the base row's value.
+    cells = [*(profile.low + profile.span)[layout.numeric], *np.full(len(layout.flagged), np.nan)]
+    for j, known in zip(layout.categorical, layout.known, strict=True):
+        cells += [*range(known), base[j], np.nan if profile.has_missing[j] else base[j]]
+    trials = np.tile(base, (layout.size + 1, 1))
+    trials[np.arange(layout.size), layout.columns] = cells
+
+    network, inputs = anatomy.network, anatomy.inputs(decode(trials))
+    if isinstance(network, Layers):
+        inputs = inputs @ network.weights[0].astype(float) + network.biases[0]
+    weights = np.asarray(inputs[:-1], float) - inputs[-1]
+    weights[:count] *= (layout.spread / profile.span[layout.numeric])[:, None]
+    # A missing number enters as its column's centre, with its flag set.
+    origin = layout.dense(base[None])[0, :count, None] * weights[:count]
+    weights[count : layout.first_slot] += origin[np.searchsorted(layout.numeric, layout.flagged)]
+    first = weights.astype(np.float32), (inputs[-1] - origin.sum(axis=0)).astype(np.float32)
+    if isinstance(network, Layers):
+        return network.with_first(*first)
+
+    def through_both(rows: Floats) -> tuple[Floats, Backward]:
+        logits, backward = network(rows @ first[0] + first[1])
+        return logits, lambda gradient: backward(gradient) @ first[0].T
+
+    return through_both

@@ -1,0 +1,89 @@
+"""The built-in networks, trained until the loss on held-back rows stops falling."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from counterleak.core.features import Layout
+from counterleak.core.jobs import chunks
+from counterleak.core.profile import Profile
+from counterleak.core.types import Floats, Ints
+from counterleak.nets.layers import Layers
+
+_SHALLOW = (64, 32)
+# The target model of the extraction paper, section 6.2.1.
+_DEEP = (64, 32, 16, 32, 64, 128, 64, 32, 128, 64, 128, 64, 128, 64, 32, 16)
+_LEARNING_RATE = 1e-3
+_MAX_EPOCHS = 200
+_PATIENCE = 5
+# Products this small stay in the cache, and on one thread.
+_ROWS_AT_ONCE = 384
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NetworkClassifier:
+    """From encoded rows to the probability of each class."""
+
+    layout: Layout
+    layers: Layers
+
+    def __call__(self, values: Floats) -> Floats:
+        features = self.layout.features(values)
+        # One line per class, because NumPy reduces short rows slowly.
+        odds = np.empty((len(self.layers.biases[-1]), len(values)))
+        with np.errstate(over="ignore", invalid="ignore"):
+            for part in chunks(len(values), _ROWS_AT_ONCE):
+                odds[:, part] = self.layers(features[part]).T
+            odds = np.exp(odds - odds.max(axis=0))
+        return np.asarray((odds / odds.sum(axis=0)).T)
+
+
+def fit_mlp(
+    profile: Profile, values: Floats, labels: Ints, rng: np.random.Generator
+) -> NetworkClassifier:
+    return _fit(_SHALLOW, "relu", Layout(profile), values, labels, rng)
+
+
+def fit_deep(
+    profile: Profile, values: Floats, labels: Ints, rng: np.random.Generator
+) -> NetworkClassifier:
+    return _fit(_DEEP, "gelu", Layout(profile), values, labels, rng)
+
+
+def _fit(
+    hidden: tuple[int, ...],
+    activation: str,
+    layout: Layout,
+    values: Floats,
+    labels: Ints,
+    rng: np.random.Generator,
+) -> NetworkClassifier:
+    from counterleak.nets.fitting import BATCH, ROUND, Fitter
+
+    classes = int(labels.max()) + 1
+    order = rng.permutation(len(labels))
+    held_back, taught = np.split(order, [np.clip(len(labels) // 10, 1, 10_000)])
+
+    def examples(count: int) -> tuple[Floats, Floats]:
+        rows = rng.choice(taught, count)
+        return layout.dense(values[rows]), np.eye(classes)[labels[rows]]
+
+    layers = Layers.initial((layout.size, *hidden, classes), activation, rng)
+    # A category that training never meets should say nothing, so its weights start at zero.
+    unmet = layout.first_slot + layout.starts + layout.known
+    layers.weights[0][np.concatenate([unmet, unmet + 1])] = 0
+    # Small outputs at first, so that early stopping never keeps a confident guess.
+    layers.weights[-1][:] *= 0.1
+    fitter = Fitter(layers, "cross-entropy", examples)
+    # An epoch is one pass over the rows, within bounds that suit very small and very large tables.
+    rates = np.full(ROUND * np.clip(len(taught) // (ROUND * BATCH), 1, 50), _LEARNING_RATE)
+    best, best_loss, best_epoch = NetworkClassifier(layout, layers), np.inf, 0
+    for epoch in range(_MAX_EPOCHS):
+        network = NetworkClassifier(layout, fitter.run(rates))
+        truth = network(values[held_back])[np.arange(len(held_back)), labels[held_back]]
+        loss = -np.log(truth + 1e-12).mean()
+        if loss < best_loss - 1e-4:
+            best, best_loss, best_epoch = network, loss, epoch
+        elif epoch - best_epoch >= _PATIENCE:
+            break
+    return best

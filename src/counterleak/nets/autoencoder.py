@@ -1,0 +1,47 @@
+"""A denoising autoencoder, whose error says how unlike its training rows a row is."""
+
+import numpy as np
+
+from counterleak.core.features import Layout
+from counterleak.core.jobs import chunks
+from counterleak.core.profile import Profile
+from counterleak.core.types import Floats
+from counterleak.nets.layers import Layers
+
+_STEPS = 400
+_RATE = 1e-2
+# In standard deviations for numbers, and the share of categories that are swapped for another's.
+_NOISE = 0.2
+# Outliers beyond this many standard deviations would be all that training sees.
+_REACH = 8.0
+
+
+class Autoencoder:
+    def __init__(self, profile: Profile, values: Floats, rng: np.random.Generator) -> None:
+        from counterleak.nets.fitting import Fitter, decaying
+
+        self._layout = layout = Layout(profile)
+        categorical = profile.schema.categorical
+
+        def examples(count: int) -> tuple[Floats, Floats]:
+            clean = values[rng.integers(len(values), size=count)]
+            swapped = np.where(rng.random(clean.shape) < _NOISE, np.roll(clean, 1, axis=0), clean)
+            shaken = clean + _NOISE * profile.spread * rng.standard_normal(clean.shape)
+            noisy = np.where(categorical, swapped, shaken)
+            return layout.dense(noisy).clip(-_REACH, _REACH), layout.dense(clean).clip(
+                -_REACH, _REACH
+            )
+
+        # A code with a number per column could copy any row, however odd.
+        code = int(np.clip(2 ** round(np.log2(values.shape[1] / 2)), 2, 16))
+        layers = Layers.initial((layout.size, 32, code, 32, layout.size), "gelu", rng)
+        self._layers = Fitter(layers, "squared", examples).run(decaying(_RATE, _STEPS))
+
+    def errors(self, values: Floats) -> Floats:
+        """Per row: the squared length of what reconstruction misses, in standardised units."""
+        errors = np.empty(len(values))
+        for part in chunks(len(values), 1024):
+            inputs = self._layout.dense(values[part]).astype(float)
+            with np.errstate(over="ignore"):
+                errors[part] = np.square(self._layers(inputs) - inputs).sum(axis=1)
+        return errors

@@ -1,0 +1,21 @@
+"""Compile JAX programs, and keep them between runs. Imported on first use."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import platformdirs
+
+_config: Any = jax.config
+if _config.jax_compilation_cache_dir is None:
+    _config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("counterleak"))
+    _config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+# Waiting for one call before the next keeps its inputs from piling up in memory.
+finished: Callable[[Any], Any] = jax.block_until_ready
+
+
+def jit(function: Callable[..., Any], *static: str) -> Callable[..., Any]:
+    """One program is compiled for each set of shapes and of values of the `static` arguments."""
+    return jax.jit(function, static_argnames=static)

@@ -1,0 +1,119 @@
+"""Train CounteRGAN's residual generator against its discriminator. Imported on first use.
+
+The layers are those of the extraction paper, section 6.2.3. A one-hot block passes through an
+argmax with a straight-through gradient, so the discriminator never wins by spotting a fraction.
+"""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from counterleak.core.types import Bools, Floats, Ints
+from counterleak.nets.compilation import finished, jit
+from counterleak.nets.fitting import BATCH, adam_step, decaying, fresh_state
+from counterleak.nets.layers import Layers, padded_width, to_width
+
+# How far a category's residual must lead to displace the query's own.
+INERTIA = 3.0
+
+_GENERATOR, _DISCRIMINATOR = (64, 48, 32), (32, 16)
+_GENERATOR_RATE, _DISCRIMINATOR_RATE, _MOMENTUM = 3e-3, 1e-3, 0.5
+_DROPOUT = 0.2
+_ROUND = 50
+
+
+class Lesson(NamedTuple):
+    """What one generator learns from. Each array of rows has the same length."""
+
+    # Rows to be moved, with the box that each must stay in, and rows as they should end up.
+    sources: Floats
+    low: Floats
+    high: Floats
+    real: Floats
+    # For each input, its one-hot block, or -1 for a number.
+    blocks: Ints
+    # With a classifier, the generator also pays for missing the class that `wanted` marks.
+    classifier: Layers | None
+    wanted: Bools
+    proximity: float
+
+
+def train_generator(lesson: Lesson, steps: int, rng: np.random.Generator) -> Layers:
+    count, size = lesson.sources.shape
+    width = padded_width(size)
+    lesson = lesson._replace(
+        sources=to_width(lesson.sources, width),
+        low=to_width(lesson.low, width),
+        high=to_width(lesson.high, width),
+        real=to_width(lesson.real, width),
+        blocks=np.pad(lesson.blocks, (0, width - size), constant_values=-1).astype(np.int32),
+        classifier=lesson.classifier and lesson.classifier.resized(width),
+    )
+    generator = Layers.initial((size, *_GENERATOR, size), "relu", rng)
+    # It starts as the identity, and moves only what pays.
+    generator = replace(generator, weights=(*generator.weights[:-1], generator.weights[-1] * 0))
+    discriminator = Layers.initial((size, *_DISCRIMINATOR, 1), "relu", rng)
+    state = fresh_state(generator.resized(width, width)), fresh_state(discriminator.resized(width))
+    lesson = jax.device_put(lesson)
+    for decay in decaying(1.0, -(-steps // _ROUND) * _ROUND).reshape(-1, _ROUND):
+        batches = rng.integers(count, size=(_ROUND, 2, BATCH), dtype=np.int32)
+        kept = rng.random((_ROUND, 2 * BATCH, sum(_DISCRIMINATOR)), np.float32) > _DROPOUT
+        state = _run(finished(state), lesson, batches, kept, decay.astype(np.float32))
+    trained: Layers = jax.device_get(state[0][0])
+    return trained.resized(size, size)
+
+
+def _moved(generator: Layers, sources: Any, low: Any, high: Any, blocks: Any) -> Any:
+    residual = generator(sources, jnp)
+    scores = jnp.where(high > 0, INERTIA * sources + residual, -1e4).T
+    # Numbers share the segment 0, whose result is not used.
+    segments, count = blocks + 1, len(blocks) + 1
+    top = jax.ops.segment_max(jax.lax.stop_gradient(scores), segments, count)[segments]
+    odds = jnp.exp(scores - top)
+    soft = odds / jax.ops.segment_sum(odds, segments, count)[segments]
+    one_hot = soft + jax.lax.stop_gradient((scores == top) - soft)
+    return jnp.where(blocks < 0, jnp.clip(sources + residual, low, high), one_hot.T)
+
+
+def _credence(discriminator: Layers, rows: Any, kept: Any) -> Any:
+    """The log-odds that each row is real, with dropout after each hidden layer."""
+    masks = jnp.split(kept / (1 - _DROPOUT), [_DISCRIMINATOR[0]], axis=1)
+    for weights, biases, mask in zip(discriminator.weights, discriminator.biases, masks):  # noqa: B905
+        rows = jax.nn.relu(rows @ weights + biases) * mask
+    return (rows @ discriminator.weights[-1] + discriminator.biases[-1])[:, 0]
+
+
+def _train(state: Any, lesson: Lesson, batches: Any, kept: Any, decay: Any) -> Any:
+    def step(state: Any, batch: Any) -> tuple[Any, None]:
+        (maker, critic), ((picked, shown), kept, decay) = state, batch
+        sources, real = lesson.sources[picked], lesson.real[shown]
+        box = lesson.low[picked], lesson.high[picked], lesson.blocks
+
+        def maker_loss(generator: Layers) -> Any:
+            made = _moved(generator, sources, *box)
+            loss = jax.nn.softplus(-_credence(critic[0], made, kept[:BATCH]))
+            # A changed category moves two slots, and counts 1.
+            change = (made - sources) * jnp.where(lesson.blocks < 0, 1.0, 0.5)
+            loss += lesson.proximity * jnp.abs(change).sum(axis=1)
+            if lesson.classifier is not None:
+                logits = jax.nn.log_softmax(lesson.classifier(made, jnp))
+                loss -= 2 * (logits * lesson.wanted).sum(axis=1)
+            return loss.mean()
+
+        def critic_loss(discriminator: Layers) -> Any:
+            rows = jnp.concatenate([_moved(maker[0], sources, *box), real])
+            made, true = jnp.split(_credence(discriminator, rows, kept), 2)
+            return (jax.nn.softplus(made) + jax.nn.softplus(-true)).mean()
+
+        return (
+            adam_step(maker, maker_loss, _GENERATOR_RATE * decay, _MOMENTUM),
+            adam_step(critic, critic_loss, _DISCRIMINATOR_RATE * decay, _MOMENTUM),
+        ), None
+
+    return jax.lax.scan(step, state, (batches, kept, decay))[0]
+
+
+_run = jit(_train)
