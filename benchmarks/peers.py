@@ -1,39 +1,43 @@
-"""Our explainers and students beside their peers, on the same model and rows, in CPU seconds.
+"""Our explainers beside NICEx and dice-ml, on the same model and queries, in CPU seconds.
 
-The peers' pins conflict with ours, so this runs in an environment of its own (docs/benchmarks.md):
+The peers' pins conflict with ours, so this runs in an environment of its own
+(docs/benchmarks/explainers.md):
 
-    python benchmarks/peers.py DATA_DIR
+    python benchmarks/peers.py DATA_DIR [--full] [--trees] [--methods A,B] [--tables A,B]
+
+dice-ml would take hours, so without --full it answers the first queries only. Its time for the rest
+is then taken to be the same per query, and quality is compared on the queries that both answered.
 """
 
+import argparse
 import contextlib
 import io
-import sys
 import time
 import warnings
 
 import dice_ml
-import jax
 import numpy as np
 import pandas as pd
+import torch
 from nice import NICE
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from tables import load
+from threadpoolctl import threadpool_limits
 
-from counterleak.core.features import Features
-from counterleak.explainers import DiceKdTree, Nice
-from counterleak.nets.network import initial_stack
-from counterleak.nets.training import Trainer
+from counterleak.explainers import DiceGradient, DiceKdTree, Nice
 
-QUERIES = 500
+QUERIES = 2_000
+SINGLE_QUERIES = 200
 
 
 class Case:
-    """A table with its categories as codes, which every tool accepts, and an MLP fitted on it."""
+    """A table with its categories as codes, which every tool accepts, and a model fitted on it."""
 
-    def __init__(self, table):
+    def __init__(self, table, trees):
         table = table.sample(frac=1, random_state=0).reset_index(drop=True)
         self.words = list(table.iloc[:, :-1].select_dtypes(exclude="number"))
         self.numbers = list(table.iloc[:, :-1].select_dtypes("number"))
@@ -41,44 +45,18 @@ class Case:
         rows, cut = coded[self.numbers + self.words].astype(float), int(0.6 * len(table))
         self.rows, self.labels = rows[:cut], coded.iloc[:cut, -1]
         self.queries = rows[cut : cut + QUERIES]
+        self.model = self.fitted_model(trees)
+
+    def fitted_model(self, trees):
         count = len(self.numbers)
+        self.coded = list(range(count, self.rows.shape[1]))
         columns = make_column_transformer(
             (StandardScaler(), list(range(count))),
-            (OneHotEncoder(handle_unknown="ignore"), list(range(count, rows.shape[1]))),
+            (OneHotEncoder(handle_unknown="ignore"), self.coded),
         )
-        network = MLPClassifier((64, 32), early_stopping=True, random_state=0)
-        self.model = make_pipeline(columns, network).fit(self.rows.to_numpy(), self.labels)
-
-    def ours(self, kind):
-        kinds = dict.fromkeys(self.words, "category")
-        explainer = kind().fit(self.model, self.rows.astype(kinds), self.labels)
-        return explainer.explain(self.queries.astype(kinds)).counterfactuals.astype(float)
-
-    def nicex(self):
-        count = len(self.numbers)
-        explainer = NICE(
-            self.model.predict_proba,
-            self.rows.to_numpy(copy=True),
-            cat_feat=list(range(count, self.rows.shape[1])),
-            y_train=self.labels.to_numpy(),
-        )
-        found = [explainer.explain(query[None])[0] for query in self.queries.to_numpy()]
-        return pd.DataFrame(found, self.queries.index, self.queries.columns)
-
-    def dice(self):
-        data = dice_ml.Data(
-            dataframe=self.rows.assign(outcome=self.labels),
-            continuous_features=self.numbers,
-            outcome_name="outcome",
-        )
-        model = dice_ml.Model(model=self, backend="sklearn")
-        explainer = dice_ml.Dice(data, model, method="kdtree")
-        found = {}
-        for index in self.queries.index:
-            with contextlib.suppress(Exception), contextlib.redirect_stderr(io.StringIO()):
-                result = explainer.generate_counterfactuals(self.queries.loc[[index]], total_CFs=1)
-                found[index] = result.cf_examples_list[0].final_cfs_df[self.rows.columns].iloc[0]
-        return pd.DataFrame(found).T.astype(float)
+        model = make_pipeline(columns, MLPClassifier((64, 32), early_stopping=True, random_state=0))
+        model = HistGradientBoostingClassifier(random_state=0) if trees else model
+        return model.fit(self.rows.to_numpy(), self.labels)
 
     def predict_proba(self, rows):
         return self.model.predict_proba(np.asarray(rows, dtype=float))
@@ -86,13 +64,126 @@ class Case:
     def predict(self, rows):
         return self.predict_proba(rows).argmax(axis=1)
 
-    def quality(self, found):
+    def quality(self, found, asked):
+        """Validity among the queries `asked`, then the mean changed features and distance."""
+        found = found[found.index.isin(asked)].astype(float)
         queries = self.queries.loc[found.index]
-        validity = (self.predict(found) != self.predict(queries)).sum() / QUERIES
+        validity = (self.predict(found) != self.predict(queries)).sum() / len(asked)
         gaps = (found - queries).abs() / (self.rows.max() - self.rows.min())
         gaps[self.words] = (gaps[self.words] > 0).astype(float)
-        changed, distance = (gaps > 0).sum(axis=1).mean(), gaps.sum(axis=1).mean()
-        return f"{validity:.0%}, {changed:.2f}, {distance:.2f}"
+        return validity, (gaps > 0).sum(axis=1).mean(), gaps.sum(axis=1).mean()
+
+    # Each of these fits a tool, and returns a function from queries to counterfactuals.
+
+    def ours(self, kind):
+        explainer = kind().fit(self.model, self.rows, self.labels, categorical=self.words)
+        return lambda queries: explainer.explain(queries).counterfactuals
+
+    def nicex(self):
+        rows, labels = self.rows.to_numpy(copy=True), self.labels.to_numpy()
+        explainer = NICE(self.model.predict_proba, rows, cat_feat=self.coded, y_train=labels)
+
+        def explain(queries):
+            found = [explainer.explain(query[None])[0] for query in queries.to_numpy()]
+            return pd.DataFrame(found, queries.index, queries.columns)
+
+        return explain
+
+    def dice(self):
+        return self.fitted_dice(dice_ml.Model(model=self, backend="sklearn"), "kdtree", float)
+
+    def fitted_dice(self, model, method, word_type):
+        types = dict.fromkeys(self.words, word_type)
+        table = self.rows.astype(types).assign(outcome=self.labels)
+        data = dice_ml.Data(
+            dataframe=table, continuous_features=self.numbers, outcome_name="outcome"
+        )
+        explainer = dice_ml.Dice(data, model, method=method)
+
+        def explain(queries):
+            found, quiet = {}, io.StringIO()
+            for index in queries.index:
+                with contextlib.redirect_stderr(quiet), contextlib.redirect_stdout(quiet):
+                    query = queries.loc[[index]].astype(types)
+                    result = explainer.generate_counterfactuals(query, total_CFs=1)
+                # With its own step that undoes small changes, where it has taken that step.
+                example = result.cf_examples_list[0]
+                sparse = example.final_cfs_df_sparse
+                best = example.final_cfs_df if sparse is None or method == "kdtree" else sparse
+                found[index] = best[self.rows.columns].iloc[0]
+            return pd.DataFrame(found).T
+
+        return explain
+
+
+class TorchCase(Case):
+    """dice-ml's gradient method needs a PyTorch network over min-max numbers and one-hot columns."""
+
+    def fitted_model(self, trees):
+        self.levels = {name: sorted(self.rows[name].unique(), key=str) for name in self.words}
+        self.groups = [[f"{name}_{each}" for each in self.levels[name]] for name in self.words]
+        wide = self.one_hot(self.rows)
+        self.scale = MinMax(wide)
+        inputs = self.scale(torch.tensor(wide.to_numpy(dtype="float32")))
+        labels = torch.tensor(self.labels.to_numpy(dtype="float32"))
+        torch.manual_seed(0)
+        nn = torch.nn
+        hidden = [nn.Linear(wide.shape[1], 64), nn.ReLU(), nn.Linear(64, 32), nn.ReLU()]
+        network = nn.Sequential(*hidden, nn.Linear(32, 1), nn.Sigmoid())
+        optimiser = torch.optim.Adam(network.parameters())
+        for batch in torch.randint(len(inputs), (3_000, 128)):
+            optimiser.zero_grad()
+            nn.functional.binary_cross_entropy(
+                network(inputs[batch])[:, 0], labels[batch]
+            ).backward()
+            optimiser.step()
+        return network.eval()
+
+    def one_hot(self, rows):
+        blocks = [rows[[name]].to_numpy() == self.levels[name] for name in self.words]
+        columns = [*self.numbers, *(name for group in self.groups for name in group)]
+        return pd.DataFrame(np.hstack([rows[self.numbers], *blocks]), rows.index, columns)
+
+    def predict_proba(self, rows):
+        inputs = torch.tensor(self.one_hot(rows).to_numpy(dtype="float32"))
+        second = self.model(self.scale(inputs)).detach().numpy()
+        return np.hstack([1 - second, second])
+
+    def ours(self, kind):
+        network = torch.nn.Sequential(self.scale, self.model).eval()
+        explainer = kind(one_hot=self.groups).fit(network, self.one_hot(self.rows), self.labels)
+
+        def explain(queries):
+            wide = explainer.explain(self.one_hot(queries)).counterfactuals
+            words = {
+                name: np.array(self.levels[name])[wide[group].to_numpy().argmax(axis=1)]
+                for name, group in zip(self.words, self.groups, strict=True)
+            }
+            return wide[self.numbers].assign(**words)
+
+        return explain
+
+    def dice(self):
+        model = dice_ml.Model(model=self.model, backend="PYT", func="ohe-min-max")
+        return self.fitted_dice(model, "gradient", str)
+
+
+class MinMax(torch.nn.Module):
+    def __init__(self, rows):
+        super().__init__()
+        self.low = torch.tensor(rows.min().to_numpy(dtype="float32"))
+        self.span = torch.tensor(rows.max().to_numpy(dtype="float32")) - self.low
+
+    def forward(self, rows):
+        return (rows - self.low) / self.span
+
+
+# Our explainer, its kind of case, the peer's method there, and how many queries the peer gets.
+METHODS = {
+    "nice": (Nice, Case, "nicex", QUERIES),
+    "dice-kdtree": (DiceKdTree, Case, "dice", 150),
+    "dice-gradient": (DiceGradient, TorchCase, "dice", 50),
+}
 
 
 def timed(work, *arguments):
@@ -101,47 +192,47 @@ def timed(work, *arguments):
     return time.process_time() - start, result
 
 
-def explainers(folder):
-    print("| table | method | peer, s | ours, s | ratio | peer's quality | our quality |")
-    print("|---|---|--:|--:|--:|---|---|")
-    for name in ("heloc", "adult"):
-        case = Case(load(folder, name))
-        case.ours(Nice)  # Loads the compiled kernel, as the peers' imports are not timed either.
-        for kind, peer in ((Nice, case.nicex), (DiceKdTree, case.dice)):
-            (slow, theirs), (fast, ours) = timed(peer), timed(case.ours, kind)
-            print(
-                f"| {name} | {kind.name} | {slow:.1f} | {fast:.3f} | {slow / fast:.0f} "
-                f"| {case.quality(theirs)} | {case.quality(ours)} |",
-                flush=True,
-            )
+def compare(table, method, options):
+    kind, make_case, peer, count = METHODS[method]
+    case = make_case(load(options.data, table), options.trees)
+    asked = case.queries if options.full else case.queries[:count]
+    # Loads the compiled kernels, as the peers' imports are not timed either.
+    case.ours(kind)(case.queries[:2])
+    fitting, explain = timed(getattr(case, peer))
+    answering, theirs = timed(explain, asked)
+    each = answering / len(asked)
+    slow = fitting + each * len(case.queries)
 
-
-def students(count=200, steps=600, batch=32, examples=960, hidden=(16, 32, 64)):
-    """As many students and steps as an audit takes. Ours includes compiling."""
-    rng = np.random.default_rng(0)
-    numbers = rng.uniform(-3, 3, (examples, 23)).astype(np.float32)
-    classes = (numbers[:, :5].sum(axis=1) > 0).astype(int)
-    features = Features(numbers, np.empty((examples, 0), np.int32), 0)
-
-    def ours():
-        stack = initial_stack(count, features, (*hidden, 2), rng)
-        trainer = Trainer(stack, features, classes, np.eye(2)[classes], np.ones(count))
-        trainer.run(rng.integers(examples, size=(count, steps, batch)), 1e-3)
-
-    def one_by_one():
-        epochs = steps * batch // examples
-        for seed in range(count):
-            options = {"batch_size": batch, "max_iter": epochs, "n_iter_no_change": epochs}
-            MLPClassifier(hidden, random_state=seed, **options).fit(numbers, classes)
-
-    slow, fast = timed(one_by_one)[0], timed(ours)[0]
+    runs = [timed(lambda: case.ours(kind)(case.queries)) for _ in range(3)]
+    fast, ours = np.median([seconds for seconds, _ in runs]), runs[0][1]
+    explain, singles = case.ours(kind), [case.queries[n : n + 1] for n in range(SINGLE_QUERIES)]
+    single = timed(lambda: [explain(query) for query in singles])[0] / len(singles)
+    quality = [
+        "{:.0%}, {:.2f}, {:.2f}".format(*case.quality(f, asked.index)) for f in (theirs, ours)
+    ]
     print(
-        f"\n{count} students: scikit-learn {slow:.1f} s, ours {fast:.1f} s, ratio {slow / fast:.1f}"
+        f"| {table} | {method} | {len(asked):,} | {slow:,.1f} | {fast:.3f} | {slow / fast:,.0f} "
+        f"| {1000 * each:,.1f} | {1000 * single:.1f} | {each / single:.1f} | {' | '.join(quality)} |",
+        flush=True,
     )
 
 
 if __name__ == "__main__":
-    jax.config.update("jax_enable_compilation_cache", False)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data")
+    parser.add_argument("--full", action="store_true", help="Give the peers every query.")
+    parser.add_argument("--trees", action="store_true", help="Boosted trees in place of the MLP.")
+    parser.add_argument("--methods", default=",".join(METHODS))
+    parser.add_argument("--tables", default="adult,heloc")
+    options = parser.parse_args()
     warnings.simplefilter("ignore")
-    explainers(sys.argv[1])
-    students()
+    torch.set_num_threads(1)
+    print(
+        "| table | method | peer's queries | peer, s | ours, s | ratio | peer, ms for one "
+        "| ours, ms for one | ratio | peer's quality | our quality |\n"
+        "|---|---|--:|--:|--:|--:|--:|--:|--:|---|---|"
+    )
+    with threadpool_limits(1):
+        for method in options.methods.split(","):
+            for table in options.tables.split(","):
+                compare(table, method, options)

@@ -4,6 +4,7 @@ import csv
 import os
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +14,15 @@ from counterleak.api.data import Table
 from counterleak.config import Config
 from counterleak.core.results.findings import Input
 from counterleak.models.builtin import LEARNERS
-from counterleak.models.estimators import wrap
+from counterleak.models.estimators import prepared, wrap
+from counterleak.models.foreign import adapted
 from counterleak.models.inspection import (
     encoded_columns,
-    learnt_categories,
     needed_columns,
     recorded_columns,
+    text_columns,
 )
-from counterleak.models.loading import load_estimator
+from counterleak.models.loading import import_estimator, is_importable, load_estimator
 from counterleak.models.model import Model
 
 ConfigSource = Config | Mapping[str, Any] | str | os.PathLike[str] | None
@@ -49,33 +51,40 @@ class ModelSource:
 
     @property
     def name(self) -> str:
-        return self.stand_in or type(self.estimator).__name__
+        kind = type(self.estimator).__name__
+        return self.stand_in or str(getattr(self.estimator, "__name__", kind))
+
+    @cached_property
+    def _adapted(self) -> Any:
+        return adapted(self.estimator)
 
     @property
     def recorded_columns(self) -> list[Hashable]:
-        return recorded_columns(self.estimator)
+        return recorded_columns(self._adapted)
 
     @property
     def text_columns(self) -> list[Hashable]:
         """Those whose categories the model knows as text, even if a file holds only digits."""
-        learnt = learnt_categories(self.estimator).items()
-        return [name for name, known in learnt if any(isinstance(each, str) for each in known)]
+        return text_columns(self._adapted)
 
     def bind(self, train: Table, config: Config) -> tuple[Model, Spellings]:
         """The given model over the columns that it needs, and how to spell categories for it."""
-        known = encoded_columns(self.estimator, train.rows)
+        estimator = prepared(self._adapted, train.rows)
+        known = encoded_columns(estimator, train.rows)
         train = replace(train, rows=respell(train.rows, known))
-        train = train.only(needed_columns(self.estimator, train.rows) or train.rows.columns)
+        train = train.only(needed_columns(estimator, train.rows) or train.rows.columns)
         spellings = {**usual_spellings(train.rows), **known}
         rows = respell(train.rows, spellings)
-        return wrap(self.estimator, rows, config.kinds, config.decision), spellings
+        return wrap(estimator, rows, config.kinds, config.decision, train.labels), spellings
 
 
 def open_model(model: Any, trust_pickle: bool) -> ModelSource:
     model = "mlp" if model is None else model
     if isinstance(model, str) and model in LEARNERS:
         return ModelSource(None, model)
-    if isinstance(model, str | os.PathLike):
-        inputs = (provenance.of_file("model", Path(model)),)
-        return ModelSource(load_estimator(Path(model), trust_pickle), None, inputs)
-    return ModelSource(model, None)
+    if not isinstance(model, str | os.PathLike):
+        return ModelSource(model, None)
+    if is_importable(str(model)):
+        return ModelSource(import_estimator(str(model), trust_pickle), None)
+    inputs = (provenance.of_file("model", Path(model)),)
+    return ModelSource(load_estimator(Path(model), trust_pickle), None, inputs)

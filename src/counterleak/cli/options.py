@@ -20,14 +20,20 @@ Features = Annotated[
     Option(metavar="A,B", help="The columns to use. Default: those the model reads, or all."),
 ]
 ConfigFile = Annotated[
-    Path | None, Option(metavar="FILE", help="TOML with column kinds, decision rule and limits.")
+    Path | None,
+    Option(metavar="FILE", help="TOML with column kinds, decision rule, constraints, limits."),
 ]
 ModelFile = Annotated[
     Path | None,
-    Option(metavar="FILE", help="Your fitted scikit-learn model, as skops. Needs --holdout."),
+    Option(
+        metavar="FILE",
+        help="Your model: a skops, XGBoost, LightGBM, CatBoost, ONNX or PyTorch file, a pickle, "
+        "or module:attribute.",
+    ),
 ]
 TrustPickle = Annotated[
-    bool, Option("--trust-pickle", help="Load a model file that can run code, such as a pickle.")
+    bool,
+    Option("--trust-pickle", help="Load a model that can run code: a pickle, PyTorch or a module."),
 ]
 Fit = Annotated[
     str | None,

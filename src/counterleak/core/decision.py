@@ -38,12 +38,14 @@ class Decision(Settings):
     """Decide `class_` when its probability reaches `threshold`, else the likeliest other class.
 
     With no threshold, the model's own prediction stands. With a `favourable` class, only the rows
-    outside it are explained, and each counterfactual leads into it.
+    outside it are explained, and each counterfactual leads into it. `classes` names the model's
+    outputs in their order, for a model that only numbers them.
     """
 
     class_: Annotated[Label | None, Field(alias="class")] = None
     threshold: Annotated[float | None, Field(gt=0, lt=1)] = None
     favourable: Label | None = None
+    classes: tuple[Label, ...] | None = None
 
     @model_validator(mode="after")
     def _paired(self) -> Self:

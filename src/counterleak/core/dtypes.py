@@ -11,8 +11,20 @@ from counterleak.core.types import Bools
 
 def cast_like(rows: pd.DataFrame, template: pd.DataFrame) -> pd.DataFrame:
     """`rows` in the dtypes of `template`. A column that would lose something keeps a wider one."""
-    columns = {name: _cast(column, template[name].dtype) for name, column in rows.items()}
-    return pd.DataFrame(columns, index=rows.index)
+    wanted = template.dtypes
+    wanted = wanted if rows.columns.equals(template.columns) else wanted[rows.columns]
+    # Equal category dtypes may still list their categories in different orders.
+    wrong = [
+        (j, dtype)
+        for j, (has, dtype) in enumerate(zip(rows.dtypes.tolist(), wanted.tolist(), strict=True))
+        if has is not dtype and (has != dtype or isinstance(dtype, pd.CategoricalDtype))
+    ]
+    rows = rows.copy(deep=False)
+    for j, dtype in wrong:
+        column = rows.iloc[:, j]
+        numbers = as_numbers(column.to_numpy(), dtype) if column.dtype == np.float64 else None
+        rows.isetitem(j, cast(column, dtype) if numbers is None else numbers)  # type: ignore[arg-type]
+    return rows
 
 
 def overlay(column: pd.Series, changed: Bools, cells: np.ndarray) -> Any:
@@ -23,9 +35,14 @@ def overlay(column: pd.Series, changed: Bools, cells: np.ndarray) -> Any:
         return result
     mixed = column.to_numpy(dtype=object, copy=True)
     mixed[changed] = cells
-    cast = _cast(pd.Series(mixed, dtype=object), column.dtype)
+    return cast(pd.Series(mixed, column.index, dtype=object), column.dtype)
+
+
+def cast(column: pd.Series, dtype: Any) -> pd.Series:
+    """`column` in `dtype`, or in a wider one if it would lose something."""
+    cells = _cast(column, dtype)
     # Without its dtype, an array of objects would be taken for text.
-    return pd.Series(cast, column.index, object if column.dtype == object else None)
+    return pd.Series(cells, column.index, object if types.is_object_dtype(cells.dtype) else None)
 
 
 def as_numbers(cells: np.ndarray, dtype: Any) -> np.ndarray | None:
@@ -33,10 +50,10 @@ def as_numbers(cells: np.ndarray, dtype: Any) -> np.ndarray | None:
     if cells.dtype != float or not isinstance(dtype, np.dtype) or dtype.kind not in "iuf":
         return None
     if dtype == cells.dtype:
-        return cells
+        return cells.copy()
     with np.errstate(invalid="ignore", over="ignore"):
-        cast = cells.astype(dtype)
-    return None if (np.isinf(cast) if dtype.kind == "f" else cast != cells).any() else cast
+        numbers = cells.astype(dtype)
+    return None if (np.isinf(numbers) if dtype.kind == "f" else numbers != cells).any() else numbers
 
 
 def _cast(column: pd.Series, dtype: Any) -> Any:

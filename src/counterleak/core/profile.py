@@ -5,14 +5,15 @@ numbers are themselves, a category is its position in `levels`, and NaN is missi
 profiles only the rows that it may see.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from counterleak.core.dtypes import as_numbers, cast
 from counterleak.core.schema import Schema
 from counterleak.core.types import Bools, Floats, Ints
 
@@ -102,12 +103,40 @@ class Profile:
             return values
         return np.append(self.levels[column].to_numpy(), [np.nan])[whole_codes(values)]
 
-    def decode(self, values: Floats) -> pd.DataFrame:
-        """A frame of float64 and `category` columns. See `cast_like` for other dtypes."""
-        rows = pd.DataFrame(values, columns=pd.Index(self.schema.columns), copy=False)
-        for j, levels in self.levels.items():
-            rows[self.schema.columns[j]] = _categorical(values[:, j], levels)
+    def decode(self, values: Floats, dtypes: Sequence[Any] | None = None) -> pd.DataFrame:
+        """A frame of float64 and `category` columns, but in `dtypes` wherever that is easy.
+
+        `cast_like` deals with the other cases.
+        """
+        if dtypes is None:
+            rows = pd.DataFrame(values, columns=self._names, copy=False)
+            for j, levels in self.levels.items():
+                rows[self.schema.columns[j]] = _categorical(values[:, j], levels)
+            return rows
+        columns = {j: self._typed(values[:, j], j, dtype) for j, dtype in enumerate(dtypes)}
+        rows = pd.DataFrame(columns, copy=False)
+        rows.columns = self._names
         return rows
+
+    @cached_property
+    def _names(self) -> pd.Index:
+        return pd.Index(self.schema.columns)
+
+    @cached_property
+    def _typed_levels(self) -> dict[tuple[int, Any], pd.Series]:
+        return {}
+
+    def _typed(self, cells: Floats, column: int, dtype: Any) -> Any:
+        if column not in self.levels:
+            return cells.copy() if (numbers := as_numbers(cells, dtype)) is None else numbers
+        if (levels := self._typed_levels.get((column, dtype))) is None:
+            levels = cast(pd.Series(self.levels[column], dtype=object), dtype)
+            self._typed_levels[column, dtype] = levels
+        if levels.dtype != dtype or not (cells >= 0).all():
+            return _categorical(cells, self.levels[column])
+        if isinstance(dtype, np.dtype) and dtype.kind != "O":
+            return levels.to_numpy().take(cells.astype(np.intp))
+        return pd.Series(levels.array.take(cells.astype(np.intp)), dtype=dtype)
 
     def gaps(self, a: Floats, b: Floats, column: int | slice = slice(None)) -> Floats:
         """Per column: |a - b| over the range; or 1 for another category, or one missing value."""

@@ -3,6 +3,7 @@
 Anything measured from rows belongs in a `Profile` instead.
 """
 
+import re
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -72,6 +73,11 @@ def class_name(label: object) -> str:
     if isinstance(label, float | np.floating) and float(label).is_integer():
         label = int(label)
     return str(label).strip()
+
+
+def bare_name(name: Hashable) -> str:
+    """A column's name without the spaces and punctuation that model files replace."""
+    return re.sub(r"[\W_]+", "_", str(name)).strip("_")
 
 
 def class_position(label: object, classes: tuple[str, ...]) -> int:

@@ -15,10 +15,12 @@ import pandas as pd
 
 from counterleak.core.errors import InputError, listed, redacted
 from counterleak.core.files import accessing
+from counterleak.core.schema import bare_name
 
 # What pandas puts before the position of a column that has no name.
 UNNAMED = "Unnamed: "
 _SEPARATORS = ",;\t|"
+_FLAGS = ("True", "False")
 _EMPTY_ROW = re.compile(f"^[{_SEPARATORS} ]+$", re.MULTILINE)
 
 
@@ -47,7 +49,7 @@ def read_table(path: Path, text_columns: Iterable[Hashable] = ()) -> pd.DataFram
                 return pd.read_parquet(path)
             opener: Any = gzip.open if magic.startswith(b"\x1f\x8b") else open
             with opener(path, "rt", encoding="utf-8-sig") as text:
-                return _read_csv(text, path, set(text_columns))
+                return _read_csv(text, path, set(map(bare_name, text_columns)))
     except InputError:
         raise
     except UnicodeError:
@@ -61,7 +63,7 @@ def read_table(path: Path, text_columns: Iterable[Hashable] = ()) -> pd.DataFram
         raise InputError(f"{path} is not a readable table ({redacted(error)}).") from None
 
 
-def _read_csv(text: io.TextIOBase, path: Path, text_columns: set[Hashable]) -> pd.DataFrame:
+def _read_csv(text: io.TextIOBase, path: Path, text_columns: set[str]) -> pd.DataFrame:
     # Spreadsheets save an empty row as a line of separators. Left in, it would turn every column of
     # whole numbers into floats. Blank lines in its place keep the line numbers of errors true.
     content = _EMPTY_ROW.sub("", text.read())
@@ -75,13 +77,16 @@ def _read_csv(text: io.TextIOBase, path: Path, text_columns: set[Hashable]) -> p
         raise InputError(f"More than one column of {path} is called {listed(twice)}; rename one.")
     # pandas only warns when it drops the cells that the header has no name for.
     with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
-        return pd.read_csv(
+        table = pd.read_csv(
             io.BytesIO(content.encode()),
             sep=separator,
             header=0,
             names=list(names),
             index_col=False,
-            dtype={name: str for name in names if name in text_columns},
+            dtype={name: str for name in names if bare_name(name) in text_columns},
             na_values=[" ", " NA", " NaN", " nan"],
             low_memory=False,
         )
+    # Text columns are there to keep digits as they are. Booleans are still booleans.
+    flags = [n for n in names if bare_name(n) in text_columns and table[n].isin(_FLAGS).all()]
+    return table.assign(**{name: table[name] == "True" for name in flags})

@@ -78,7 +78,7 @@ class Explainer(ExplainerSettings, ABC):
             kinds: dict[str, Kind] = dict.fromkeys(map(str, categorical), "categorical")
             for name in kinds.keys() - set(map(str, rows.columns)):
                 raise unknown("column", name, rows.columns, what)
-            model = wrap(model, rows, self.constraints.kinds | kinds, decision or Decision())
+            model = wrap(model, rows, self.constraints.kinds | kinds, decision or Decision(), given)
         rows = model.schema.select(rows, what)
         labels = None if given is None else label_positions(given, model.schema.classes, what)
         return self.fit_checked(model, rows, labels)

@@ -1,4 +1,4 @@
-"""Any fitted scikit-learn classifier or pipeline as a `Model`."""
+"""Any fitted classifier, pipeline or prediction function as a `Model`."""
 
 import warnings
 from collections.abc import Mapping
@@ -12,18 +12,43 @@ from scipy import special
 from counterleak.core.decision import Decision
 from counterleak.core.dtypes import cast_like
 from counterleak.core.errors import InputError, listed, redacted
-from counterleak.core.schema import Kind, class_name, select_columns
+from counterleak.core.schema import Kind, Schema, infer_kinds, select_columns
 from counterleak.core.types import Floats, Ints
+from counterleak.models.foreign import Foreign, adapted
+from counterleak.models.foreign.base import no_classifier
 from counterleak.models.inspection import anatomy_of, can_predict, encoded_columns, needed_columns
 from counterleak.models.model import Model
-from counterleak.models.signature import schema_for
+from counterleak.models.naming import class_names
+from counterleak.models.signature import classes_in, schema_for
 
-_CHECKED_ROWS = 20_000
+# Rows on which to look for a rule of the model's own. A plain network has none to find.
+_CHECKED_ROWS, _CHECKED_FOR_NETWORKS = 20_000, 500
 
 
-def wrap(estimator: Any, rows: pd.DataFrame, kinds: Mapping[str, Kind], rule: Decision) -> Model:
-    """`rows` are the training rows, whose dtypes the estimator is given from then on."""
-    classes = _classes_of(estimator)
+def prepared(model: Any, rows: pd.DataFrame) -> Any:
+    """The model with scikit-learn's face, and with the column names of `rows`."""
+    estimator = adapted(model)
+    if isinstance(estimator, Foreign):
+        return estimator.matched(rows)
+    if getattr(estimator, "classes_", None) is None or not hasattr(estimator, "predict"):
+        raise no_classifier(estimator)
+    if np.ndim(estimator.classes_[0]):
+        raise InputError("The model has several outputs; give a classifier with one target.")
+    return estimator
+
+
+def wrap(
+    estimator: Any,
+    rows: pd.DataFrame,
+    kinds: Mapping[str, Kind],
+    rule: Decision,
+    labels: pd.Series | None = None,
+) -> Model:
+    """`rows` are the training rows, whose dtypes the estimator is given from then on.
+
+    Their `labels` name the classes of a model that only numbers them.
+    """
+    estimator = prepared(estimator, rows)
     names = needed_columns(estimator, rows)
     rows = select_columns(rows, names or rows.columns, "the training data")
     expected = getattr(estimator, "n_features_in_", None)
@@ -32,26 +57,54 @@ def wrap(estimator: Any, rows: pd.DataFrame, kinds: Mapping[str, Kind], rule: De
             f"The model was fitted on {expected} unnamed features, but the data has "
             f"{rows.shape[1]}; choose the features, in the model's order."
         )
-    encoded: dict[str, Kind] = {
-        str(name): "categorical" for name in encoded_columns(estimator, rows)
-    }
-    schema = schema_for(rows, {**encoded, **kinds}, classes, rule)
-    rows = schema.select(rows, "the training data")
+    if not len(rows):
+        raise InputError("The training data has no rows.")
+    foreign = isinstance(estimator, Foreign)
+    encoded = [
+        *encoded_columns(estimator, rows),
+        *(rows.columns[list(estimator.lists)] if foreign else ()),
+    ]
+    kinds = {**dict.fromkeys(map(str, encoded), "categorical"), **kinds}
+    rows = Schema(tuple(rows.columns), infer_kinds(rows, kinds), ()).select(
+        rows, "the training data"
+    )
     # scikit-learn records only names that are text, so without them it was given an array.
-    as_array = expected is not None and not names and isinstance(rows.columns[0], str)
-    scorer = _Scorer(estimator, rows.iloc[:0], as_array, decides=True)
-    sample = rows.iloc[:: 1 + len(rows) // _CHECKED_ROWS]
+    unnamed = expected is not None and not names and isinstance(rows.columns[0], str)
+    scorer = _Scorer(estimator, rows.iloc[:0], unnamed and not foreign, decides=True)
+    anatomy = anatomy_of(estimator, scorer.inputs)
+    sample = _checked(rows, _CHECKED_FOR_NETWORKS if anatomy and not foreign else _CHECKED_ROWS)
     try:
-        probabilities, decided = scorer(sample)
+        if foreign:
+            with warnings.catch_warnings(action="ignore"):
+                estimator.study(rows.iloc[sample], () if labels is None else classes_in(labels))
+        probabilities, decided = scorer(rows.iloc[sample])
+    except InputError:
+        raise
     except Exception as error:
-        raise _misfit(scorer, sample, error) from None
-    if rule.threshold is not None and not hasattr(estimator, "predict_proba"):
+        raise _misfit(scorer, rows.iloc[sample], error) from None
+    if not np.isfinite(probabilities).all():
+        raise _misfit(
+            scorer, rows.iloc[sample], ValueError("it gives no probability for some rows")
+        )
+    graded = estimator.form != "classes" if foreign else hasattr(estimator, "predict_proba")
+    if rule.threshold is not None and not graded:
         raise InputError("A decision threshold needs probabilities, and the model gives none.")
+    truth = None if labels is None else labels.iloc[sample]
+    schema = schema_for(
+        rows, kinds, class_names(estimator.classes_, rule, truth, probabilities), rule
+    )
     # Calling predict as well doubles the cost, so it is kept only for models with their own rule.
     decides = hasattr(estimator, "response_method") or (decided != probabilities.argmax(1)).any()
     scorer = replace(scorer, decides=bool(decides) and rule.threshold is None)
-    anatomy = None if scorer.decides else anatomy_of(estimator, scorer.inputs)
-    return Model(schema, scorer, rows, rule, anatomy=anatomy)
+    return Model(
+        schema, scorer, rows, rule, anatomy=None if scorer.decides else anatomy, typed=True
+    )
+
+
+def _checked(rows: pd.DataFrame, count: int) -> Ints:
+    """Positions of about `count` rows, among them each column's first missing value."""
+    gaps = rows.isna().to_numpy().argmax(axis=0)
+    return np.union1d(np.arange(0, len(rows), 1 + len(rows) // count), gaps)
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,13 +125,13 @@ class _Scorer:
         return rows.to_numpy() if self.as_array else rows
 
     def _decisions(self, inputs: Any) -> Ints:
-        decided = self.estimator.predict(inputs)
-        return np.asarray(pd.Index(self.estimator.classes_).get_indexer(decided))
+        decided = np.ravel(self.estimator.predict(inputs))
+        return np.asarray(pd.Index(self.estimator.classes_).get_indexer(pd.Index(decided)))
 
     def _probabilities(self, inputs: Any) -> Floats:
-        count = len(self.estimator.classes_)
         if hasattr(self.estimator, "predict_proba"):
             return np.asarray(self.estimator.predict_proba(inputs), dtype=float)
+        count = len(self.estimator.classes_)
         if hasattr(self.estimator, "decision_function"):
             margins = np.asarray(self.estimator.decision_function(inputs), dtype=float)
             if margins.ndim == 1:
@@ -86,18 +139,6 @@ class _Scorer:
             if margins.shape[1] == count:
                 return np.asarray(special.softmax(margins, axis=1))
         return np.eye(count)[self._decisions(inputs)]
-
-
-def _classes_of(estimator: Any) -> tuple[str, ...]:
-    classes = getattr(estimator, "classes_", None)
-    if classes is None or not hasattr(estimator, "predict"):
-        raise InputError(
-            f"The model is a {type(estimator).__name__} with no classes; "
-            "give a fitted scikit-learn classifier or pipeline."
-        )
-    if np.ndim(classes[0]):
-        raise InputError("The model has several outputs; give a classifier with one target.")
-    return tuple(class_name(label) for label in classes)
 
 
 def _misfit(scorer: _Scorer, rows: pd.DataFrame, error: Exception) -> InputError:

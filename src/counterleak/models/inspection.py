@@ -10,12 +10,14 @@ import pandas as pd
 from scipy import sparse
 
 from counterleak.core.schema import class_name
+from counterleak.models.foreign import Foreign
 from counterleak.models.model import Anatomy
 from counterleak.nets.layers import Layers
 
 # An encoder's list is taken to describe a column only if it covers this share of the cells. A step
 # before the encoder may have put other values under the same name.
 _COVERED = 0.9
+_NETWORKS = ("sklearn.discriminant_analysis", "sklearn.linear_model", "sklearn.neural_network")
 
 
 def recorded_columns(estimator: Any) -> list[Hashable]:
@@ -26,25 +28,37 @@ def recorded_columns(estimator: Any) -> list[Hashable]:
 def needed_columns(estimator: Any, rows: pd.DataFrame) -> list[Hashable]:
     """The recorded columns, less those that a ColumnTransformer drops, such as an ID or a date."""
     names = recorded_columns(estimator)
+    steps = [step for part in _parts(estimator) for step in getattr(part, "transformers_", ())]
+    if not any(isinstance(step, str) and step == "drop" for _, step, _ in steps):
+        return names
     sample = rows.iloc[:5][[name for name in names if name in rows.columns]]
-    if any(hasattr(part, "transformers_") for part in _parts(estimator)) and can_predict(
-        estimator, sample
-    ):
-        return [
-            name for name in sample.columns if not can_predict(estimator, sample.drop(columns=name))
-        ]
-    return names
+    if not can_predict(estimator, sample):
+        return names
+    return [
+        name for name in sample.columns if not can_predict(estimator, sample.drop(columns=name))
+    ]
 
 
 def learnt_categories(estimator: Any) -> dict[Hashable, list[Any]]:
     """By column name: the values that the estimator's encoders know."""
     found: dict[Hashable, list[Any]] = {}
+    if isinstance(estimator, Foreign) and (names := recorded_columns(estimator)):
+        return {names[j]: known for j, known in estimator.lists.items() if known is not None}
     for part in _parts(estimator):
         steps = [step for _, step in getattr(part, "steps", [("", part)])]
         encoder = next((step for step in steps if "Imputer" not in type(step).__name__), None)
         names, lists = recorded_columns(part), getattr(encoder, "categories_", ())
         if len(names) == len(lists):
             found |= {name: each.tolist() for name, each in zip(names, lists, strict=True)}
+    return found
+
+
+def text_columns(estimator: Any) -> list[Hashable]:
+    """Those whose categories the model knows as text, even if a file holds only digits."""
+    learnt = learnt_categories(estimator).items()
+    found = [name for name, known in learnt if any(isinstance(each, str) for each in known)]
+    if isinstance(estimator, Foreign) and (names := recorded_columns(estimator)):
+        found += [names[j] for j in estimator.text]
     return found
 
 
@@ -65,11 +79,13 @@ def encoded_columns(estimator: Any, rows: pd.DataFrame) -> dict[Hashable, dict[s
 
 def anatomy_of(estimator: Any, prepare: Callable[[pd.DataFrame], Any]) -> Anatomy | None:
     """The steps and weights of a linear model or an MLP. `mirror` checks that they tell it all."""
+    if isinstance(estimator, Foreign):
+        return estimator.anatomy(prepare)
     steps, last = [], estimator
     while hasattr(last, "steps") or hasattr(last, "best_estimator_"):
         *before, last = [step for _, step in getattr(last, "steps", [])] or [last.best_estimator_]
         steps += [step for step in before if hasattr(step, "transform")]
-    if not type(last).__module__.startswith("sklearn."):
+    if not type(last).__module__.startswith(_NETWORKS) and type(last).__name__ != "LinearSVC":
         return None
     if hasattr(last, "coefs_"):
         layers = Layers.classifier(last.coefs_, last.intercepts_, last.activation)
@@ -100,6 +116,8 @@ def _parts(thing: Any) -> Iterator[Any]:
 def can_predict(estimator: Any, inputs: Any) -> bool:
     try:
         with warnings.catch_warnings(action="ignore"):
+            if isinstance(estimator, Foreign):
+                return not pd.isna(np.asarray(estimator.outputs(inputs))).any()
             estimator.predict(inputs)
     except Exception:
         return False

@@ -50,12 +50,13 @@ def mirror(
     try:
         with warnings.catch_warnings(action="ignore"):
             network = _probed(anatomy, layout, lambda rows: profile.decode(unfold(rows)))
-            logits = differentiable(network)(layout.dense(sample))[0]
+            logits, backward = differentiable(network)(layout.dense(sample))
+            backward(np.ones_like(logits))
             truth = model.predict_encoded(profile, unfold(sample)).probabilities
     except MemoryError:
         raise
     except Exception:
-        # The user's own steps refused a trial row, so they are not of the simple kind.
+        # The user's own steps refused a trial row or have no gradient: not the simple kind, then.
         return None
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))
     agrees = odds.shape == truth.shape and np.allclose(

@@ -42,12 +42,17 @@ class Model:
         rule: Decision,
         *,
         anatomy: Anatomy | None = None,
+        typed: bool = False,
     ) -> None:
-        """`rows` are ones that the classifier should accept, such as its training rows."""
+        """`rows` are ones that the classifier should accept, such as its training rows.
+
+        A `typed` scorer is quickest on frames in the dtypes of `rows`.
+        """
         self.schema = schema
         self.rule = rule
         self.anatomy = anatomy
         self._scorer = scorer
+        self._dtypes = rows.dtypes.tolist() if typed else None
         self._profile = Profile.of(schema, rows)
         self._ordinary_row = self._profile.encode(rows.iloc[:1])
 
@@ -57,7 +62,7 @@ class Model:
         for part in chunks(len(rows), _ROWS_PER_CALL):
             accepted = np.arange(part.start, part.stop)
             try:
-                scored = self._score(rows.iloc[part])
+                scored = self._score(rows.iloc[part] if len(rows) > _ROWS_PER_CALL else rows)
             except InputError:
                 accepted = accepted[self.refusals(rows.iloc[part]) == ""]
                 if not len(accepted):
@@ -67,7 +72,7 @@ class Model:
         return Predictions(classes, probabilities)
 
     def predict_encoded(self, profile: Profile, values: Floats) -> Predictions:
-        return self.predict(profile.decode(values))
+        return self.predict(profile.decode(values, self._dtypes))
 
     def refusals(self, rows: pd.DataFrame) -> np.ndarray:
         """For each row, why the classifier cannot take it, or an empty string.

@@ -1,0 +1,33 @@
+"""Any function from rows to probabilities, logits or classes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from counterleak.models.foreign.base import Foreign, no_classifier
+
+
+class Function(Foreign):
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        self._call = getattr(model, "predict_proba", getattr(model, "predict", model))
+        if not callable(self._call) or isinstance(model, type):
+            raise no_classifier(model)
+        self._takes_array = False
+
+    def outputs(self, rows: pd.DataFrame) -> Any:
+        # A copy, because the function may write to what it is given.
+        return self._call(rows.to_numpy(copy=True) if self._takes_array else rows.copy())
+
+    def study(self, sample: pd.DataFrame, labels: Sequence[str]) -> None:
+        try:
+            self.outputs(sample[:2])
+        except Exception as error:
+            self._takes_array = True
+            try:
+                self.outputs(sample[:2])
+            except Exception:
+                self._takes_array = False
+                raise error from None
+        super().study(sample, labels)

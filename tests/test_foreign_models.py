@@ -1,0 +1,343 @@
+"""Each library's models, as objects and from their own files, against the library's own answers."""
+
+import os
+import sys
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from people import features, make_people, make_pipeline
+from sklearn import pipeline
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+import counterleak
+from counterleak import Config, Decision, InputError
+from counterleak.api.data import load_table
+from counterleak.api.inputs import open_model
+from counterleak.core.service import REFUSED
+from counterleak.explainers import EXPLAINERS, Nice, Scfe
+from counterleak.models.estimators import wrap
+
+TWO, THREE = ("no", "yes"), ("low", "mid", "high")
+JOBS = pd.CategoricalDtype(["teacher", "nurse", "clerk", "driver"])
+NUMBERS = ["income", "age", "tenure"]
+
+
+def library(name):
+    return __import__(name) if os.environ.get("REQUIRE_EXTRAS") else pytest.importorskip(name)
+
+
+def people(classes, seed=0):
+    """Categories in no sorted order, digits that are text, codes, and a name with a space."""
+    table = make_people(700, seed, classes).rename(columns={"debt": "debt ratio"})
+    rows = features(table).astype({"job": JOBS, "income": "float32", "age": "int8"})
+    merit = table.outcome.map({label: n for n, label in enumerate(classes)}) + table.age % 2
+    rows["branch code"] = pd.Categorical("00" + merit.astype(str), ["003", "000", "002", "001"])
+    rows["grade"] = pd.Categorical(table.tenure // 10 * 5, [10, 0, 5])
+    return rows, table.outcome
+
+
+def numbered(labels, classes):
+    """Numbered backwards, as by someone who called the bad outcome 1."""
+    return labels.map({label: n for n, label in enumerate(classes[::-1])}), np.array(classes[::-1])
+
+
+# Each builder returns the model, a file of it, the columns it reads and its own way to decide.
+
+
+def xgboost_classifier(rows, labels, classes, folder):
+    codes, names = numbered(labels, classes)
+    model = library("xgboost").XGBClassifier(
+        n_estimators=60, early_stopping_rounds=2, enable_categorical=True, n_jobs=1
+    )
+    model.fit(rows[:500], codes[:500], eval_set=[(rows[500:], codes[500:])], verbose=False)
+    model.save_model(folder / "model.json")
+    return model, "model.json", list(rows), lambda rows: names[model.predict(rows)]
+
+
+def xgboost_booster(rows, labels, classes, folder):
+    xgboost, (codes, names) = library("xgboost"), numbered(labels, classes)
+    options = {"objective": "multi:softmax", "num_class": len(classes), "nthread": 1}
+    model = xgboost.train(options, xgboost.DMatrix(rows, codes, enable_categorical=True), 15)
+    model.save_model(folder / "model.ubj")
+
+    def decide(rows):
+        return names[model.predict(xgboost.DMatrix(rows, enable_categorical=True)).astype(int)]
+
+    return model, "model.ubj", list(rows), decide
+
+
+def lightgbm_classifier(rows, labels, classes, folder):
+    model = library("lightgbm").LGBMClassifier(n_estimators=20, verbose=-1, n_jobs=1)
+    model.fit(rows, labels).booster_.save_model(folder / "model.txt")
+    return model, "model.txt", list(rows), model.predict
+
+
+def catboost_classifier(rows, labels, classes, folder):
+    words = ["job", "branch code", "grade", "owner"]
+    model = library("catboost").CatBoostClassifier(
+        30, cat_features=words, verbose=0, allow_writing_files=False, thread_count=1
+    )
+    model.fit(rows, labels).save_model(str(folder / "model.cbm"))
+    return model, "model.cbm", list(rows), lambda rows: model.predict(rows).ravel()
+
+
+def torch_network(rows, labels, classes, save):
+    torch, (codes, names) = library("torch"), numbered(labels, classes)
+    torch.manual_seed(0)
+    inputs = torch.tensor(rows[NUMBERS].to_numpy(dtype="float32"))
+    outputs = 1 if len(classes) == 2 else len(classes)
+    layers = [torch.nn.BatchNorm1d(3), torch.nn.Linear(3, 16), torch.nn.Tanh(), torch.nn.Dropout()]
+    model = torch.nn.Sequential(*layers, torch.nn.Linear(16, outputs))
+    optimiser = torch.optim.Adam(model.parameters(), 0.03)
+    for _ in range(80):
+        logits = torch.nn.functional.pad(model(inputs), (len(classes) - outputs, 0))
+        optimiser.zero_grad()
+        torch.nn.functional.cross_entropy(logits, torch.tensor(codes.to_numpy())).backward()
+        optimiser.step()
+    with warnings.catch_warnings(action="ignore"):
+        save(torch, model.eval(), inputs[:2].clone())
+
+    def decide(rows):
+        logits = model.eval()(torch.tensor(rows[NUMBERS].to_numpy(dtype="float32")))
+        return names[torch.nn.functional.pad(logits, (len(classes) - outputs, 0)).argmax(1)]
+
+    return model.train(), "model.pt", NUMBERS, decide
+
+
+def torch_pickled(rows, labels, classes, folder):
+    return torch_network(rows, labels, classes, lambda t, m, _: t.save(m, folder / "model.pt"))
+
+
+def torch_script(rows, labels, classes, folder):
+    def save(torch, model, _):
+        torch.jit.script(model).save(str(folder / "model.pt"))
+
+    return torch_network(rows, labels, classes, save)
+
+
+def torch_exported(rows, labels, classes, folder):
+    def save(torch, model, example):
+        shapes = ({0: torch.export.Dim("rows")},)
+        with (folder / "model.pt").open("wb") as file:
+            torch.export.save(torch.export.export(model, (example,), dynamic_shapes=shapes), file)
+
+    return torch_network(rows, labels, classes, save)
+
+
+def onnx_file(fitted, example, folder, **options):
+    with warnings.catch_warnings(action="ignore"):
+        graph = library("skl2onnx").to_onnx(fitted, example, **options)
+    (folder / "model.onnx").write_bytes(graph.SerializeToString())
+    return graph
+
+
+def onnx_columns(rows, labels, classes, folder):
+    names = ["income", "job", "branch code", "grade"]
+    plain = {"job": object, "branch code": object, "grade": "int64"}
+    columns = make_column_transformer((StandardScaler(), ["income"]), (OneHotEncoder(), names[1:]))
+    fitted = pipeline.make_pipeline(columns, LogisticRegression())
+    fitted.fit(rows[names].astype(plain), labels)
+    graph = onnx_file(fitted, rows[names].astype(plain)[:1], folder)
+    return graph, "model.onnx", names, lambda rows: fitted.predict(rows[names].astype(plain))
+
+
+def onnx_matrix(rows, labels, classes, folder):
+    def matrix(rows):
+        return rows[NUMBERS].to_numpy(dtype="float32")
+
+    fitted = pipeline.make_pipeline(StandardScaler(), LogisticRegression())
+    onnx_file(fitted.fit(matrix(rows), labels), matrix(rows)[:1], folder, options={"zipmap": False})
+    session = library("onnxruntime").InferenceSession(str(folder / "model.onnx"))
+    return session, "model.onnx", NUMBERS, lambda rows: session.run(None, {"X": matrix(rows)})[0]
+
+
+BUILDERS = [
+    xgboost_classifier,
+    xgboost_booster,
+    lightgbm_classifier,
+    catboost_classifier,
+    torch_pickled,
+    torch_script,
+    torch_exported,
+    onnx_columns,
+    onnx_matrix,
+]
+
+
+@pytest.mark.parametrize("classes", [TWO, THREE], ids=["two", "three"])
+@pytest.mark.parametrize("build", BUILDERS)
+def test_an_object_and_its_file_decide_as_the_library_does(build, classes, tmp_path):
+    (rows, labels), (unseen, _) = people(classes), people(classes, seed=1)
+    model, file, columns, decide = build(rows, labels, classes, tmp_path)
+    given = wrap(model, rows[columns], {}, Decision(), labels)
+    decided = np.array(given.schema.classes)[given.predict(unseen[columns]).classes]
+    assert list(decided) == list(decide(unseen))
+
+    # A CSV file keeps no dtype and no list of categories, so those must come from the model.
+    for name, table in (("train", rows), ("unseen", unseen)):
+        table[columns].assign(outcome=labels).to_csv(tmp_path / name, index=False)
+    source = open_model(tmp_path / file, trust_pickle=file == "model.pt")
+    train, later = (
+        load_table(tmp_path / name, None, "outcome", name, source.text_columns)
+        for name in ("train", "unseen")
+    )
+    loaded, _ = source.bind(train, Config())
+    predictions = loaded.predict(loaded.schema.select(later.rows, "unseen"))
+    assert list(np.array(loaded.schema.classes)[predictions.classes]) == list(decided)
+    kinds = dict(zip(loaded.schema.columns, loaded.schema.kinds, strict=True))
+    assert kinds.get("grade", "categorical") == "categorical"
+
+
+@pytest.mark.parametrize("build", [*BUILDERS[:1], *BUILDERS[2:5], onnx_columns])
+def test_every_explainer_leads_into_the_wanted_class_of_every_library(build, tmp_path):
+    (rows, labels), (queries, _) = people(THREE), people(THREE, seed=1)
+    model, _, columns, decide = build(rows, labels, THREE, tmp_path)
+    queries = queries[columns][:60]
+    for kind in EXPLAINERS.values():
+        result = kind(wanted="high").fit(model, rows[columns], labels).explain(queries)
+        found = result.counterfactuals
+        assert set(decide(found)) == {"high"}
+        assert len(found) >= 0.9 * (decide(queries) != "high").sum()
+        pd.testing.assert_series_equal(found.dtypes, queries.dtypes)
+
+
+def test_a_torch_module_gives_its_own_gradient_and_keeps_its_mode(tmp_path):
+    rows, labels = people(TWO)
+    model, *_ = torch_pickled(rows, labels, TWO, tmp_path)
+    passes = []
+    model.register_full_backward_hook(lambda *_: passes.append(1))
+    explainer = Scfe().fit(model, rows[NUMBERS], labels)
+    passes.clear()
+    assert explainer.explain(rows[NUMBERS][:20]).failures.empty
+    assert passes
+    assert model.training
+
+
+def test_a_torch_file_needs_trust_and_a_whole_network(tmp_path):
+    torch = library("torch")
+    torch.save(torch.nn.Linear(2, 2).state_dict(), tmp_path / "weights.pt")
+    with pytest.raises(InputError, match="--trust-pickle"):
+        open_model(tmp_path / "weights.pt", False)
+    with pytest.raises(InputError, match="weights without their network"):
+        open_model(tmp_path / "weights.pt", True)
+
+
+@pytest.mark.parametrize(
+    "build", [xgboost_classifier, lightgbm_classifier, catboost_classifier, onnx_matrix]
+)
+def test_a_file_that_was_cut_short_is_refused(build, tmp_path):
+    _, file, _, _ = build(*people(TWO), TWO, tmp_path)
+    content = (tmp_path / file).read_bytes()
+    (tmp_path / file).write_bytes(content[: len(content) // 2])
+    with pytest.raises(InputError, match=file):
+        open_model(tmp_path / file, False)
+
+
+def test_a_missing_library_names_its_extra(tmp_path, monkeypatch):
+    (tmp_path / "model.cbm").write_bytes(b"CBM1")
+    monkeypatch.setitem(sys.modules, "catboost", None)
+    with pytest.raises(InputError, match="'catboost' extra"):
+        open_model(tmp_path / "model.cbm", False)
+
+
+def test_regressors_are_refused():
+    rows, _ = people(TWO)
+    for model in (
+        library("xgboost").XGBRegressor(n_estimators=2),
+        library("lightgbm").LGBMRegressor(n_estimators=2, verbose=-1),
+        library("catboost").CatBoostRegressor(2, verbose=0, allow_writing_files=False),
+    ):
+        with pytest.raises(InputError, match="no classes"):
+            wrap(model, rows[NUMBERS], {}, Decision())
+        with pytest.raises(InputError, match="no classes"):
+            wrap(model.fit(rows[NUMBERS], rows.age), rows[NUMBERS], {}, Decision())
+
+
+def test_xgboost_refuses_only_the_row_with_a_new_category(tmp_path):
+    rows, labels = people(TWO)
+    model = wrap(xgboost_classifier(rows, labels, TWO, tmp_path)[0], rows, {}, Decision())
+    queries = rows[:3].assign(job=["nurse", "astronaut", "clerk"])
+    assert list(model.predict(queries).classes == REFUSED) == [False, True, False]
+
+
+def test_lightgbm_lists_find_their_columns_when_one_is_ordered(tmp_path):
+    rows, labels = people(TWO)
+    rows["grade"] = rows.grade.cat.as_ordered()
+    model, file, _, _ = lightgbm_classifier(rows, labels, TWO, tmp_path)
+    plain = rows.astype({"job": str, "branch code": str, "grade": int})
+    loaded = wrap(open_model(tmp_path / file, False).estimator, plain, {}, Decision(), labels)
+    np.testing.assert_allclose(loaded.predict(plain).probabilities, model.predict_proba(rows))
+
+
+def test_a_lightgbm_pipeline_is_audited_at_its_cut_off(train, holdout):
+    booster = library("lightgbm").LGBMClassifier(n_estimators=20, verbose=-1, n_jobs=1)
+    model = make_pipeline(booster).fit(features(train), train.outcome)
+    config = {"decision": {"class": "declined", "threshold": 0.3, "favourable": "approved"}}
+    report = counterleak.audit(
+        model, train, holdout, target="outcome", config=config, checks="membership"
+    )
+    with warnings.catch_warnings(action="ignore"):
+        rejected = (model.predict_proba(features(holdout))[:, 1] >= 0.3).mean()
+    assert report.findings.decision.rejected == rejected
+    assert report.findings.explanations.validity == 1
+
+
+FUNCTIONS = {
+    "probabilities": lambda model: lambda rows: model.predict_proba(rows)[:, ::-1],
+    "named": lambda model: (
+        lambda rows: pd.DataFrame(model.predict_proba(rows), None, model.classes_)
+    ),
+    "one probability": lambda model: lambda rows: model.predict_proba(rows)[:, 0],
+    "logit": lambda model: lambda rows: model.decision_function(rows),
+    "labels": lambda model: lambda rows: list(model.predict(rows)),
+    "flags": lambda model: lambda rows: (model.predict(rows) == "approved").astype(int),
+    "method": lambda model: model.predict_proba,
+}
+
+
+@pytest.mark.parametrize("form", FUNCTIONS)
+def test_a_function_may_answer_in_any_usual_form(form, model, train, holdout):
+    queries = features(holdout)[:50]
+    explainer = Nice(wanted="approved").fit(FUNCTIONS[form](model), features(train), train.outcome)
+    found = explainer.explain(queries).counterfactuals
+    assert list(found.index) == list(queries.index[model.predict(queries) == "declined"])
+    assert set(model.predict(found)) == {"approved"}
+
+
+def test_a_function_of_arrays_gets_arrays():
+    rows = np.random.default_rng(0).normal(size=(200, 3))
+    found = Scfe().fit(lambda a: a[:, 0] - a[:, 1], rows).explain(rows[:20]).counterfactuals
+    assert ((found.x0 > found.x1) != (rows[:20, 0] > rows[:20, 1])).all()
+
+
+def test_outputs_that_no_label_matches_need_their_names(train):
+    rows = features(train)
+
+    def unrelated(rows):
+        return (rows.income.to_numpy() * 100).round() % 2 * 0.8 + 0.1
+
+    with pytest.raises(InputError, match="which is which"):
+        wrap(unrelated, rows, {}, Decision(), train.outcome)
+    rule = Decision(classes=("declined", "approved"))
+    assert wrap(unrelated, rows, {}, rule, train.outcome).schema.classes == rule.classes
+    with pytest.raises(InputError, match="has 2 classes"):
+        wrap(unrelated, rows, {}, Decision(classes=("a", "b", "c")))
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [
+        (lambda rows: 0.5, "one class, one probability"),
+        (lambda rows: rows.income, "neither probabilities nor logits"),
+        (lambda rows: rows.debt.clip(0, 1), "missing values in 'debt'"),
+        (lambda rows: rows.absent, "does not fit the data"),
+        ("text", "str with no classes"),
+    ],
+)
+def test_a_function_that_is_no_classifier_names_the_cause(function, cause, train):
+    with pytest.raises(InputError, match=cause):
+        wrap(function, features(train), {}, Decision())
