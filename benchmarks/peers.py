@@ -117,7 +117,7 @@ class Case:
 
 
 class TorchCase(Case):
-    """dice-ml's gradient method needs a PyTorch network over min-max numbers and one-hot columns."""
+    """dice-ml's gradient method needs a PyTorch network on min-max and one-hot columns."""
 
     def fitted_model(self, trees):
         self.levels = {name: sorted(self.rows[name].unique(), key=str) for name in self.words}
@@ -212,7 +212,8 @@ def compare(table, method, options):
     ]
     print(
         f"| {table} | {method} | {len(asked):,} | {slow:,.1f} | {fast:.3f} | {slow / fast:,.0f} "
-        f"| {1000 * each:,.1f} | {1000 * single:.1f} | {each / single:.1f} | {' | '.join(quality)} |",
+        f"| {1000 * each:,.1f} | {1000 * single:.1f} | {each / single:.1f} "
+        f"| {' | '.join(quality)} |",
         flush=True,
     )
 

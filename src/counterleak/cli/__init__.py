@@ -4,6 +4,7 @@ import typer
 
 from counterleak.cli.audit_command import audit
 from counterleak.cli.demo_command import demo
+from counterleak.cli.explain_command import explain
 
 app = typer.Typer(
     help="Find out whether counterfactual explanations reveal who is in your training data, "
@@ -16,6 +17,7 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command()(audit)
+app.command()(explain)
 
 
 def main() -> None:

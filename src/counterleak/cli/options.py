@@ -10,7 +10,9 @@ DEFAULT_OUT = Path("counterleak-report")
 Train = Annotated[
     Path, Argument(metavar="TRAIN", help="The training rows: CSV, gzipped CSV or Parquet.")
 ]
-Target = Annotated[str, Option(metavar="COL", help="The column that holds the true class.")]
+_TARGET = Option(metavar="COL", help="The column that holds the true class.")
+Target = Annotated[str, _TARGET]
+OptionalTarget = Annotated[str | None, _TARGET]
 Holdout = Annotated[
     Path | None,
     Option(metavar="FILE", help="Rows that the model never saw. Default: 40% of TRAIN."),
@@ -39,14 +41,14 @@ Fit = Annotated[
     str | None,
     Option(metavar="NAME", help="Fit a stand-in: logistic, mlp (default), deep, forest, boosting."),
 ]
-ExplainerSpec = Annotated[
-    str,
-    Option(
-        metavar="SPEC",
-        help="nice, dice-kdtree, dice-gradient, scfe or countergan, with any settings: "
-        "dice-gradient:k=3,proximity=1.",
-    ),
-]
+_EXPLAINER = Option(
+    metavar="SPEC",
+    help="nice, dice-kdtree, dice-gradient, scfe or countergan, with any settings: "
+    "dice-gradient:k=3,proximity=1.",
+)
+ExplainerSpec = Annotated[str, _EXPLAINER]
+ChosenExplainer = Annotated[str | None, _EXPLAINER]
+Queries = Annotated[Path, Option(metavar="FILE", help="The rows to explain: CSV or Parquet.")]
 Checks = Annotated[str, Option(metavar="LIST", help="membership, extraction or both.")]
 Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same report.")]
 Out = Annotated[Path, Option(metavar="DIR", help="Where report.json and report.html go.")]

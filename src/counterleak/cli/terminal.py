@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import io
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -27,9 +29,15 @@ def user_errors() -> Iterator[None]:
         raise typer.Exit(2) from None
 
 
+def print_text(lines: Iterable[str]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    typer.echo("\n".join(map(printable, lines)))
+
+
 def run_and_show(audit: Callable[[Progress], Report], out: Path) -> Report:
     check_writable(out)
-    with _progress() as progress:
+    with progress_display() as progress:
         report = audit(progress)
     report.save(out)
 
@@ -40,7 +48,7 @@ def run_and_show(audit: Callable[[Progress], Report], out: Path) -> Report:
 
 
 @contextmanager
-def _progress() -> Iterator[Progress]:
+def progress_display() -> Iterator[Progress]:
     """A spinner that leaves no trace on a terminal, and one line per step in a log."""
     from rich import progress
     from rich.console import Console

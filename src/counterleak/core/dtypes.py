@@ -19,7 +19,7 @@ def cast_like(rows: pd.DataFrame, template: pd.DataFrame) -> pd.DataFrame:
         for j, (has, dtype) in enumerate(zip(rows.dtypes.tolist(), wanted.tolist(), strict=True))
         if has is not dtype and (has != dtype or isinstance(dtype, pd.CategoricalDtype))
     ]
-    rows = rows.copy(deep=False)
+    rows = rows.copy(deep=False) if wrong else rows
     for j, dtype in wrong:
         column = rows.iloc[:, j]
         numbers = as_numbers(column.to_numpy(), dtype) if column.dtype == np.float64 else None

@@ -34,7 +34,7 @@ def check_writable(folder: Path) -> None:
         raise InputError(f"Cannot write to {folder}: Permission denied.")
 
 
-def write_together(folder: Path, texts: Mapping[str, str]) -> None:
+def write_together(folder: Path, texts: Mapping[str, str | bytes]) -> None:
     """Replace the named files in `folder`, but only once every one has been written in full."""
     drafts = {name: folder / f".{name}.{secrets.token_hex(4)}.tmp" for name in texts}
     if taken := [name for name in texts if (folder / name).is_dir()]:
@@ -43,7 +43,10 @@ def write_together(folder: Path, texts: Mapping[str, str]) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         try:
             for name, draft in drafts.items():
-                draft.write_text(texts[name], encoding="utf-8")
+                if isinstance(content := texts[name], bytes):
+                    draft.write_bytes(content)
+                else:
+                    draft.write_text(content, encoding="utf-8")
             for name, draft in drafts.items():
                 draft.replace(folder / name)
         finally:

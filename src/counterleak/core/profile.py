@@ -108,6 +108,10 @@ class Profile:
 
         `cast_like` deals with the other cases.
         """
+        alike = dtypes is not None and not self.levels and len(set(dtypes)) == 1
+        if dtypes and alike and (numbers := as_numbers(values, dtypes[0])) is not None:
+            # One block, which pandas builds and reads far faster than many columns.
+            return pd.DataFrame(numbers, columns=self._names, copy=False)
         if dtypes is None:
             rows = pd.DataFrame(values, columns=self._names, copy=False)
             for j, levels in self.levels.items():

@@ -42,10 +42,16 @@ class Schema:
     def select(self, rows: pd.DataFrame, what: str) -> pd.DataFrame:
         """The features of `rows`, matched by name and checked against their kinds."""
         rows = select_columns(rows, self.columns, what)
-        for name, kind, dtype in zip(self.columns, self.kinds, rows.dtypes.tolist(), strict=True):
-            # Integers are all within bounds.
-            if kind != "categorical" and dtype.kind not in "iu":
-                _check_numbers(rows[name], what)
+        dtypes = rows.dtypes.tolist()
+        # Integers are all within bounds, and floats are checked together.
+        suspects = [
+            j for j in np.flatnonzero(~self.categorical).tolist() if dtypes[j].kind not in "iu"
+        ]
+        if suspects and all(dtypes[j] == np.float64 for j in suspects):
+            floats = rows if len(suspects) == len(dtypes) else rows.take(suspects, axis=1)
+            suspects = suspects if (np.abs(floats.to_numpy()) >= MAX_MAGNITUDE).any() else []
+        for j in suspects:
+            _check_numbers(rows.iloc[:, j], what)
         return rows
 
 
@@ -103,8 +109,6 @@ def _kind_of(column: pd.Series) -> Kind:
 
 
 def _check_numbers(column: pd.Series, what: str) -> None:
-    if column.dtype == float and not (np.abs(column.to_numpy()) >= MAX_MAGNITUDE).any():
-        return
     numbers = pd.to_numeric(column, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
     wrong = ~(np.abs(numbers) < MAX_MAGNITUDE) & column.notna().to_numpy()
     if wrong.any():

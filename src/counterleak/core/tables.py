@@ -6,7 +6,7 @@ import io
 import re
 import warnings
 import zlib
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -36,10 +36,14 @@ def as_frame(rows: Any, what: str, columns: Sequence[Hashable] | None = None) ->
     return frame.set_axis(list(columns or (f"x{j}" for j in frame.columns)), axis="columns")
 
 
-def read_table(path: Path, text_columns: Iterable[Hashable] = ()) -> pd.DataFrame:
+def read_table(
+    path: Path, text_columns: Iterable[Hashable] = (), parsed: Collection[Hashable] | None = None
+) -> pd.DataFrame:
     """Cells come out as pandas reads them, which is how a user's model will have met them.
 
-    `text_columns` stay text even if this file happens to hold only digits there.
+    `text_columns` stay text even if this file happens to hold only digits there. For a file that
+    will be written out again, name the columns to be `parsed`: their numbers are read to the last
+    digit, and every other column is kept as it is written.
     """
     with accessing(path), path.open("rb") as file:
         magic = file.read(4)
@@ -49,7 +53,7 @@ def read_table(path: Path, text_columns: Iterable[Hashable] = ()) -> pd.DataFram
                 return pd.read_parquet(path)
             opener: Any = gzip.open if magic.startswith(b"\x1f\x8b") else open
             with opener(path, "rt", encoding="utf-8-sig") as text:
-                return _read_csv(text, path, set(map(bare_name, text_columns)))
+                return _read_csv(text, path, set(map(bare_name, text_columns)), parsed)
     except InputError:
         raise
     except UnicodeError:
@@ -63,7 +67,9 @@ def read_table(path: Path, text_columns: Iterable[Hashable] = ()) -> pd.DataFram
         raise InputError(f"{path} is not a readable table ({redacted(error)}).") from None
 
 
-def _read_csv(text: io.TextIOBase, path: Path, text_columns: set[str]) -> pd.DataFrame:
+def _read_csv(
+    text: io.TextIOBase, path: Path, text_columns: set[str], parsed: Collection[Hashable] | None
+) -> pd.DataFrame:
     # Spreadsheets save an empty row as a line of separators. Left in, it would turn every column of
     # whole numbers into floats. Blank lines in its place keep the line numbers of errors true.
     content = _EMPTY_ROW.sub("", text.read())
@@ -75,6 +81,8 @@ def _read_csv(text: io.TextIOBase, path: Path, text_columns: set[str]) -> pd.Dat
     names = pd.Index([name.strip() or f"{UNNAMED}{j}" for j, name in enumerate(splits[separator])])
     if len(twice := names[names.duplicated()].unique()):
         raise InputError(f"More than one column of {path} is called {listed(twice)}; rename one.")
+    verbatim = [] if parsed is None else [name for name in names if name not in parsed]
+    texts = [name for name in names.difference(verbatim) if bare_name(name) in text_columns]
     # pandas only warns when it drops the cells that the header has no name for.
     with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
         table = pd.read_csv(
@@ -83,10 +91,12 @@ def _read_csv(text: io.TextIOBase, path: Path, text_columns: set[str]) -> pd.Dat
             header=0,
             names=list(names),
             index_col=False,
-            dtype={name: str for name in names if bare_name(name) in text_columns},
+            dtype=dict.fromkeys(texts, str),
+            converters=dict.fromkeys(verbatim, str),
+            float_precision=None if parsed is None else "round_trip",
             na_values=[" ", " NA", " NaN", " nan"],
             low_memory=False,
         )
     # Text columns are there to keep digits as they are. Booleans are still booleans.
-    flags = [n for n in names if bare_name(n) in text_columns and table[n].isin(_FLAGS).all()]
+    flags = [name for name in texts if table[name].isin(_FLAGS).all()]
     return table.assign(**{name: table[name] == "True" for name in flags})

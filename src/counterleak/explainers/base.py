@@ -20,7 +20,7 @@ from counterleak.core.service import REFUSED
 from counterleak.core.tables import as_frame
 from counterleak.core.terms import Terms
 from counterleak.core.types import Floats, Ints
-from counterleak.explainers.batch import Queries, Training, needs_explaining
+from counterleak.explainers.batch import Queries, Training, needs_explaining, ranks_within
 from counterleak.explainers.batch import is_wanted as is_wanted
 from counterleak.explainers.results import Explanations
 from counterleak.explainers.settings import ExplainerSettings
@@ -108,8 +108,7 @@ class Explainer(ExplainerSettings, ABC):
         found, owner, classes = self._answer(profile, region, self._shortcut)
         if len(owner) > 1 and (owner[1:] == owner[:-1]).any():
             distinct = first_of_each(twin_groups(np.column_stack([owner, found])))
-            rank = np.arange(len(distinct)) - np.searchsorted(owner[distinct], owner[distinct])
-            kept = distinct[rank < self.per_query]
+            kept = distinct[ranks_within(owner[distinct]) < self.per_query]
             found, owner = found[kept], owner[kept]
 
         changed = np.zeros((len(owner), given.shape[1]), bool)
@@ -128,6 +127,7 @@ class Explainer(ExplainerSettings, ABC):
             answers,
             failures,
             queries=given.copy(),
+            features=schema.columns,
             answered=owner,
             failed=failed,
             changed=changed,

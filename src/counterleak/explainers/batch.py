@@ -26,6 +26,11 @@ def is_wanted(schema: Schema, before: Ints | int, after: Ints) -> Bools:
     return np.asarray((after != before) & (after != REFUSED))
 
 
+def ranks_within(owner: Ints) -> Ints:
+    """Each row's place among those of its query, from 0. `owner` is sorted."""
+    return np.asarray(np.arange(len(owner)) - np.searchsorted(owner, owner))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Training:
     """Encoded training rows with the class that the model decides for each."""

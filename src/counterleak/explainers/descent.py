@@ -15,14 +15,14 @@ import numpy as np
 from counterleak.core.jobs import chunks
 from counterleak.core.types import Bools, Floats, Ints
 from counterleak.explainers.base import Explainer
-from counterleak.explainers.batch import Queries, Training
+from counterleak.explainers.batch import Queries, Training, ranks_within
 from counterleak.explainers.guide import Guide, made_up
 from counterleak.explainers.pool import Pool
-from counterleak.explainers.tidying import undo_needless
+from counterleak.explainers.tidying import shorten, undo_needless
 
 _RATE = 0.05
 _CHECK_EVERY = 4
-_CELLS = 1_000_000
+_CELLS = 2_000_000
 _ANCHORS = 2_048
 # A step is a share of a column's range, but an outlier must not make it a leap.
 _WIDEST_RANGE = 12.0
@@ -54,8 +54,8 @@ class Descent(Explainer):
         """The loss's gradient for one run of `count` queries."""
 
     @abstractmethod
-    def _tidy(self, queries: Queries, rows: Floats) -> Floats:
-        """Valid rows, one per query, made smaller."""
+    def _tidy(self, queries: Queries, rows: Floats, owner: Ints) -> Floats:
+        """Valid rows made smaller. They come in the order of their queries."""
 
     def _learn(self, training: Training) -> None:
         self._guide = guide = Guide.of(training)
@@ -81,18 +81,18 @@ class Descent(Explainer):
     def _propose(self, queries: Queries) -> tuple[Floats, Ints]:
         k, found, owners = self.per_query, [], []
         for part in chunks(len(queries), _CELLS // (k * self._guide.space.layout.size)):
-            rows, valid = self._descend(queries.take(part))
-            found.append(rows[valid])
-            owners.append(part.start + np.flatnonzero(valid) // k)
-        rows, owner = np.vstack(found), np.concatenate(owners)
-        if len(stuck := np.flatnonzero(np.bincount(owner, minlength=len(queries)) < k)):
-            more, whose = self._anchors.first_valid(queries.take(stuck), _adapted, k)
-            rows, owner = np.vstack([rows, more]), np.append(owner, stuck[whose])
-        tidy = rows.copy()
-        for part in chunks(len(rows), 4 * _CELLS // self._guide.space.layout.size):
-            tidy[part] = self._tidy(queries.take(owner[part]), rows[part])
-        # Tidying may make two of a query's rows equal, and then an untidy one fills the place.
-        return (tidy, owner) if k == 1 else (np.vstack([tidy, rows]), np.tile(owner, 2))
+            some = queries.take(part)
+            rows, valid = self._descend(some)
+            rows, owner = rows[valid], np.flatnonzero(valid) // k
+            if len(stuck := np.flatnonzero(np.bincount(owner, minlength=len(some)) < k)):
+                more, whose = self._anchors.first_valid(some.take(stuck), _adapted, k)
+                rows, owner = np.vstack([rows, more]), np.append(owner, stuck[whose])
+            order = np.argsort(owner, kind="stable")
+            order = order[ranks_within(owner[order]) < k]
+            if len(order):
+                found.append(self._tidy(some, rows[order], owner[order]))
+                owners.append(part.start + owner[order])
+        return np.vstack([queries.values[:0], *found]), np.concatenate([np.empty(0, int), *owners])
 
     def _descend(self, queries: Queries) -> tuple[Floats, Bools]:
         """`per_query` rows for each query in turn, and whether each is valid."""
@@ -132,8 +132,13 @@ class Descent(Explainer):
                     break
         return best, valid
 
-    def _undo(self, queries: Queries, rows: Floats, largest: float = np.inf) -> Floats:
-        """Undo needless changes up to the `largest` gap, those that gain least per gap first."""
+    def _tightened(
+        self, queries: Queries, rows: Floats, shunned: Bools | bool = False, largest: float = np.inf
+    ) -> Floats:
+        """Undo the needless changes up to the `largest` gap, and shorten the rest.
+
+        Those in `shunned` columns go first, and then those that gain least for their size.
+        """
         space = self._guide.space
         points, gaps = space.points(rows), queries.profile.gaps(rows, queries.values)
         moves = points - space.points(queries.values)
@@ -142,7 +147,8 @@ class Descent(Explainer):
         worth = np.zeros(rows.shape)
         np.add.at(worth.T, space.layout.columns, gains.T)
         worth = np.nan_to_num(worth[:, self._terms.units] / np.maximum(gaps, 1e-12))
-        return undo_needless(queries, rows, np.where(gaps <= largest, worth, np.nan))
+        worth = np.where(gaps > largest, np.nan, np.where(shunned, -np.inf, worth))
+        return shorten(queries, undo_needless(queries, rows, worth))
 
     # The lead in logits at which the prediction stops pulling, and bounds on the number of steps.
     _lead = 1.0

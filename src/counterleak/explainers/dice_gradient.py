@@ -8,16 +8,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from counterleak.core.types import Floats
-from counterleak.explainers.batch import Queries
+from counterleak.core.profile import same
+from counterleak.core.types import Floats, Ints
+from counterleak.explainers.batch import Queries, ranks_within
 from counterleak.explainers.descent import Descent, Slope, State
 from counterleak.explainers.settings import check_count, check_weight
-from counterleak.explainers.tidying import shorten
 
 MAX_K = 20
 _ONE_HOT_WEIGHT = 0.1
-# With several candidates, larger changes are what sets them apart, and they stay.
-_SMALL_GAP = 0.1
+# Larger changes may be what sets a candidate apart from the others.
+_SMALL_GAP = 0.25
 
 
 @dataclass(eq=False)
@@ -45,10 +45,14 @@ class DiceGradient(Descent):
     def _least_steps(self) -> int:
         return 12 if self.k == 1 else 40
 
+    @property
+    def _nearness(self) -> Floats:
+        """What the loss charges for moving each input of one candidate by 1."""
+        return self._costs * np.float32(self.proximity / (len(self._terms.units) * self.k))
+
     def _slope(self, count: int) -> Slope:
-        space = self._guide.space
-        first, width = space.layout.first_slot, len(space.layout.profile.low)
-        nearness = self._costs * np.float32(self.proximity / (width * self.k))
+        space, nearness = self._guide.space, self._nearness
+        first = space.layout.first_slot
 
         def slope(state: State) -> Floats:
             gradient = nearness * np.sign(state.points - state.start) - state.pull / self.k
@@ -61,19 +65,48 @@ class DiceGradient(Descent):
 
         return slope
 
-    def _tidy(self, queries: Queries, rows: Floats) -> Floats:
-        if self.k > 1:
-            return self._undo(queries, rows, _SMALL_GAP)
-        return shorten(queries, self._undo(queries, rows))
+    def _tidy(self, queries: Queries, rows: Floats, owner: Ints) -> Floats:
+        """Tightening pulls candidates together, so each takes the form that has the least loss."""
+        if self.k == 1:
+            return self._tightened(queries.take(owner), rows)
+        space, ranks, rows = self._guide.space, ranks_within(owner), rows.copy()
+        for rank in range(ranks.max() + 1):
+            here = np.flatnonzero(ranks == rank)
+            some, earlier = queries.take(owner[here]), [rows[here - n - 1] for n in range(rank)]
+            forms = [self._tightened(some, rows[here])]
+            if earlier:
+                used = np.any([~same(each, some.values) for each in earlier], axis=0)
+                forms.append(self._tightened(some, rows[here], shunned=used))
+                forms.append(self._tightened(some, rows[here], largest=_SMALL_GAP))
+            start, fixed = space.points(some.values), [space.points(each) for each in earlier]
+            losses = []
+            for form in forms:
+                points = np.stack([*fixed, space.points(form)], axis=1)
+                loss = np.abs(points[:, -1] - start) @ self._nearness
+                loss = loss - self.diversity * np.linalg.det(_similarities(points, self._costs))
+                repeats = np.any([same(form, each).all(axis=1) for each in earlier], axis=0)
+                losses.append(np.where(repeats, np.inf, loss))
+            # If every form repeats an earlier candidate, the row stays as it is.
+            chosen = np.argmin([*losses, np.full(len(here), 1e30)], axis=0)
+            rows[here] = np.stack([*forms, rows[here]])[chosen, np.arange(len(here))]
+        return rows
+
+
+def _similarities(points: Floats, costs: Floats) -> Floats:
+    """For each query, the matrix K of 1 / (1 + distance) between its candidates."""
+    distances = [np.abs(points - points[:, [j]]) @ costs for j in range(points.shape[1])]
+    # Equal candidates would make it singular.
+    return np.asarray(
+        1 / (1 + np.stack(distances, axis=2).astype(float)) + 1e-4 * np.eye(len(distances))
+    )
 
 
 def _spread(points: Floats, costs: Floats) -> Floats:
-    """The gradient of det(K), where K is 1 / (1 + distance) between a query's candidates."""
-    k = points.shape[1]
-    distances = np.stack([np.abs(points - points[:, [j]]) @ costs for j in range(k)], axis=2)
-    similar = 1 / (1 + distances.astype(float))
-    # Equal candidates would make K singular.
-    kernel = similar + 1e-4 * np.eye(k)
-    weights = -2 * np.linalg.det(kernel)[:, None, None] * np.linalg.inv(kernel) * similar**2
-    weights = weights.astype(np.float32)
-    return costs * sum(weights[:, :, [j]] * np.sign(points - points[:, [j]]) for j in range(k))
+    """The gradient of det(K)."""
+    similar = _similarities(points, costs)
+    weights = -2 * np.linalg.det(similar)[:, None, None] * np.linalg.inv(similar) * similar**2
+    pushes = (
+        weights[:, :, [j]].astype(np.float32) * np.sign(points - points[:, [j]])
+        for j in range(points.shape[1])
+    )
+    return np.asarray(costs * sum(pushes))

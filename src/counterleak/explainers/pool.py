@@ -5,14 +5,18 @@ from collections.abc import Callable
 import numpy as np
 
 from counterleak.core.jobs import chunks
-from counterleak.core.profile import Profile
+from counterleak.core.profile import Profile, first_of_each, same, twin_groups
 from counterleak.core.service import Predictions
-from counterleak.core.types import Floats, Ints
-from counterleak.explainers.batch import Queries, is_wanted
+from counterleak.core.types import Bools, Floats, Ints
+from counterleak.explainers.batch import Queries, is_wanted, ranks_within
 from counterleak.search.neighbours import Neighbours
 
 _CELLS = 4_000_000
 _SUREST = 48
+_ROUNDS, _MOVES = 8, 128
+
+# Fits one row to each of the queries.
+Adapt = Callable[[Queries, Floats], Floats]
 
 
 class Pool:
@@ -56,16 +60,14 @@ class Pool:
         owner, row = np.concatenate(owners), np.concatenate(rows)
         order = np.lexsort((row, np.concatenate(distances), owner))
         owner, row = owner[order], row[order]
-        rank = np.arange(len(owner)) - np.searchsorted(owner, owner)
+        rank = ranks_within(owner)
         return row[rank < k], owner[rank < k]
 
-    def first_valid(
-        self, queries: Queries, adapt: Callable[[Queries, Floats], Floats], count: int = 1
-    ) -> tuple[Floats, Ints]:
+    def first_valid(self, queries: Queries, adapt: Adapt, count: int = 1) -> tuple[Floats, Ints]:
         """Up to `count` rows per query that are valid once `adapt` has fitted them to it.
 
-        It tries near rows, then further ones, and then those of which the model is surest, so the
-        work is bounded even where no answer exists. Also returns each row's query.
+        It tries near rows, further ones, those of which the model is surest, and last a blend of
+        those. So the work is bounded even where no answer exists. Also returns each row's query.
         """
         found, owners = [queries.values[:0]], [np.empty(0, int)]
         pending = np.arange(len(queries))
@@ -75,19 +77,59 @@ class Pool:
                 rows, owner = self._surest(some) if k is None else self.nearest_unlike(some, k)
                 candidates = adapt(some.take(owner), self.values[rows])
                 valid = np.flatnonzero(some.accepts(candidates, owner))
-                rank = np.arange(len(valid)) - np.searchsorted(owner[valid], owner[valid])
+                rank = ranks_within(owner[valid])
                 found.append(candidates[valid[rank < count]])
                 owners.append(pending[part][owner[valid[rank < count]]])
             pending = np.setdiff1d(pending, np.concatenate(owners))
+        for part in chunks(len(pending), _CELLS // _MOVES // self.values.shape[1]):
+            rows, valid = self._climb(queries.take(pending[part]), adapt)
+            found.append(rows[valid])
+            owners.append(pending[part][valid])
         return np.vstack(found), np.concatenate(owners)
 
+    def _climb(self, queries: Queries, adapt: Adapt) -> tuple[Floats, Bools]:
+        """Keep taking the value, from any of the surest rows, that most helps a wanted class."""
+        units, wanted = queries.region.terms.units, queries.wanted
+        donors = self.values[self._surest_rows()]
+        moves = [
+            (donor, unit)
+            for unit in np.unique(units)
+            for donor in first_of_each(twin_groups(donors[:, units == unit]))
+        ]
+        # The surest donors first, and on a wide table another slice of the moves in each round.
+        donor, unit = np.array(sorted(moves), int).reshape(-1, 2).T
+        rows, merit = adapt(queries, queries.values), np.full(len(queries), -1.0)
+        valid, active = np.zeros(len(queries), bool), np.arange(len(queries))
+        for turn in range(_ROUNDS if len(moves) else 0):
+            some = (turn * _MOVES + np.arange(min(_MOVES, len(moves)))) % len(moves)
+            owner, move = active.repeat(len(some)), np.tile(some, len(active))
+            candidates = np.where(units == unit[move, None], donors[donor[move]], rows[owner])
+            candidates = adapt(queries.take(owner), candidates)
+            new = ~same(candidates, rows[owner]).all(axis=1)
+            candidates, owner = candidates[new], owner[new]
+            probabilities, done = queries.judge(candidates, owner)
+            reached = np.nan_to_num((probabilities * wanted[owner]).max(axis=1), nan=-1) + done
+            order = np.lexsort((-reached, owner))
+            best = order[ranks_within(owner[order]) == 0]
+            best = best[reached[best] > merit[owner[best]]]
+            rows[owner[best]], merit[owner[best]] = candidates[best], reached[best]
+            valid[owner[best]] = done[best]
+            if not len(active := owner[best][~done[best]]):
+                break
+        return rows, valid
+
     def _surest(self, queries: Queries) -> tuple[Ints, Ints]:
+        rows = self._surest_rows()
+        owner, which = np.nonzero(queries.wanted[:, self.classes[rows]])
+        return rows[which], owner
+
+    def _surest_rows(self) -> Ints:
         picked = [np.empty(0, int)]
         for members, _ in self._by_class.values():
             ranked = members[np.argsort(-self._sureness[members], kind="stable")]
             # The very surest tend to be alike, so the ranks spread out.
             ranks = np.geomspace(1, len(ranked), max(2 * _SUREST // len(self._by_class), 4))
             picked.append(ranked[np.unique(ranks.astype(int) - 1)])
-        rows = np.concatenate(picked)
-        owner, which = np.nonzero(queries.wanted[:, self.classes[rows]])
-        return rows[which], owner
+        # Classes take turns, so that the start of the list serves every query.
+        turns = np.concatenate([np.arange(len(each)) for each in picked])
+        return np.concatenate(picked)[np.argsort(turns, kind="stable")]

@@ -1,13 +1,20 @@
 """What an explainer returns, and a view of just what changed."""
 
+import os
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from html import escape
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from counterleak.core.files import write_together
 from counterleak.core.text import printable
 from counterleak.core.types import Bools, Ints
+from counterleak.explainers import formats
+from counterleak.explainers.batch import ranks_within
 
 # Views list the first queries only. The frames hold them all.
 SHOWN = 20
@@ -20,6 +27,8 @@ class Explanations:
     # For each query that got none, the reason.
     failures: pd.Series
     queries: pd.DataFrame = field(kw_only=True)
+    # The columns that the model reads. Any others are passed through.
+    features: tuple[Hashable, ...] = field(kw_only=True)
     # For each counterfactual and each failure, the position of its query: an index may repeat.
     answered: Ints = field(kw_only=True)
     failed: Ints = field(kw_only=True)
@@ -29,7 +38,7 @@ class Explanations:
     @property
     def options(self) -> Ints:
         """Each counterfactual's number among those of its query, from 1."""
-        return np.arange(len(self.answered)) - np.searchsorted(self.answered, self.answered) + 1
+        return ranks_within(self.answered) + 1
 
     @property
     def changes(self) -> pd.DataFrame:
@@ -46,12 +55,25 @@ class Explanations:
         table.insert(0, "option", self.options[rows])
         return table
 
+    def to_frame(self) -> pd.DataFrame:
+        """What a CSV or Parquet file holds: a row for each counterfactual and for each failure."""
+        return formats.as_table(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What a JSON file holds."""
+        return formats.as_dict(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a .csv, .parquet or .json file, whole or not at all."""
+        path = Path(path)
+        write_together(path.parent, {path.name: formats.writer_for(path)(self)})
+
     @property
-    def summary(self) -> str:
+    def _summary(self) -> str:
         count, failed = len(self.queries), len(self.failed)
         return f"{count - failed:,} of {count:,} queries got a counterfactual."
 
-    def lines(self) -> list[tuple[str, str]]:
+    def _lines(self) -> list[tuple[str, str]]:
         """For the first queries: a label, and one change or the reason why there is none."""
         lines = []
         options = self.options
@@ -71,18 +93,18 @@ class Explanations:
         return lines
 
     def __repr__(self) -> str:
-        lines = [(printable(label), printable(text)) for label, text in self.lines()]
+        lines = [(printable(label), printable(text)) for label, text in self._lines()]
         width = max((len(label) for label, _ in lines), default=0)
-        return "\n".join([self.summary, *(f"{label:{width}}  {text}" for label, text in lines)])
+        return "\n".join([self._summary, *(f"{label:{width}}  {text}" for label, text in lines)])
 
     def _repr_html_(self) -> str:
         # Notebooks would otherwise typeset what lies between two dollar signs.
         rows = "".join(
             f'<tr><th>{escape(label)}</th><td style="text-align:left">{escape(text)}</td></tr>'
-            for label, text in self.lines()
+            for label, text in self._lines()
         )
         start = '<table class="tex2jax_ignore mathjax_ignore">'
-        return f"{start}<caption>{self.summary}</caption>{rows}</table>"
+        return f"{start}<caption>{self._summary}</caption>{rows}</table>"
 
 
 def _cells(column: pd.Series) -> np.ndarray:

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from counterleak.core.types import Floats
+from counterleak.core.types import Floats, Ints
 from counterleak.explainers.batch import Queries
 from counterleak.explainers.descent import Descent, Slope, State
-from counterleak.explainers.tidying import shorten
 
 _GROWTH = 1.15
 
@@ -38,5 +37,5 @@ class Scfe(Descent):
 
         return slope
 
-    def _tidy(self, queries: Queries, rows: Floats) -> Floats:
-        return shorten(queries, self._undo(queries, rows))
+    def _tidy(self, queries: Queries, rows: Floats, owner: Ints) -> Floats:
+        return self._tightened(queries.take(owner), rows)
