@@ -4,21 +4,38 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from counterleak.api import audit
+    from counterleak.api.auditing import audit
+    from counterleak.api.nobox import nobox_scores
     from counterleak.config import Config
     from counterleak.core.decision import Decision
     from counterleak.core.errors import InputError
+    from counterleak.core.outsider import Outsider, People
+    from counterleak.membership.attack import Attack
     from counterleak.report import Report
 
-__all__ = ["Config", "Decision", "InputError", "Report", "audit"]
+__all__ = [
+    "Attack",
+    "Config",
+    "Decision",
+    "InputError",
+    "Outsider",
+    "People",
+    "Report",
+    "audit",
+    "nobox_scores",
+]
 
 # Resolved on first use, so that `counterleak --help` loads no numerical library.
 _HOMES = {
+    "Attack": "membership.attack",
     "Config": "config",
     "Decision": "core.decision",
     "InputError": "core.errors",
+    "Outsider": "core.outsider",
+    "People": "core.outsider",
     "Report": "report",
-    "audit": "api",
+    "audit": "api.auditing",
+    "nobox_scores": "api.nobox",
 }
 
 

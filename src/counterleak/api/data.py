@@ -11,6 +11,7 @@ import pandas as pd
 from counterleak.core.errors import InputError, unknown
 from counterleak.core.schema import select_columns
 from counterleak.core.tables import UNNAMED, as_frame, read_table
+from counterleak.core.types import Bools
 from counterleak.models.signature import as_labels
 
 
@@ -21,6 +22,29 @@ class Table:
     # How messages refer to it.
     what: str
     path: Path | None
+    # The frame's own index, where it came as one.
+    index: pd.Index | None = None
+    # The columns that say whose each row is, and which group it is in.
+    persons: pd.Series | None = None
+    groups: pd.Series | None = None
+
+    def take(self, kept: Bools) -> Self:
+        labels, persons, groups = (
+            None if each is None else each[kept]
+            for each in (self.labels, self.persons, self.groups)
+        )
+        return replace(self, rows=self.rows[kept], labels=labels, persons=persons, groups=groups)
+
+    def noting(self, person: str | None, group: str | None) -> Self:
+        """The person's column is never a feature. The group's may be one."""
+        persons, groups = (None if name is None else self._column(name) for name in (person, group))
+        rows = self.rows if person is None else self.rows.drop(columns=person)
+        return replace(self, rows=rows, persons=persons, groups=groups)
+
+    def _column(self, name: str) -> pd.Series:
+        if name not in self.rows.columns:
+            raise _no_column(name, self.rows, self.what)
+        return select_columns(self.rows, [name], self.what)[name]
 
     def only(self, columns: Iterable[Hashable]) -> Self:
         return replace(self, rows=select_columns(self.rows, columns, self.what))
@@ -44,12 +68,13 @@ def load_table(
         if labels is not None:
             raise InputError("Give the labels either as a target column or as y, not both.")
         if target not in rows.columns:
-            raise _no_target(target, rows, what)
+            raise _no_column(target, rows, what)
         labels = select_columns(rows, [target], what)[target]
         rows = rows.drop(columns=target)
     if labels is not None:
         labels = as_labels(labels, len(rows), what)
-    return Table(rows.reset_index(drop=True), labels, what, path)
+    index = rows.index.get_level_values(0) if isinstance(source, pd.DataFrame) else None
+    return Table(rows.reset_index(drop=True), labels, what, path, index)
 
 
 def choose_features(
@@ -67,7 +92,7 @@ def choose_features(
     return list(dict.fromkeys(asked))
 
 
-def _no_target(target: str, rows: pd.DataFrame, what: str) -> InputError:
+def _no_column(target: str, rows: pd.DataFrame, what: str) -> InputError:
     # Listing the names of a file with no header would print somebody's row.
     names = pd.Series(rows.columns.map(str))
     if (names.str.startswith(UNNAMED) | pd.to_numeric(names, errors="coerce").notna()).sum() > 1:

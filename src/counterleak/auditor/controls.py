@@ -1,11 +1,17 @@
 """Checks that the attacks succeed only for the right reason, and could succeed at all."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
-from counterleak.auditor.copies import Matcher
-from counterleak.auditor.game import Game
+from counterleak.auditor.copies import Matcher, Matches
+from counterleak.auditor.family import VERBATIM_SHARE
+from counterleak.auditor.game import Game, Play
+from counterleak.auditor.release import Release
 from counterleak.core.results.membership import Control
+from counterleak.membership import Attack
 
 # Each control acts at this level, so that a clean audit is rarely spoiled.
 CONTROL_LEVEL = 0.01
@@ -20,27 +26,32 @@ class Sham:
     differ, and that difference is what they are detecting.
     """
 
-    def __init__(self, game: Game, size: int) -> None:
+    def __init__(self, game: Game, attacks: Sequence[Attack]) -> None:
         sample = game.sample
-        rows = sample.spare[: min(size, len(sample.spare) // 2)]
-        others = sample.inside.take(np.setdiff1d(np.arange(len(sample.inside)), rows))
+        size = max(len(game.shown), PLANTED_LEAST)
+        rows = sample.spare.between(0, min(size, sample.spare.headcount // 2), size)
+        others = sample.inside.take(np.flatnonzero(~np.isin(sample.inside.persons, rows.persons)))
         self._game = game
-        self._matcher = Matcher(game.outsider.schema, others, sample.outside, game.rng("sham ties"))
-        self._evidence = game.no_box_evidence(sample.inside.take(rows).rows, self._matcher)
+        self._matcher = Matcher(game.schema, others, sample.outside, game.rng("sham ties"))
+        release = Release(rows.rows)
+        plays = game.play([each for each in attacks if each.access == "released"], release)
+        self._evidence = game.evidence(plays, self._matcher.match(release))
 
     def control(self) -> Control:
         return passes_unless_significant(self._evidence.test(self._game.rng("sham")).overall())
 
-    def beaten(self, alpha: float, copies_only: bool) -> Control:
+    def beaten(self, plays: Sequence[Play], alpha: float, copies_only: bool) -> Control:
         """A paired test of whether the real release gives away more.
 
         Where the rows are known to differ, only copies count: distance attacks feel a shift more
         with some releases than with others, so beating the sham would prove nothing.
         """
         game = self._game
-        real = game.no_box_evidence(game.outsider.released, self._matcher)
-        test = real.minus(self._evidence).test(game.rng("paired"))
-        p_value = test.copies() if copies_only else test.overall()
+        real = game.evidence(plays, self._matcher.match(game.release))
+        played = {} if copies_only else real.attacks
+        shared = {name: each for name, each in self._evidence.attacks.items() if name in played}
+        paired = real.minus(replace(self._evidence, attacks=shared))
+        p_value = paired.test(game.rng("paired")).overall()
         return Control(p_value <= alpha, p_value)
 
 
@@ -49,13 +60,22 @@ def passes_unless_significant(p_value: float) -> Control:
 
 
 def planted(game: Game, alpha: float) -> Control:
-    """Swap part of the release for training rows, and see whether the audit notices."""
-    released, inside = game.outsider.released, game.sample.inside
-    rng = game.rng("planted")
-    count = min(
-        max(round(PLANTED_SHARE * len(released)), PLANTED_LEAST), len(released), len(inside)
-    )
+    """Swap part of the release for training rows, and see whether the count of copies notices."""
+    release, inside, rng = game.release, game.sample.inside, game.rng("planted")
+    count = min(max(round(PLANTED_SHARE * len(release)), PLANTED_LEAST), len(release), len(inside))
     copies = inside.take(rng.choice(len(inside), count, replace=False)).rows
-    spiked = pd.concat([copies, released.iloc[count:]], ignore_index=True)
-    p_value = game.no_box_evidence(spiked, game.matcher).test(rng).overall()
+    release = release.take(rng.permutation(len(release)))
+    rows = pd.concat([copies, release.rows.iloc[count:]], ignore_index=True)
+    matches = game.matcher.match(replace(release, rows=rows))
+    p_value = min(game.evidence([], matches).test(rng).copies(), verbatim_p_value(matches))
     return Control(p_value <= alpha, p_value)
+
+
+def verbatim_p_value(matches: Matches) -> float:
+    """For training rows being copied far beyond chance while no holdout row is.
+
+    It does not compare the two sides' shares, so it holds under drift and with a small holdout.
+    """
+    if matches.excess(inside=False).exact_copies:
+        return 1.0
+    return min(matches.excess(inside=True).exactly / VERBATIM_SHARE, 1.0)

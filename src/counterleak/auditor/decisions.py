@@ -3,17 +3,17 @@
 import numpy as np
 import pandas as pd
 
-from counterleak.auditor.subject import Subject
 from counterleak.core.errors import InputError
+from counterleak.core.outsider import People
 from counterleak.core.results.findings import DecisionSummary
 from counterleak.core.service import REFUSED
+from counterleak.models.model import Model
 
 # A few holdout rows with a new category are normal. More than this is a model that does not fit.
 _MOST_REFUSED = 0.05
 
 
-def summarise_decisions(subject: Subject) -> DecisionSummary:
-    model, holdout = subject.model, subject.holdout
+def summarise_decisions(model: Model, holdout: People) -> DecisionSummary:
     decided = model.predict(holdout.rows).classes
     refused = decided == REFUSED
     if refused.mean() > _MOST_REFUSED:

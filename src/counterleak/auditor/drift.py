@@ -7,8 +7,8 @@ one side. These tests use many more rows than the attacks do, so they see such a
 import numpy as np
 from scipy import stats
 
+from counterleak.auditor.cohort import Cohort
 from counterleak.auditor.controls import CONTROL_LEVEL, passes_unless_significant
-from counterleak.core.outsider import People
 from counterleak.core.profile import Profile
 from counterleak.core.results.membership import Control
 from counterleak.core.schema import Schema
@@ -22,11 +22,11 @@ _LEAST_EXPECTED = 10
 
 
 def compare_columns(
-    schema: Schema, train: People, holdout: People, rng: np.random.Generator
+    schema: Schema, train: Cohort, holdout: Cohort, rng: np.random.Generator
 ) -> tuple[Control, tuple[str, ...]]:
     """The control, with one error rate for all columns, and those that differ most clearly."""
     first, second = (
-        each.take(rng.permutation(len(each))[:_MOST_ROWS]) for each in (train, holdout)
+        each.shuffled(rng).between(0, _MOST_ROWS).one_row_each() for each in (train, holdout)
     )
     both = first.joined(second)
     side = np.arange(len(both)) < len(first)

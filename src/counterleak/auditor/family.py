@@ -1,6 +1,6 @@
 """One test for everything that could show a leak: all attacks, and the count of copies."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +8,12 @@ import numpy as np
 from counterleak.core.types import Bools, Floats
 from counterleak.stats.permutation import Sums, permute
 
-# The attacks are tested on the targets and the copies on all rows, so each gets a fixed share of
-# the error rate (a weighted Bonferroni split), which holds however the two depend on each other.
-COPIES_SHARE = 0.2
+# The attacks are tested on the targets and the copies on everyone, so each gets a fixed share of
+# the error rate (a weighted Bonferroni split), which holds however they depend on each other.
+ATTACKS_SHARE = 0.8
+COPIES_SHARE = 0.18
+# For verbatim training rows, when the holdout is too small to compare them with.
+VERBATIM_SHARE = 0.02
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,18 +23,19 @@ class Evidence:
     # Per attack: one line per target, one column per statistic.
     attacks: Mapping[str, Floats]
     is_member: Bools
-    # One line per row that is in or out.
+    # One line per person who is in or out.
     copies: Floats
     is_inside: Bools
 
     def minus(self, other: "Evidence") -> "Evidence":
-        """The paired difference from other evidence on the same rows."""
+        """The paired difference from other evidence on the same people."""
         attacks = {name: self.attacks[name] - other.attacks[name] for name in other.attacks}
         return Evidence(attacks, self.is_member, self.copies - other.copies, self.is_inside)
 
     def test(self, rng: np.random.Generator) -> "FamilyTest":
-        weights = np.hstack(list(self.attacks.values()))
-        names = np.repeat(list(self.attacks), [each.shape[1] for each in self.attacks.values()])
+        weights = np.hstack([np.empty((len(self.is_member), 0)), *self.attacks.values()])
+        sizes = np.array([each.shape[1] for each in self.attacks.values()], int)
+        names = np.repeat(list(self.attacks), sizes)
         on_targets = permute(weights, self.is_member, rng)
         return FamilyTest(names, on_targets, permute(self.copies, self.is_inside, rng))
 
@@ -45,15 +49,16 @@ class FamilyTest:
     _copies: Sums
 
     def attacks(self) -> dict[str, float]:
-        adjusted = np.minimum(self._attacks.p_values() / (1 - COPIES_SHARE), 1)
+        adjusted = np.minimum(self._attacks.p_values() / ATTACKS_SHARE, 1)
         return {str(name): float(adjusted[self._names == name].min()) for name in set(self._names)}
 
     def copies(self) -> float:
         return min(self._copies.p_value() / COPIES_SHARE, 1.0)
 
     def overall(self) -> float:
-        return min(self.copies(), *self.attacks().values())
+        return min([self.copies(), *self.attacks().values()])
 
-    def reversed(self, names: list[str]) -> float:
-        """The p-value for non-members scoring higher in the named attacks."""
-        return Sums(-self._attacks.z[:, np.isin(self._names, names)]).p_value()
+    def reversed(self, names: Collection[str]) -> float:
+        """The p-value for non-members scoring higher in the named attacks, or in the copies."""
+        attacks = Sums(-self._attacks.z[:, np.isin(self._names, list(names))])
+        return min(1.0, 2 * attacks.p_value(), 2 * Sums(-self._copies.z).p_value())

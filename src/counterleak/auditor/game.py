@@ -1,28 +1,36 @@
 """Play one membership game: hand each attack an outsider and the targets, and collect evidence."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
-from counterleak.auditor.copies import Matcher
+from counterleak.auditor.copies import Matcher, Matches
 from counterleak.auditor.family import Evidence
+from counterleak.auditor.release import Release
 from counterleak.auditor.sampling import Sample
-from counterleak.core.outsider import Outsider
+from counterleak.core.errors import InputError, redacted
+from counterleak.core.jobs import map_jobs
+from counterleak.core.outsider import Outsider, People, Shadow
 from counterleak.core.randomness import stream
 from counterleak.core.results.figures import Calls
-from counterleak.core.service import Meter
+from counterleak.core.schema import Schema
+from counterleak.core.service import Meter, NoService, Predictions, Service
 from counterleak.core.types import Floats, Ints
-from counterleak.membership import Attack
+from counterleak.membership import ATTACKS, Attack
 from counterleak.stats.permutation import rank_weights
+from counterleak.stats.roc import neutral
+
+# Attacks see a random part of a larger release. Copies are counted in all of it.
+MAX_RELEASED = 20_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Play:
-    """What one attack guessed, and what it spent."""
+    """One score for each target, and what the attack behind it spent."""
 
+    name: str
     attack: Attack
     scores: Floats
     calls: Calls
@@ -30,38 +38,95 @@ class Play:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Game:
+    schema: Schema
     sample: Sample
-    outsider: Outsider
-    attacks: Sequence[Attack]
+    reference: People
+    release: Release
+    service: Service | None
+    # What attacks on the model alone call: a model whose training rows are `sample.inside`.
+    model: Service | None
     seed: int
+    jobs: int
+    shadows: tuple[Shadow, ...] = ()
 
     @cached_property
-    def decided(self) -> Ints:
-        """Each target's predicted class. Tests are repeated within each."""
-        return self.outsider.service.predict(self.sample.targets.rows).classes
+    def predictions(self) -> Predictions | None:
+        """For the first row of each target."""
+        if self.service is None:
+            return None
+        return self.service.predict(self.sample.targets.rows.iloc[self.sample.first_rows])
+
+    @property
+    def strata(self) -> Ints:
+        """Tests are repeated within each decided class or, with no model, each true class."""
+        if self.predictions is not None:
+            return self.predictions.classes
+        labels, first = self.sample.targets.labels, self.sample.first_rows
+        return np.zeros_like(first) if labels is None else labels[first]
 
     @cached_property
     def matcher(self) -> Matcher:
+        return Matcher(self.schema, self.sample.inside, self.sample.outside, self.rng("ties"))
+
+    @cached_property
+    def shown(self) -> Release:
+        """The part of the release that attacks get, in random order."""
         sample = self.sample
-        return Matcher(self.outsider.schema, sample.inside, sample.outside, self.rng("ties"))
+        everyone = sample.inside.beside(sample.outside) if self.release.is_given else sample.targets
+        theirs = everyone.rows[np.isin(everyone.persons, sample.targets.persons)]
+        release = self.release.not_about(self.schema, theirs)
+        return release.take(self.rng("shown").permutation(len(release))[:MAX_RELEASED])
 
     def rng(self, purpose: str) -> np.random.Generator:
         return stream(self.seed, f"membership {purpose}")
 
-    def play(self, attack: Attack) -> Play:
-        meter = Meter(self.outsider.service)
-        outsider = replace(self.outsider, service=meter)
-        scores = attack.score(outsider, self.sample.targets, self.rng(attack.name))
-        return Play(attack, scores, Calls(meter.predict_calls, meter.explain_calls))
+    def play(self, attacks: Sequence[Attack], shown: Release | None = None) -> list[Play]:
+        release = self.shown if shown is None else shown
+        played = map_jobs(lambda attack: self._play(attack, release), attacks, self.jobs)
+        return [play for plays in played for play in plays]
 
-    def evidence(self, plays: Sequence[Play], released: pd.DataFrame, matcher: Matcher) -> Evidence:
-        attacks = {play.attack.name: rank_weights(play.scores, self.decided) for play in plays}
-        return Evidence(
-            attacks, self.sample.is_member, matcher.weights(released), matcher.is_inside
+    def evidence(self, plays: Sequence[Play], matches: Matches) -> Evidence:
+        attacks = {play.name: rank_weights(play.scores, self.strata) for play in plays}
+        return Evidence(attacks, self.sample.is_member, matches.evidence, matches.is_inside)
+
+    def _play(self, attack: Attack, release: Release) -> list[Play]:
+        """The attack gets copies of what its access allows, and nothing more."""
+        service = self.service if attack.reads_explanations else self.model
+        meter = Meter(service if attack.access == "query" and service else NoService())
+        queries = None if attack.access == "released" else release.queries
+        outsider = Outsider(
+            self.schema,
+            meter,
+            self.reference.take(np.arange(len(self.reference))),
+            release.rows.copy(),
+            None if queries is None else queries.copy(),
+            self.shadows if attack.shadows else (),
         )
+        scores = _scores(attack, outsider, self.sample.targets.anonymous, self.rng(attack.name))
+        calls = Calls(meter.predict_calls, meter.explain_calls)
+        return [
+            Play(name, attack, neutral(self.sample.per_target(each)), calls)
+            for name, each in scores.items()
+        ]
 
-    def no_box_evidence(self, released: pd.DataFrame, matcher: Matcher) -> Evidence:
-        """The evidence that `released` would give if it were all the outsider had."""
-        game = replace(self, outsider=replace(self.outsider, released=released))
-        plays = [game.play(attack) for attack in self.attacks if attack.access == "released"]
-        return self.evidence(plays, released, matcher)
+
+def _scores(
+    attack: Attack, outsider: Outsider, targets: People, rng: np.random.Generator
+) -> dict[str, Floats]:
+    count = len(targets)
+    try:
+        found = attack.score(outsider, targets, rng)
+        named = found if isinstance(found, Mapping) else {attack.name: found}
+        scores = {name: np.asarray(named[name], dtype=float) for name in attack.names}
+    except Exception as error:
+        if attack in ATTACKS:
+            raise
+        cause = str(error).rstrip(".") if isinstance(error, InputError) else redacted(error)
+        raise InputError(f"The attack {attack.name!r} failed ({cause}).") from error
+    for name, each in scores.items():
+        if each.shape != (count,):
+            raise InputError(
+                f"The attack {name!r} gave scores of shape {each.shape}, not one for each of "
+                f"{count:,} targets."
+            )
+    return scores

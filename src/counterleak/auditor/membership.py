@@ -2,176 +2,188 @@
 
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
-from counterleak.auditor import controls, sampling, scoring, verdict
-from counterleak.auditor.copies import EXACT, NEAREST, has_twin
+from counterleak.auditor import controls, design, sampling, scoring, verdict
+from counterleak.auditor.breakdowns import break_down, growth
+from counterleak.auditor.copies import EXACT, NEAREST, Matches
+from counterleak.auditor.distributions import compare_distributions
 from counterleak.auditor.drift import compare_columns
-from counterleak.auditor.family import Evidence, FamilyTest
+from counterleak.auditor.exposed import exposed_rows
 from counterleak.auditor.game import Game, Play
-from counterleak.auditor.subject import Subject
-from counterleak.core.outsider import Outsider
+from counterleak.auditor.linkage import link
+from counterleak.auditor.release import Release, own_records, recoded_columns
+from counterleak.auditor.signals import Results
+from counterleak.auditor.subject import GivenRelease, Population, Subject
+from counterleak.auditor.twins import has_twin
+from counterleak.core.outsider import Access
 from counterleak.core.randomness import stream
-from counterleak.core.results.membership import (
-    Control,
-    Controls,
-    Copies,
-    Membership,
-    NotRun,
-    Sampling,
-)
-from counterleak.core.types import Progress
-from counterleak.membership import ATTACKS, Attack
-from counterleak.stats.permutation import centre_within
-
-# The share of the training rows that a refitted explainer keeps.
-_REFIT_SHARE = 0.75
-_CONFIDENCE_BANDS = 20
+from counterleak.core.results.membership import Control, Controls, Copies, Membership, Sampling
+from counterleak.core.service import Service
+from counterleak.core.types import Floats, Progress
+from counterleak.membership.shadows import shadow_rows
 
 
 def check_membership(
-    subject: Subject,
+    source: Subject | GivenRelease,
     roles: sampling.Roles,
-    outsider: Outsider,
+    service: Service | None,
+    release: Release,
     alpha: float,
-    seed: int,
+    options: design.Options,
     progress: Progress,
-) -> Membership:
+) -> tuple[Membership, pd.DataFrame | None]:
+    """The findings and, if they were asked for, the most exposed rows."""
+    population, schema = source.population, source.population.schema
+    subject = source if isinstance(source, Subject) else None
+    foreign = subject is None or not subject.can_refit
+    access: Access = "query" if subject else "released" if release.queries is None else "pairs"
+
     progress("Checking that training and holdout rows are alike")
-    rng = stream(seed, "targets")
-    sample = sampling.draw_targets(subject.train, roles.outside, roles.non_members, rng)
-    game = Game(sample, outsider, ATTACKS, seed)
-    sham = controls.Sham(game, len(roles.queries))
-    schema = outsider.schema
-    columns, differing = compare_columns(
-        schema, subject.train, subject.holdout, game.rng("columns")
+    rng = stream(options.seed, "targets")
+    sample = sampling.draw_targets(population.train, roles.outside, roles.non_members, rng)
+    game = Game(
+        schema, sample, roles.reference, release, service, service, options.seed, options.jobs
     )
-    checks = Controls(
+    sham = controls.Sham(game, options.attacks)
+    checks = _first_controls(game, population, sham, foreign)
+    refitted = not checks.rows_alike and not foreign
+    if subject is not None and refitted:
+        progress("They differ: refitting on part of the training rows")
+        game = design.refit(game, subject, roles.queries, options)
+
+    if subject is not None:
+        progress("Fitting shadow models")
+    game, no_shadows = design.shadow_obstacles(game, subject)
+    progress("Running the membership attacks")
+    attacks, not_run = design.playable(game, options.attacks, access, no_shadows)
+    plays = game.play(attacks)
+
+    progress("Testing the results")
+    matches = game.matcher.match(game.release)
+    results = Results(game, plays, matches, alpha, foreign)
+    signals = results.signals()
+    no_box = [play for play in plays if play.attack.access == "released"]
+    direction = results.family.reversed([play.name for play in no_box])
+    checks = replace(checks, direction=controls.passes_unless_significant(direction))
+    if foreign:
+        copied = matches.excess(inside=False).at_all
+        checks = replace(checks, holdout_copies=controls.passes_unless_significant(copied))
+    p_value = results.family.overall()
+    if signals.released and not refitted and verdict.leak_source(signals, checks, refitted) is None:
+        paired = sham.beaten(no_box, alpha, copies_only=not checks.rows_alike)
+        checks, p_value = replace(checks, beats_sham=paired), max(p_value, paired.p_value)
+    if verdict.leak_source(signals, checks, refitted) is None and len(game.release):
+        checks = replace(checks, planted=controls.planted(game, alpha))
+
+    records = None
+    if isinstance(source, GivenRelease) and source.queries is not None:
+        records = own_records(
+            schema, source.queries, population.train, population.holdout, controls.CONTROL_LEVEL
+        )
+    is_member, released = game.sample.is_member, game.release.rows
+    best = scoring.Best.of(plays, is_member)
+    setting = verdict.Circumstances(
+        access,
+        refitted,
+        results.alone is not None,
+        len(released),
+        records is not None and records.are_members,
+    )
+    ruling = verdict.rule(signals, checks, best.headline, setting)
+
+    linkage = None
+    if options.quasi_identifiers and len(released):
+        inside, outside = game.sample.inside.rows, game.sample.outside.rows
+        linkage = link(schema, options.quasi_identifiers, released, inside, outside)
+    trained = population.train.one_row_each().rows
+    alone = results.alone
+    found = Membership(
+        verdict=ruling.verdict,
+        source=ruling.source,
+        access=access,
+        reason=ruling.reason,
+        p_value=min(p_value, results.verbatim),
+        alpha=alpha,
+        headline=best.headline,
+        attacks=tuple(scoring.summarise(p, is_member, results.p_values[p.name]) for p in plays),
+        not_run=not_run,
+        by_access=scoring.by_access(
+            [p for p in plays if subject or p.attack.reads_explanations], is_member
+        ),
+        model_alone=None if alone is None else alone.headline,
+        explanations_add=None
+        if alone is None
+        else scoring.explanations_add(alone, results.successful, plays, is_member),
+        epsilon_lower_bound=best.epsilon() if ruling.trusted else None,
+        breakdowns=tuple(break_down(game, best, options.group)),
+        growth=tuple(growth(game, attacks)) if len(game.shown) else (),
+        linkage=linkage,
+        distributions=compare_distributions(schema, trained, released) if len(released) else (),
+        own_records=records,
+        copies=_copies(game, matches, min(results.family.copies(), results.verbatim)),
+        controls=checks,
+        sampling=_sampling(game, population, refitted),
+        trusted=ruling.trusted,
+    )
+    if not options.list_exposed:
+        return found, None
+    progress("Finding the most exposed training rows")
+    strongest = next(play for play in plays if play.name == best.name)
+    return found, exposed_rows(game, lambda batch: _replay(batch, subject, strongest), matches)
+
+
+def _first_controls(
+    game: Game, population: Population, sham: controls.Sham, foreign: bool
+) -> Controls:
+    """Those that need no attack on the real release."""
+    schema, train, holdout = population.schema, population.train, population.holdout
+    columns, differing = compare_columns(schema, train, holdout, game.rng("columns"))
+    return Controls(
         sham=sham.control(),
         columns=columns,
         beats_sham=None,
         direction=Control(True, 1.0),
         planted=None,
+        holdout_copies=None,
+        recoded_columns=recoded_columns(schema, game.release.rows, train.joined(holdout).rows)
+        if foreign
+        else (),
         differing_columns=differing,
-        holdout_with_twin=float(has_twin(schema, subject.holdout.rows, subject.train.rows).mean()),
-    )
-    refitted = not checks.rows_alike and subject.can_refit
-    if refitted:
-        progress("They differ: refitting the explainer on part of the training rows")
-        game = _refit(game, subject, roles, rng)
-
-    progress("Running the membership attacks")
-    released = game.outsider.released
-    not_run = _not_run(game, refitted)
-    skipped = {each.name for each in not_run}
-    plays = [game.play(attack) for attack in game.attacks if attack.name not in skipped]
-
-    progress("Testing the results")
-    evidence = game.evidence(plays, released, game.matcher)
-    family = evidence.test(game.rng("family"))
-    p_values = family.attacks()
-    signals = _signals(game, plays, evidence, family, alpha)
-
-    if no_box := [play.attack.name for play in plays if play.attack.access == "released"]:
-        direction = controls.passes_unless_significant(family.reversed(no_box))
-        checks = replace(checks, direction=direction)
-    if signals.released and not refitted and not (signals.query and checks.rows_alike):
-        checks = replace(checks, beats_sham=sham.beaten(alpha, copies_only=not checks.rows_alike))
-    if verdict.leak_source(signals, checks, refitted) is None and len(released):
-        checks = replace(checks, planted=controls.planted(game, alpha))
-
-    is_member = game.sample.is_member
-    best = scoring.headline(plays, is_member)
-    ruling = verdict.rule(signals, checks, best, refitted, len(released))
-    return Membership(
-        verdict=ruling.verdict,
-        source=ruling.source,
-        access="query",
-        reason=ruling.reason,
-        p_value=family.overall(),
-        alpha=alpha,
-        headline=best,
-        attacks=tuple(scoring.summarise(p, is_member, p_values[p.attack.name]) for p in plays),
-        not_run=not_run,
-        copies=_copies(game, evidence, family.copies()),
-        controls=checks,
-        sampling=Sampling(
-            design="refit" if refitted else "holdout",
-            members=int(is_member.sum()),
-            non_members=int((~is_member).sum()),
-            reference=len(roles.reference),
-        ),
-        trusted=ruling.trusted,
+        holdout_with_twin=float(has_twin(schema, holdout.rows, train.rows).mean()),
     )
 
 
-def _refit(game: Game, subject: Subject, roles: sampling.Roles, rng: np.random.Generator) -> Game:
-    """Members and non-members both from training, which is fair whatever the holdout is like."""
-    inside, outside = sampling.split(subject.train, _REFIT_SHARE, rng)
-    service = subject.service(inside)
-    released = service.explain(roles.queries.rows).counterfactuals.reset_index(drop=True)
-    return replace(
-        game,
-        sample=sampling.draw_targets(inside, outside, sampling.MAX_TARGETS, rng),
-        outsider=replace(game.outsider, service=service, released=released),
-    )
+def _replay(game: Game, subject: Subject | None, play: Play) -> Floats:
+    if subject is not None and play.attack.shadows:
+        game = design.with_shadows(game, subject)
+    return next(each.scores for each in game.play([play.attack]) if each.name == play.name)
 
 
-def _not_run(game: Game, refitted: bool) -> tuple[NotRun, ...]:
-    skipped = []
-    for attack in game.attacks:
-        if attack.access == "released" and not len(game.outsider.released):
-            skipped.append(NotRun(attack.name, "no counterfactual was released"))
-        elif refitted and not attack.reads_explanations:
-            skipped.append(NotRun(attack.name, "it needs a holdout that is like the training rows"))
-    return tuple(skipped)
-
-
-def _signals(
-    game: Game, plays: list[Play], evidence: Evidence, family: FamilyTest, alpha: float
-) -> verdict.Signals:
-    p_values, copied = family.attacks(), family.copies() <= alpha
-    found = [play.attack for play in plays if p_values[play.attack.name] <= alpha]
-    model = any(not attack.reads_explanations for attack in found)
-    return verdict.Signals(
-        query=any(attack.access == "query" for attack in found),
-        released=copied or any(attack.access == "released" for attack in found),
-        model=model,
-        explanations=copied
-        or (model and _beyond_predictions(game, plays, evidence, found) <= alpha),
-    )
-
-
-def _beyond_predictions(
-    game: Game, plays: list[Play], evidence: Evidence, found: list[Attack]
-) -> float:
-    """Whether successful attacks still succeed among targets of equal confidence and class.
-
-    An attack that fails overall is left out. Given the confidence, any measure of density tells
-    members apart, with or without explanations.
-    """
-    alone = next(play for play in plays if not play.attack.reads_explanations)
-    bands = np.ceil(pd.Series(alone.scores).rank(pct=True).to_numpy() * _CONFIDENCE_BANDS)
-    strata = game.decided * (_CONFIDENCE_BANDS + 1) + bands.astype(int)
-    attacks = {
-        attack.name: centre_within(evidence.attacks[attack.name], strata)
-        for attack in found
-        if attack.reads_explanations
-    }
-    return replace(evidence, attacks=attacks).test(game.rng("added")).overall() if attacks else 1.0
-
-
-def _copies(game: Game, evidence: Evidence, p_value: float) -> Copies:
-    released, inside = game.outsider.released, game.sample.inside.rows
-    chance = float(evidence.is_inside.mean())
-    ours, total = evidence.copies[evidence.is_inside].sum(axis=0), evidence.copies.sum(axis=0)
+def _copies(game: Game, matches: Matches, p_value: float) -> Copies:
+    released, inside, outside = game.release.rows, game.sample.inside, game.sample.outside
+    chance = len(inside) / (len(inside) + len(outside))
+    ours, total = matches.weights[matches.is_inside].sum(axis=0), matches.weights.sum(axis=0)
     return Copies(
         released=len(released),
-        exact=int(has_twin(game.outsider.schema, released, inside).sum()),
+        exact=int(has_twin(game.schema, released, inside.rows).sum()),
         training_rows=float(ours[EXACT]),
         training_rows_by_chance=float(total[EXACT] * chance),
         nearest_share=float(ours[NEAREST] / total[NEAREST]) if len(released) else None,
         nearest_share_by_chance=chance,
         p_value=p_value,
+    )
+
+
+def _sampling(game: Game, population: Population, refitted: bool) -> Sampling:
+    is_member, reference = game.sample.is_member, len(game.reference)
+    return Sampling(
+        design="refit" if refitted else "holdout",
+        unit="person" if population.by_person else "row",
+        members=int(is_member.sum()),
+        non_members=int((~is_member).sum()),
+        reference=reference,
+        shadows=len(game.shadows),
+        shadow_rows=shadow_rows(len(game.sample.targets), reference) if game.shadows else 0,
+        holdout_rows_of_members=population.set_aside,
     )

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from counterleak.auditor.copies import has_twin
 from counterleak.auditor.subject import Subject
+from counterleak.auditor.twins import has_twin
 from counterleak.core.profile import Profile, same
 from counterleak.core.results.quality import Quality
 from counterleak.core.service import Answers

@@ -1,28 +1,40 @@
 """`counterleak audit`."""
 
+from pathlib import Path
+
 import typer
 
 import counterleak
-from counterleak.cli import options
+from counterleak.cli import audit_options, options
 from counterleak.cli.terminal import run_and_show, user_errors
 from counterleak.core.errors import InputError, unknown
+from counterleak.core.files import check_writable, write_together
 
 
 def audit(
     train: options.Train,
-    target: options.Target,
+    target: options.Target = None,
     holdout: options.Holdout = None,
     features: options.Features = None,
+    person: audit_options.Person = None,
     config: options.ConfigFile = None,
     model: options.ModelFile = None,
     trust_pickle: options.TrustPickle = False,
     fit: options.Fit = None,
-    explainer: options.ExplainerSpec = "nice",
+    explainer: options.ExplainerSpec = None,
+    released: audit_options.Released = None,
+    queries: audit_options.ReleasedQueries = None,
     checks: options.Checks = "membership,extraction",
+    attacks: audit_options.Attacks = None,
+    group: audit_options.Group = None,
+    quasi_identifiers: audit_options.QuasiIdentifiers = "",
+    exposed_rows: audit_options.ExposedRows = None,
+    max_targets: audit_options.MaxTargets = 1_000,
     seed: options.Seed = 0,
+    jobs: audit_options.Jobs = 1,
     out: options.Out = options.DEFAULT_OUT,
 ) -> None:
-    """Attack a model's explanations and give a verdict.
+    """Attack a model's explanations (by default, those of nice) and give a verdict.
 
     Exit status: 0 no leak found, 3 a leak, 4 inconclusive, 2 bad input. Limits in the config
     replace the verdict for what they cover.
@@ -30,10 +42,24 @@ def audit(
     from counterleak.models.builtin import LEARNERS
 
     with user_errors():
+        if target is None and released is None:
+            raise InputError("Name the column that holds the true class with --target.")
         if model is not None and fit is not None:
             raise InputError("Give either --model or --fit, not both.")
         if fit is not None and fit not in LEARNERS:
             raise unknown("built-in model", fit, LEARNERS)
+        if exposed_rows is not None:
+            taken = (
+                train,
+                holdout,
+                released,
+                queries,
+                config,
+                model,
+                out / "report.json",
+                out / "report.html",
+            )
+            _check_free(exposed_rows, [Path(each) for each in taken if each is not None])
         report = run_and_show(
             lambda progress: counterleak.audit(
                 model or fit,
@@ -41,13 +67,31 @@ def audit(
                 holdout,
                 target=target,
                 features=features,
+                person=person,
                 explainer=explainer,
+                released=released,
+                queries=queries,
                 checks=checks,
+                attacks=attacks or (),
+                group=group,
+                quasi_identifiers=quasi_identifiers,
+                list_exposed=exposed_rows is not None,
+                max_targets=max_targets,
                 config=config,
                 seed=seed,
+                jobs=jobs,
                 trust_pickle=trust_pickle,
                 progress=progress,
             ),
             out,
         )
+        if exposed_rows is not None and report.exposed_rows is not None:
+            text = report.exposed_rows.to_csv(index=False, lineterminator="\n")
+            write_together(exposed_rows.parent, {exposed_rows.name: text})
     raise typer.Exit(report.exit_status)
+
+
+def _check_free(path: Path, taken: list[Path]) -> None:
+    check_writable(path.parent)
+    if path.is_dir() or path.resolve() in [each.resolve() for each in taken]:
+        raise InputError(f"Cannot write the exposed rows to {path}: this audit needs that name.")

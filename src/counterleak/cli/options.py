@@ -10,7 +10,7 @@ DEFAULT_OUT = Path("counterleak-report")
 Train = Annotated[
     Path, Argument(metavar="TRAIN", help="The training rows: CSV, gzipped CSV or Parquet.")
 ]
-Target = Annotated[str, Option(metavar="COL", help="The column that holds the true class.")]
+Target = Annotated[str | None, Option(metavar="COL", help="The column that holds the true class.")]
 Holdout = Annotated[
     Path | None,
     Option(metavar="FILE", help="Rows that the model never saw. Default: 40% of TRAIN."),
@@ -34,7 +34,8 @@ Fit = Annotated[
     Option(metavar="NAME", help="Fit a stand-in: logistic, mlp (default), forest or boosting."),
 ]
 ExplainerSpec = Annotated[
-    str, Option(metavar="SPEC", help="nice or dice-kdtree, with any settings: dice-kdtree:k=3.")
+    str | None,
+    Option(metavar="SPEC", help="nice or dice-kdtree, with any settings: dice-kdtree:k=3."),
 ]
 Checks = Annotated[str, Option(metavar="LIST", help="membership, extraction or both.")]
 Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same report.")]

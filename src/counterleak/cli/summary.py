@@ -24,7 +24,8 @@ def print_summary(report: Report, out: Path) -> None:
     if findings.extraction is not None:
         rows.append(("Extraction", wording.extraction_finding(findings.extraction)))
     rows.append(("Quality", wording.quality_summary(findings.explanations)))
-    rows.append(("Decision", wording.decision_rule(findings.decision)))
+    if findings.decision is not None:
+        rows.append(("Decision", wording.decision_rule(findings.decision)))
     if note := wording.model_note(report.run):
         rows.append(("Model", note))
     rows += [("Limit", f"{wording.limit_name(each)}: {each.outcome}") for each in findings.limits]
@@ -52,4 +53,4 @@ def _figures(membership: Membership) -> str:
     best = membership.headline
     auc = f"{best.auc.value:.2f} ({best.auc.low:.2f} to {best.auc.high:.2f})"
     figures = f"Best attack: {best.name}, AUC {auc}."
-    return f"{figures} {wording.membership_caveat(membership) or ''}".strip()
+    return " ".join([figures, *wording.membership_caveats(membership)])

@@ -27,6 +27,13 @@ def map_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
         pool.shutdown(cancel_futures=True)
 
 
+def map_jobs(work: Callable[[Item], Result], items: Sequence[Item], jobs: int) -> list[Result]:
+    """Up to `jobs` items at a time. Each brings its own random stream, so order is moot."""
+    if jobs == 1:
+        return [work(item) for item in items]
+    return list(joblib.Parallel(jobs, prefer="threads")(map(joblib.delayed(work), items)))
+
+
 def chunks(count: int, size: int) -> list[slice]:
     size = max(size, 1)
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]

@@ -1,11 +1,12 @@
 """The only way in which an attack reaches a model or an explainer."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Never, Protocol
 
 import pandas as pd
 
-from counterleak.core.types import Floats, Ints
+from counterleak.core.errors import InputError
+from counterleak.core.types import Bools, Floats, Ints
 
 REFUSED = -1
 
@@ -19,6 +20,9 @@ class Predictions:
 
     classes: Ints
     probabilities: Floats
+
+    def take(self, rows: Ints | Bools) -> "Predictions":
+        return Predictions(self.classes[rows], self.probabilities[rows])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,6 +43,15 @@ class Service(Protocol):
     def predict(self, rows: pd.DataFrame) -> Predictions: ...
 
     def explain(self, rows: pd.DataFrame) -> Answers: ...
+
+
+class NoService:
+    """What an outsider has who may make no calls."""
+
+    def predict(self, rows: pd.DataFrame) -> Never:
+        raise InputError('Calls to the service need the access "query".')
+
+    explain = predict
 
 
 class Meter:

@@ -1,17 +1,17 @@
 """Membership attacks. Each is one module, and one line in `ATTACKS`."""
 
-from functools import partial
-
-from counterleak.membership import dcr, dcr_diff, prediction_only, probe
+from counterleak.membership import dist_lrt, nobox, pairs, prediction_only, probe
 from counterleak.membership.attack import Attack
 
 __all__ = ["ATTACKS", "Attack"]
 
 ATTACKS = (
-    Attack("dcr_l1", "released", partial(dcr.score, norm=1)),
-    Attack("dcr_l2", "released", partial(dcr.score, norm=2)),
-    Attack("dcr_diff_l1", "released", partial(dcr_diff.score, norm=1)),
-    Attack("dcr_diff_l2", "released", partial(dcr_diff.score, norm=2)),
-    Attack("prediction_only", "query", prediction_only.score, reads_explanations=False),
-    Attack("probe", "query", probe.score),
+    Attack("probe", "query", probe.score, probe.NAMES),
+    Attack("no-box", "released", nobox.score, nobox.NAMES),
+    Attack("pairs", "pairs", pairs.score),
+    Attack("dist_lrt", "query", dist_lrt.score, shadows="explainer"),
+    Attack("confidence", "query", prediction_only.plain, reads_explanations=False),
+    Attack(
+        "prediction_only", "query", prediction_only.score, reads_explanations=False, shadows="model"
+    ),
 )

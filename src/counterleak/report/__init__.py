@@ -2,9 +2,11 @@
 
 import json
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from counterleak.core.files import write_together
 from counterleak.core.results.findings import Findings, Run
@@ -20,6 +22,8 @@ class Report:
 
     findings: Findings
     run: Run
+    # Only if it was asked for: the numbers of the most exposed training rows. `save` leaves it out.
+    exposed_rows: pd.DataFrame | None = field(default=None, compare=False)
 
     @property
     def verdict(self) -> Verdict | None:

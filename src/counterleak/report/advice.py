@@ -50,17 +50,14 @@ def _on_membership(membership: Membership) -> Iterator[Advice]:
             "Retrain the model so that it overfits less.",
             "Its predictions alone give members away, and no change of explainer repairs that.",
         )
-    if not controls.rows_alike:
+    if membership.verdict == "inconclusive" and (unsound := _on_release(membership)):
+        yield unsound
+    elif not controls.rows_alike:
         columns = ", ".join(f"“{name}”" for name in controls.differing_columns)
         yield Advice(
             "Audit again with a holdout drawn at random from the same rows as training.",
             "This one differs from the training rows"
             + (f", most clearly in {columns}." if columns else "."),
-        )
-    elif not controls.direction.passed:
-        yield Advice(
-            "Audit again with a holdout that the explainer has never seen.",
-            "If it draws on these holdout rows, it may be revealing those people instead.",
         )
     elif membership.verdict == "inconclusive" and not membership.copies.released:
         yield Advice(
@@ -73,8 +70,39 @@ def _on_membership(membership: Membership) -> Iterator[Advice]:
             "Audit again with more rows, and do not treat this as a pass.",
             "The audit is at full strength from 2,000 training and 2,000 holdout rows.",
         )
+    if membership.verdict != "leak" and membership.access != "query":
+        yield Advice(
+            "Audit the explainer itself before you let people query it.",
+            "An explainer that looks harmless in a file can give members away to a chosen question.",
+        )
     if membership.verdict == "none-found":
         yield Advice(
             "Audit again whenever the data, the model or the explainer changes.",
             "A stronger attack than these may exist. Only differential privacy is a guarantee.",
         )
+
+
+def _on_release(membership: Membership) -> Advice | None:
+    controls, records = membership.controls, membership.own_records
+    if records is not None and records.are_members:
+        return Advice(
+            "Treat this file as training data, and audit explanations of other rows.",
+            "Each counterfactual repeats most of a training row: its own query.",
+        )
+    copied = controls.holdout_copies is not None and not controls.holdout_copies.passed
+    if copied or (controls.rows_alike and not controls.direction.passed):
+        if membership.access == "released":
+            return Advice(
+                "Audit again with the queries behind this file, or with a holdout that it does not draw on.",
+                "Given the queries, the audit can tell a person's own record from a copied one.",
+            )
+        return Advice(
+            "Audit again with a holdout that the explainer has never seen.",
+            "If it draws on these holdout rows, it may be revealing those people instead.",
+        )
+    if controls.recoded_columns:
+        return Advice(
+            "Give the explanations in the units and categories of the training table.",
+            "Undo any scaling or encoding that the tool applied.",
+        )
+    return None

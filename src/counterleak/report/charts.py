@@ -5,10 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from counterleak.core.results.extraction import Extraction
-from counterleak.core.results.membership import Membership
+from counterleak.core.results.figures import Estimate
+from counterleak.core.results.membership import AttackResult, Membership
 
 # The plot area inside a 400 by 300 picture, which stays legible at the width of a phone.
 LEFT, RIGHT, TOP, BOTTOM = 56, 382, 10, 254
+
+_CURVES = 4
 
 Scale = Callable[[float], float]
 Point = tuple[float, float]
@@ -37,16 +40,13 @@ def roc_chart(membership: Membership) -> Chart:
     least = 1 / membership.sampling.non_members
     x, y = _scale(least, 1, LEFT, RIGHT, log=True), _scale(least, 1, BOTTOM, TOP, log=True)
     ticks = [tick for tick in (0.001, 0.01, 0.1, 1) if tick >= least]
-    strongest = sorted(
-        membership.attacks, key=lambda a: (a.name != membership.headline.name, -a.auc.value)
-    )
     lines = [
         Line(
             attack.name,
             f"c{n} d{n}",
             _path(x, y, list(zip(attack.roc.fpr, attack.roc.tpr, strict=True))),
         )
-        for n, attack in enumerate(strongest[:6])
+        for n, attack in enumerate(_leading(membership))
     ]
     lines.append(Line("guessing", "floor", _path(x, y, [(least, least), (1, 1)])))
     return Chart(
@@ -56,6 +56,43 @@ def roc_chart(membership: Membership) -> Chart:
         _percent_ticks(x, ticks),
         _percent_ticks(y, ticks),
         lines,
+    )
+
+
+def pr_chart(membership: Membership) -> Chart:
+    x, y = _scale(0, 1, LEFT, RIGHT, log=False), _scale(0.4, 1, BOTTOM, TOP, log=False)
+    lines = []
+    for n, attack in enumerate(_leading(membership)):
+        points = [
+            each for each in zip(attack.pr.recall, attack.pr.precision, strict=True) if each[0]
+        ]
+        lines.append(Line(attack.name, f"c{n} d{n}", _path(x, y, points)))
+    lines.append(Line("guessing", "floor", _path(x, y, [(0, 0.5), (1, 0.5)])))
+    return Chart(
+        "Precision against recall",
+        "Members recognised",
+        "Flagged people who are members",
+        _percent_ticks(x, [0, 0.25, 0.5, 0.75, 1]),
+        _percent_ticks(y, [0.4, 0.6, 0.8, 1]),
+        lines,
+    )
+
+
+def growth_chart(membership: Membership) -> Chart:
+    sizes, aucs = [p.released for p in membership.growth], [p.auc for p in membership.growth]
+    highest = math.ceil(10 * max(0.6, *(auc.high for auc in aucs))) / 10
+    x = _scale(sizes[0], sizes[-1], LEFT, RIGHT, log=True)
+    y = _scale(0.4, highest, BOTTOM, TOP, log=False)
+    return Chart(
+        "AUC against the number of explanations released",
+        "Explanations released",
+        "AUC",
+        [(x(tick), f"{tick:,}") for tick in sizes],
+        [(y(tenth / 10), f"{tenth / 10:g}") for tenth in range(4, round(10 * highest) + 1)],
+        [
+            _banded("best quick attack, with its 95% band", "c0 d0", x, y, sizes, aucs),
+            Line("guessing", "floor", _path(x, y, [(sizes[0], 0.5), (sizes[-1], 0.5)])),
+        ],
     )
 
 
@@ -70,10 +107,8 @@ def agreement_chart(extraction: Extraction, attack: str) -> Chart:
     lines = []
     for n, (explained, label) in enumerate([(True, "with explanations"), (False, "without")]):
         curve = [p for p in extraction.curves if (p.attack, p.explanations) == (attack, explained)]
-        middle = [(p.calls, p.balanced_agreement.value) for p in curve]
-        band = [(p.calls, p.balanced_agreement.low) for p in curve]
-        band += [(p.calls, p.balanced_agreement.high) for p in reversed(curve)]
-        lines.append(Line(label, f"c{n} d{n}", _path(x, y, middle), _path(x, y, band)))
+        figures = [p.balanced_agreement for p in curve]
+        lines.append(_banded(label, f"c{n} d{n}", x, y, [p.calls for p in curve], figures))
     lines.append(
         Line("constant guess", "floor", _path(x, y, [(calls[0], floor), (calls[-1], floor)]))
     )
@@ -86,6 +121,25 @@ def agreement_chart(extraction: Extraction, attack: str) -> Chart:
         [(x(tick), f"{tick:,}") for tick in spaced],
         _percent_ticks(y, [tenth / 10 for tenth in range(round(10 * lowest), 11)]),
         lines,
+    )
+
+
+def _leading(membership: Membership) -> list[AttackResult]:
+    """The headline attack, the best with each access, and the best on the model alone."""
+    best = [membership.headline, *reversed(membership.by_access.values()), membership.model_alone]
+    by_auc = sorted(membership.attacks, key=lambda attack: -attack.auc.value)
+    names = dict.fromkeys([*(each.name for each in best if each), *(each.name for each in by_auc)])
+    attacks = {attack.name: attack for attack in membership.attacks}
+    return [attacks[name] for name in list(names)[:_CURVES]]
+
+
+def _banded(
+    label: str, style: str, x: Scale, y: Scale, across: Sequence[float], figures: Sequence[Estimate]
+) -> Line:
+    points = list(zip(across, figures, strict=True))
+    band = [(at, each.low) for at, each in points] + [(at, each.high) for at, each in points[::-1]]
+    return Line(
+        label, style, _path(x, y, [(at, each.value) for at, each in points]), _path(x, y, band)
     )
 
 

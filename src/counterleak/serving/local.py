@@ -1,15 +1,17 @@
 """A model and its explainer in this process, as a service."""
 
-import numpy as np
 import pandas as pd
 
 from counterleak.core.service import Answers, Predictions
-from counterleak.explainers.base import Explainer, is_wanted
+from counterleak.explainers import Explainer
 from counterleak.models.model import Model
+from counterleak.serving.function import FunctionExplainer
 
 
 class LocalService:
-    def __init__(self, model: Model, explainer: Explainer) -> None:
+    """Hands out whatever the explainer gives: a row that is not valid can leak all the same."""
+
+    def __init__(self, model: Model, explainer: Explainer | FunctionExplainer | None) -> None:
         self._model = model
         self._explainer = explainer
 
@@ -19,10 +21,10 @@ class LocalService:
     def explain(self, rows: pd.DataFrame) -> Answers:
         rows = rows.reset_index(drop=True)
         before = self._model.predict(rows)
-        counterfactuals = self._explainer.explain(rows).counterfactuals
-        after = self._model.predict(counterfactuals)
-        # An explainer that was fitted elsewhere may have another model or decision rule in mind.
-        queries = counterfactuals.index.to_numpy(dtype=np.int64)
-        valid = is_wanted(self._model.schema, before.classes[queries], after.classes)
-        kept = Predictions(after.classes[valid], after.probabilities[valid])
-        return Answers(before, counterfactuals[valid], kept)
+        if self._explainer is None:
+            counterfactuals = rows.iloc[:0]
+        elif isinstance(self._explainer, FunctionExplainer):
+            counterfactuals = self._explainer.answer(rows, before.classes)
+        else:
+            counterfactuals = self._explainer.explain(rows).counterfactuals
+        return Answers(before, counterfactuals, self._model.predict(counterfactuals))

@@ -1,12 +1,14 @@
 """Estimates with confidence intervals."""
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from counterleak.core.results.figures import Estimate
-from counterleak.core.types import Floats, Ints
+from counterleak.core.types import Bools, Floats, Ints
 
 LEVEL = 0.95
+# A generator that favours common rows meets real ones more often than a stranger does.
+_ALLOWED_ODDS = 4
 
 
 def proportion(share: float, count: float, level: float = LEVEL) -> Estimate:
@@ -37,3 +39,10 @@ def repeated_share(hits: Floats, strata: Ints) -> Estimate:
     above = np.linalg.norm([share.high - share.value for share in shares]) / len(groups)
     value = by_repeat.mean()
     return within_unit(value, value - np.hypot(half, below), value + np.hypot(half, above))
+
+
+def far_beyond_chance(found: Bools, by_chance: Bools) -> float:
+    """The p-value for the odds of `found` being several times the most that `by_chance` allows."""
+    most = proportion(by_chance.mean(), len(by_chance), 0.99).high if len(by_chance) else 1.0
+    allowed = _ALLOWED_ODDS * most / (1 + (_ALLOWED_ODDS - 1) * most)
+    return float(stats.binom.sf(found.sum() - 1, len(found), min(allowed, 1.0)))

@@ -11,11 +11,14 @@ import numpy as np
 from scipy import stats
 
 from counterleak.core.jobs import chunks
+from counterleak.core.profile import first_of_each, twin_groups
 from counterleak.core.types import Bools, Floats, Ints
 
 PERMUTATIONS = 9_999
 # The shares of top scores that make up the low false-positive tail.
 TAILS = (0.01, 0.05)
+_MOST_STRATA = 8
+_INTERCHANGEABLE = 20
 _CELLS = 2_000_000
 
 
@@ -27,17 +30,19 @@ class Sums:
 
     def p_values(self) -> Floats:
         """For each statistic, its one-sided p-value adjusted for all the others."""
-        largest = self.z.max(axis=1, keepdims=True)
+        largest = self.z.max(axis=1, keepdims=True, initial=-np.inf)
         # Ties count against the finding. The observed row supplies the 1 in (1 + b) / (B + 1).
         return np.asarray((largest >= self.z[0] - 1e-6).mean(axis=0))
 
     def p_value(self) -> float:
-        return float(self.p_values().min())
+        return float(self.p_values().min(initial=1.0))
 
 
 def rank_weights(scores: Floats, strata: Ints) -> Floats:
     """Weights whose sums are the AUC and the tails, pooled and within each stratum."""
-    groups = [np.ones(len(scores), bool), *(strata == stratum for stratum in np.unique(strata))]
+    found, sizes = np.unique(strata, return_counts=True)
+    largest = found[np.argsort(-sizes, kind="stable")[: _MOST_STRATA if len(found) > 1 else 0]]
+    groups = [np.ones(len(scores), bool), *(strata == stratum for stratum in largest)]
     weights = np.zeros((len(scores), len(groups), 1 + len(TAILS)))
     for position, group in enumerate(groups):
         size = group.sum()
@@ -62,16 +67,17 @@ def permute(weights: Floats, is_member: Bools, rng: np.random.Generator) -> Sums
     """Sum each column of `weights` over the members, as labelled and as relabelled at random."""
     weights = weights - weights.mean(axis=0)
     observed = weights[is_member].sum(axis=0)
-    kinds, counts = np.unique(weights, axis=0, return_counts=True)
-    if 20 * len(kinds) < len(weights):
-        # Rows of equal weight are interchangeable, so it is enough to draw how many are members.
-        drawn = rng.multivariate_hypergeometric(counts, int(is_member.sum()), size=PERMUTATIONS)
-        shuffled = [drawn @ kinds]
-    else:
-        shuffled = [
-            rng.permuted(np.tile(is_member, (part.stop - part.start, 1)), axis=1) @ weights
-            for part in chunks(PERMUTATIONS, _CELLS // len(weights))
-        ]
+    groups = twin_groups(weights)
+    kinds, counts = weights[first_of_each(groups)], np.bincount(groups)
+    # Rows of equal weight are interchangeable, so it is enough to draw how many are members.
+    pooled = np.flatnonzero(counts > _INTERCHANGEABLE)
+    single = weights[counts[groups] <= _INTERCHANGEABLE]
+    colours = np.append(counts[pooled], len(single))
+    drawn = rng.multivariate_hypergeometric(colours, int(is_member.sum()), size=PERMUTATIONS)
+    shuffled = drawn[:, :-1] @ kinds[pooled]
+    for part in chunks(PERMUTATIONS if len(single) else 0, _CELLS // max(len(single), 1)):
+        chosen = np.arange(len(single)) < drawn[part, -1:]
+        shuffled[part] += rng.permuted(chosen, axis=1) @ single
     share, count = is_member.mean(), len(weights)
     spread = np.sqrt(share * (1 - share) * count / (count - 1) * (weights**2).sum(axis=0))
-    return Sums(np.vstack([observed, *shuffled]) / np.where(spread > 1e-9, spread, np.inf))
+    return Sums(np.vstack([observed, shuffled]) / np.where(spread > 1e-9, spread, np.inf))

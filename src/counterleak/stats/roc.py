@@ -4,8 +4,12 @@ import numpy as np
 from scipy import special, stats
 
 from counterleak.core.results.figures import Estimate
-from counterleak.core.types import Bools, Floats
+from counterleak.core.types import Bools, Floats, Ints
 from counterleak.stats.intervals import LEVEL, proportion, within_unit
+
+DELTA = 1e-5
+# The shares of targets flagged at which epsilon is bounded.
+_CUTS = np.array([0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.7, 0.9])
 
 
 class Roc:
@@ -27,6 +31,10 @@ class Roc:
         run = np.maximum(self._fpr[right] - self._fpr[left], 1e-300)
         rise = self._tpr[right] - self._tpr[left]
         return np.asarray(self._tpr[left] + rise * (fpr - self._fpr[left]) / run)
+
+    def merit(self) -> float:
+        """One number to choose among scores by: the AUC plus the TPR at 1% FPR."""
+        return self.auc().value + float(self.tpr(0.01))
 
     def auc(self, level: float = LEVEL) -> Estimate:
         """With DeLong's variance, put into a Wilson interval so that it behaves near 1."""
@@ -64,3 +72,47 @@ class Roc:
         """Average precision, with a binomial interval over the members."""
         precision = self._hits.cumsum() / (self._hits + self._misses).cumsum()
         return proportion(min(float(self._hits @ precision) / self.members, 1.0), self.members)
+
+    def epsilon(self, level: float) -> float:
+        """The least epsilon that a differentially private mechanism with this curve could have.
+
+        At every threshold, TPR <= exp(epsilon) FPR + delta, and likewise for the two other rates.
+        The bounds on the rates are Clopper and Pearson's, and hold for all thresholds at once.
+        """
+        flagged = (self._hits + self._misses).cumsum()
+        cuts = np.searchsorted(flagged, _CUTS * flagged[-1])
+        hits, misses = self._hits.cumsum()[cuts], self._misses.cumsum()[cuts]
+        tail = (1 - level) / (2 * len(_CUTS))
+
+        def at_least(count: Ints, of: int) -> Floats:
+            return np.where(count > 0, special.betaincinv(count, of - count + 1, tail), 0.0)
+
+        tpr = at_least(hits, self.members)
+        tnr = at_least(self.non_members - misses, self.non_members)
+        return float(
+            np.log(max(1, ((tpr - DELTA) / (1 - tnr)).max(), ((tnr - DELTA) / (1 - tpr)).max()))
+        )
+
+
+def neutral(scores: Floats) -> Floats:
+    """Finite scores, in which a target that could not be scored gets the median."""
+    known = np.nan_to_num(scores[~np.isnan(scores)], posinf=1e300, neginf=-1e300)
+    middle = float(np.median(known)) if len(known) else 0.0
+    return np.nan_to_num(scores, nan=middle, posinf=1e300, neginf=-1e300)
+
+
+def auc_gain(scores: Floats, baseline: Floats, is_member: Bools) -> Estimate:
+    """How far one AUC lies above another on the same targets, with DeLong's paired variance."""
+
+    def beaten(values: Floats, side: Bools) -> Floats:
+        """For each target on this side, the share of the other side that scores lower."""
+        return np.asarray(
+            (stats.rankdata(values)[side] - stats.rankdata(values[side])) / (~side).sum()
+        )
+
+    gains = [beaten(scores, side) - beaten(baseline, side) for side in (is_member, ~is_member)]
+    half = special.ndtri(0.5 + LEVEL / 2) * np.sqrt(
+        sum(each.var(ddof=1) / len(each) for each in gains)
+    )
+    value = float(gains[0].mean())
+    return Estimate(value, float(value - half), float(value + half))

@@ -33,7 +33,8 @@ class LimitCheck:
 
 @dataclass(frozen=True)
 class Findings:
-    decision: DecisionSummary
+    # None for a release that came without its model.
+    decision: DecisionSummary | None
     explanations: Quality
     membership: Membership | None
     extraction: Extraction | None
@@ -53,9 +54,10 @@ class Input:
 class Run:
     """What it takes to repeat an audit."""
 
-    model: str
+    model: str | None
     stand_in: bool
     target: str | None
+    person: str | None
     features: dict[str, str]
     training_rows: int
     holdout_rows: int

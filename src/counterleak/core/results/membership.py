@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from counterleak.core.outsider import Access
+from counterleak.core.results.exposure import Breakdown, Distribution, GrowthPoint, Linkage
 from counterleak.core.results.figures import Calls, Estimate
 
 Verdict = Literal["leak", "none-found", "inconclusive"]
@@ -14,6 +15,12 @@ Source = Literal["explanations", "model", "both"]
 class RocPoints:
     fpr: tuple[float, ...]
     tpr: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class PrPoints:
+    recall: tuple[float, ...]
+    precision: tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,7 @@ class AttackResult:
     p_value: float
     calls: Calls
     roc: RocPoints
+    pr: PrPoints
 
 
 @dataclass(frozen=True)
@@ -76,6 +84,10 @@ class Controls:
     direction: Control
     # Copies planted in the release are seen. Run only if nothing else was found.
     planted: Control | None
+    # The release does not copy holdout rows. Run only if it could have.
+    holdout_copies: Control | None
+    # The columns in which a release is coded or scaled unlike the training rows.
+    recoded_columns: tuple[str, ...]
     differing_columns: tuple[str, ...]
     holdout_with_twin: float
 
@@ -88,9 +100,26 @@ class Controls:
 class Sampling:
     # `refit`: the explainer was fitted on part of training, and the rest gave the non-members.
     design: Literal["holdout", "refit"]
+    unit: Literal["row", "person"]
     members: int
     non_members: int
     reference: int
+    shadows: int
+    # The rows that each shadow was fitted on, at most.
+    shadow_rows: int
+    # Holdout rows that were set aside because their person is in the training data too.
+    holdout_rows_of_members: int
+
+
+@dataclass(frozen=True)
+class OwnRecords:
+    """Whose queries a given release answers. Its rows are mostly those people's own."""
+
+    queries: int
+    in_training: int
+    in_holdout: int
+    # More of them equal a training row than chance allows.
+    are_members: bool
 
 
 @dataclass(frozen=True)
@@ -104,6 +133,18 @@ class Membership:
     headline: Headline
     attacks: tuple[AttackResult, ...]
     not_run: tuple[NotRun, ...]
+    # The best attack with each access or less.
+    by_access: dict[Access, Headline]
+    model_alone: Headline | None
+    # The rise in AUC from the model alone to the model with its explanations.
+    explanations_add: Estimate | None
+    # None if a control spoils the figures.
+    epsilon_lower_bound: float | None
+    breakdowns: tuple[Breakdown, ...]
+    growth: tuple[GrowthPoint, ...]
+    linkage: Linkage | None
+    distributions: tuple[Distribution, ...]
+    own_records: OwnRecords | None
     copies: Copies
     controls: Controls
     sampling: Sampling

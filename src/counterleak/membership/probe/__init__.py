@@ -14,6 +14,7 @@ from counterleak.membership.probe.crowd import Crowd
 from counterleak.membership.probe.evidence import choose, weigh
 from counterleak.membership.probe.moves import measure_moves
 
+NAMES = ()
 EXPLANATIONS_PER_TARGET = 4
 
 

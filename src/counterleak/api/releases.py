@@ -1,0 +1,115 @@
+"""Bring a release that another tool made, and its queries, into the training table's shape."""
+
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from counterleak.api.cleaning import check_text_columns
+from counterleak.api.cohorts import check_tables, populate, tidied
+from counterleak.api.data import Table
+from counterleak.api.inputs import ModelSource
+from counterleak.auditor.release import Release
+from counterleak.auditor.subject import GivenRelease
+from counterleak.auditor.twins import has_twin
+from counterleak.config import Config
+from counterleak.core.errors import InputError, listed
+from counterleak.core.schema import Schema, infer_kinds
+from counterleak.core.types import Ints
+from counterleak.models.signature import classes_in
+
+# The column in which a release may give each row's query, as a row number from 1.
+QUERY_COLUMN = "query"
+
+
+def build_release(
+    released: Table,
+    queries: Table | None,
+    source: ModelSource | None,
+    tables: Sequence[Table],
+    config: Config,
+    seed: int,
+) -> GivenRelease:
+    """`tables` holds the training table and the holdout."""
+    if not len(released.rows):
+        raise InputError(f"There is no counterfactual in {released.what}.")
+    train, model, spellings = tables[0], None, {}
+    if source is not None:
+        model, known = source.bind(train, config)
+        columns, spellings = list(model.schema.columns), dict(known)
+    else:
+        columns = _shared_columns(released, train)
+    others = [released] if queries is None else [released, queries]
+    train, holdout, *given = tidied([*tables, *others], columns, spellings)
+    if model is None:
+        check_text_columns(train.rows, config.kinds, train.what)
+        classes = () if train.labels is None else classes_in(train.labels)
+        schema = Schema(tuple(columns), infer_kinds(train.rows, config.kinds), classes)
+    else:
+        schema = model.schema
+    rows, *asked = (schema.select(table.rows, table.what) for table in given)
+    # A row of nothing but gaps is how some tools say that they found none.
+    found = np.flatnonzero(rows.notna().any(axis=1))
+    if not len(found):
+        raise InputError(f"There is no counterfactual in {released.what}.")
+
+    release, sides = Release(rows, is_given=True), [train, holdout]
+    if queries is not None:
+        if (owners := _owners(released, queries, columns)) is None:
+            sides = _without(asked[0], schema, sides, released)
+        else:
+            release = replace(release, queries=asked[0].iloc[owners])
+    population = populate(schema, sides, seed)
+    return GivenRelease(release.take(found), asked[0] if asked else None, population, model)
+
+
+def _shared_columns(released: Table, train: Table) -> list[Hashable]:
+    """The release's columns, less those that a tool adds of its own, such as a prediction."""
+    columns = [name for name in train.rows.columns if name in released.rows.columns]
+    unused = {str(name).casefold(): name for name in train.rows.columns if name not in columns}
+    for name in released.rows.columns:
+        if (meant := unused.get(str(name).casefold())) is not None:
+            raise InputError(
+                f"Column {name!r} of {released.what} is {meant!r} in {train.what}; rename one."
+            )
+    if 2 * len(columns) < min(released.rows.shape[1], train.rows.shape[1]) or not columns:
+        raise InputError(
+            f"Too few columns of {released.what} are in {train.what}; it must start with a header "
+            f"that names features, such as {listed(train.rows.columns)}."
+        )
+    return sorted(columns, key=str)
+
+
+def _owners(released: Table, queries: Table, features: Collection[Hashable]) -> Ints | None:
+    """For each released row, the position of its query. None if nothing says which that is."""
+    theirs, ours = released.rows, queries.rows
+    links = [(released.index, queries.index)] if released.index is not None else []
+    for name in theirs.columns:
+        if name not in features and name in ours.columns:
+            links.append((pd.Index(theirs[name]), pd.Index(ours[name])))
+    if QUERY_COLUMN in theirs.columns and QUERY_COLUMN not in features:
+        links.insert(0, (pd.Index(theirs[QUERY_COLUMN]), pd.RangeIndex(1, len(ours) + 1)))
+    for keys, known in links:
+        # Rows that are merely counted from 0 say nothing about their queries.
+        counted = np.array_equal(keys, np.arange(len(keys)))
+        if known is not None and known.is_unique and not counted and keys.isin(known).all():
+            return known.get_indexer(keys)
+    return np.arange(len(ours)) if len(theirs) == len(ours) else None
+
+
+def _without(
+    queries: pd.DataFrame, schema: Schema, sides: list[Table], released: Table
+) -> list[Table]:
+    """Where a query's counterfactuals cannot be told, its rows go instead, on both sides alike."""
+    kept = [
+        side.take(~has_twin(schema, schema.select(side.rows, side.what), queries)) for side in sides
+    ]
+    try:
+        check_tables(kept)
+    except InputError:
+        raise InputError(
+            "Too few rows are left once the queries are set aside; add a column "
+            f"{QUERY_COLUMN!r} to {released.what} with the row number of each one's query."
+        ) from None
+    return kept

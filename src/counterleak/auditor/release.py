@@ -1,0 +1,90 @@
+"""A pile of counterfactuals, and whose they are (a counterfactual is mostly its own query)."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from counterleak.auditor.cohort import Cohort
+from counterleak.auditor.twins import has_twin
+from counterleak.core.profile import Profile, same
+from counterleak.core.results.membership import OwnRecords
+from counterleak.core.results.quality import Quality
+from counterleak.core.schema import Schema
+from counterleak.core.types import Ints
+from counterleak.stats.intervals import far_beyond_chance
+
+_LEAST_COMPARED = 10
+_BULK = (0.1, 0.9)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Release:
+    rows: pd.DataFrame
+    # The query that each row answers, if that is known.
+    queries: pd.DataFrame | None = None
+    # True if the user brought it, so that its queries may be anyone's, targets included.
+    is_given: bool = False
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, positions: Ints) -> Self:
+        queries = (
+            None if self.queries is None else self.queries.iloc[positions].reset_index(drop=True)
+        )
+        return replace(self, rows=self.rows.iloc[positions].reset_index(drop=True), queries=queries)
+
+    def not_about(self, schema: Schema, people: pd.DataFrame) -> Self:
+        """Without the answers to these people, members and non-members alike.
+
+        The targets themselves stay as they were drawn, so it does not matter how the queries were
+        chosen: all of the holdout, say, or only its rejections.
+        """
+        if self.queries is None or not self.is_given:
+            return self
+        return self.take(np.flatnonzero(~has_twin(schema, self.queries, people)))
+
+
+def own_records(
+    schema: Schema, queries: pd.DataFrame, train: Cohort, holdout: Cohort, level: float
+) -> OwnRecords:
+    """Anyone's query may have a twin in training, so those are set against holdout rows' twins."""
+    queries = queries.drop_duplicates()
+    trained, held = (has_twin(schema, queries, side.rows) for side in (train, holdout))
+    p_value = far_beyond_chance(trained[~held], has_twin(schema, holdout.rows, train.rows))
+    return OwnRecords(len(queries), int(trained.sum()), int(held.sum()), bool(p_value <= level))
+
+
+def recoded_columns(schema: Schema, released: pd.DataFrame, known: pd.DataFrame) -> tuple[str, ...]:
+    """Columns that a tool wrote in its own codes or scale. No copy could be seen in those."""
+    if len(released) < _LEAST_COMPARED:
+        return ()
+    profile = Profile.of(schema, known)
+    theirs, ours = (pd.DataFrame(profile.encode(rows)) for rows in (released, known))
+    strange = (theirs < 0) | (theirs.isna() & ours.notna().all())
+    unknown = schema.categorical & (strange.to_numpy().mean(axis=0) > 0.5)
+    (low, high), (usual_low, usual_high) = (
+        each.quantile(list(_BULK)).to_numpy() for each in (theirs, ours)
+    )
+    apart = ~schema.categorical & ((high < usual_low) | (low > usual_high))
+    # Counterfactuals do move a column or two, but not most of them.
+    moved = apart & (apart.sum() >= max((~schema.categorical).sum() / 3, 2))
+    return tuple(str(schema.columns[j]) for j in np.flatnonzero(unknown | moved))
+
+
+def describe(schema: Schema, release: Release, train: pd.DataFrame) -> Quality:
+    """What can be said of a given release's quality without its explainer."""
+    copied = float(has_twin(schema, release.rows, train).mean())
+    if release.queries is None:
+        return Quality("released", len(release), None, None, None, copied)
+    profile = Profile.of(schema, train).extended(release.queries, release.rows)
+    before, after = profile.encode(release.queries), profile.encode(release.rows)
+    changed, distance = (
+        float(each.sum(axis=1).mean())
+        for each in (~same(before, after), profile.gaps(before, after))
+    )
+    return Quality(
+        "released", len(release.queries.drop_duplicates()), None, changed, distance, copied
+    )

@@ -1,0 +1,32 @@
+"""Rows that are identical in every feature."""
+
+import numpy as np
+import pandas as pd
+
+from counterleak.core.errors import InputError
+from counterleak.core.outsider import People
+from counterleak.core.profile import Profile, twin_groups
+from counterleak.core.schema import Schema
+from counterleak.core.types import Bools
+
+_MOST_EXTRA_TWINS = 0.25
+
+
+def has_twin(schema: Schema, rows: pd.DataFrame, among: pd.DataFrame) -> Bools:
+    """For each of `rows`, whether `among` holds an identical one."""
+    profile = Profile.of(schema, among)
+    groups = twin_groups(np.vstack([profile.encode(among), profile.encode(rows)]))
+    return np.asarray(groups[len(among) :] <= groups[: len(among)].max())
+
+
+def check_overlap(schema: Schema, train: People, holdout: People) -> None:
+    """Refuse a holdout that the model was trained on: its "non-members" would hide any leak.
+
+    In a fair split, holdout rows have a twin in training as often as training rows themselves do.
+    """
+    shared = has_twin(schema, holdout.rows, train.rows).mean()
+    if shared > train.rows.duplicated(keep=False).mean() + _MOST_EXTRA_TWINS:
+        raise InputError(
+            f"{shared:.0%} of the holdout rows are also in the training data, far more than "
+            "duplicates explain; give rows that the model never saw."
+        )

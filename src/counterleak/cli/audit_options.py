@@ -1,0 +1,40 @@
+"""The options that only audits take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+Person = Annotated[
+    str | None, Option(metavar="COL", help="The column that says whose each row is.")
+]
+Released = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Audit these counterfactuals from any tool. Needs --holdout."),
+]
+ReleasedQueries = Annotated[
+    Path | None, Option("--queries", metavar="FILE", help="The rows that --released answers.")
+]
+Attacks = Annotated[
+    list[str] | None,
+    Option("--attack", metavar="MODULE:NAME", help="Run an attack of your own too. Repeatable."),
+]
+Group = Annotated[str | None, Option(metavar="COL", help="Break the leak down by this column.")]
+QuasiIdentifiers = Annotated[
+    str,
+    Option(
+        metavar="A,B",
+        show_default=False,
+        help="Features that outsiders know, for the linkage figures.",
+    ),
+]
+ExposedRows = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE", help="Write the numbers of the most exposed training rows here, as CSV."
+    ),
+]
+MaxTargets = Annotated[
+    int, Option(metavar="N", help="The most members to test. Lower it for a slow explainer.")
+]
+Jobs = Annotated[int, Option(metavar="N", help="Pieces of work to run at once. Same results.")]

@@ -1,0 +1,59 @@
+"""Fit a fresh copy of the user's estimator, with the same settings, on other rows."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from counterleak.core.decision import Decision
+from counterleak.core.dtypes import cast_like
+from counterleak.core.errors import InputError, redacted
+from counterleak.core.types import Floats, Ints
+from counterleak.models.estimators import wrap
+from counterleak.models.inspection import recorded_columns
+from counterleak.models.model import Model
+
+# From rows and the positions of their classes to a model. Raises InputError if it cannot be done.
+Learner = Callable[[pd.DataFrame, Ints, np.random.Generator], Model]
+
+
+def cloner(estimator: Any, model: Model, template: pd.DataFrame) -> Learner:
+    """`model` wraps `estimator`, and `template` has the dtypes of its training rows."""
+    schema = model.schema
+    kinds = dict(zip(map(str, schema.columns), schema.kinds, strict=True))
+
+    def learn(rows: pd.DataFrame, labels: Ints, rng: np.random.Generator) -> Model:
+        rows = cast_like(rows, template)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                clone = wrap(_refitted(estimator, rows, labels, rng), rows, kinds, Decision())
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise InputError(f"the model cannot be trained again ({redacted(error)})") from None
+        # A class may be missing from so few rows.
+        positions = [schema.classes.index(name) for name in clone.schema.classes]
+
+        def score(queries: pd.DataFrame) -> tuple[Floats, None]:
+            probabilities = np.zeros((len(queries), len(schema.classes)))
+            probabilities[:, positions] = clone.predict(
+                queries[list(clone.schema.columns)]
+            ).probabilities
+            return probabilities, None
+
+        return Model(schema, score, rows, model.rule)
+
+    return learn
+
+
+def _refitted(estimator: Any, rows: pd.DataFrame, labels: Ints, rng: np.random.Generator) -> Any:
+    from sklearn.base import clone
+
+    # A search has done its job, and would multiply the time.
+    fresh = clone(getattr(estimator, "best_estimator_", estimator))
+    seeds = [name for name in fresh.get_params() if name.rpartition("__")[2] == "random_state"]
+    fresh.set_params(**{name: int(rng.integers(2**31)) for name in seeds})
+    inputs = rows if recorded_columns(estimator) else rows.to_numpy()
+    return fresh.fit(inputs, np.asarray(estimator.classes_)[labels])

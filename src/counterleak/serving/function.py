@@ -1,0 +1,75 @@
+"""The user's own explainer: any function from a frame of queries to a frame of counterfactuals."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+
+from counterleak.core.dtypes import cast_like
+from counterleak.core.errors import InputError, redacted
+from counterleak.core.schema import Schema
+from counterleak.core.types import Ints
+from counterleak.explainers.base import needs_explaining
+
+_WHAT = "the explainer's answer"
+# If it raises for this many single queries before it has answered any, it is broken.
+_PATIENCE = 20
+
+
+class FunctionExplainer:
+    def __init__(
+        self, function: Callable[[pd.DataFrame], Any], schema: Schema, template: pd.DataFrame
+    ) -> None:
+        """`template` has the dtypes of the training rows, which the function is given too."""
+        self.spec = getattr(function, "__name__", type(function).__name__)
+        self._function = function
+        self._schema = schema
+        self._template = template
+        self._failures_allowed: float = _PATIENCE
+        # It may not be safe to call from two threads.
+        self._lock = threading.Lock()
+
+    def answer(self, rows: pd.DataFrame, decided: Ints) -> pd.DataFrame:
+        """Counterfactuals under their query's index, for the rows that are owed one."""
+        queries = cast_like(rows[needs_explaining(self._schema, decided)], self._template)
+        with self._lock:
+            found = self._ask(queries)
+        return pd.concat(found).sort_index(kind="stable") if found else queries.iloc[:0]
+
+    def _ask(self, queries: pd.DataFrame) -> list[pd.DataFrame]:
+        """Tools such as DiCE raise for a whole batch if one query stumps them, so it is halved."""
+        if not len(queries):
+            return []
+        try:
+            # Whether the function keeps the index or numbers its answers from 0, they then agree.
+            found = self._function(queries.reset_index(drop=True))
+        except MemoryError:
+            raise
+        except Exception as error:
+            if len(queries) > 1:
+                half = len(queries) // 2
+                return self._ask(queries.iloc[:half]) + self._ask(queries.iloc[half:])
+            self._failures_allowed -= 1
+            if self._failures_allowed <= 0:
+                raise InputError(
+                    f"The explainer fails on every query ({redacted(error)})."
+                ) from error
+            return []
+        self._failures_allowed = float("inf")
+        return self._checked(found, queries)
+
+    def _checked(self, found: Any, queries: pd.DataFrame) -> list[pd.DataFrame]:
+        if found is not None and not isinstance(found, pd.DataFrame):
+            raise InputError(
+                "The explainer must return a DataFrame indexed by query, "
+                f"not a {type(found).__name__}."
+            )
+        if found is None or not len(found):
+            return []
+        positions = pd.RangeIndex(len(queries)).get_indexer(found.index.get_level_values(0))
+        if (positions < 0).any():
+            raise InputError("Each row of the explainer's answer must have its query's index.")
+        rows = self._schema.select(found, _WHAT).set_axis(queries.index[positions])
+        # A row of nothing but gaps is how some tools say that they found none.
+        return [cast_like(rows.dropna(how="all"), self._template)]
