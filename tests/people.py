@@ -8,6 +8,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+import counterleak
 from counterleak.explainers import Nice
 
 
@@ -52,3 +53,10 @@ def public_explainer(model, seed=99, kind=Nice):
     """An explainer that cannot leak: it has seen neither training nor holdout rows."""
     strangers = make_people(1500, seed)
     return kind().fit(model, features(strangers), strangers.outcome)
+
+
+def membership(model, train, holdout=None, **options):
+    report = counterleak.audit(
+        model, train, holdout, target="outcome", checks="membership", **options
+    )
+    return report.findings.membership

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import special, stats
 from sklearn import metrics
 
 from counterleak.stats.intervals import proportion, repeated_share
 from counterleak.stats.permutation import permute, rank_weights
-from counterleak.stats.roc import Roc
+from counterleak.stats.roc import Roc, auc_gain
 
 
 def halves(count):
@@ -97,3 +97,32 @@ def test_sparse_weights_give_the_hypergeometric_tail():
 def test_constant_scores_are_never_significant():
     weights = rank_weights(np.ones(100), np.zeros(100, int))
     assert permute(weights, halves(50), np.random.default_rng(0)).p_value() == 1
+
+
+def test_labels_are_permuted_within_blocks():
+    rng, blocks = np.random.default_rng(0), np.arange(600) % 2
+    is_member = rng.random(600) < np.where(blocks, 0.9, 0.4)
+    weights = (blocks + rng.random(600))[:, None]
+    assert permute(weights, is_member, rng).p_value() < 0.001
+    assert permute(weights, is_member, rng, blocks).p_value() > 0.05
+    assert permute(weights + 0.3 * is_member[:, None], is_member, rng, blocks).p_value() < 0.001
+
+
+@pytest.mark.parametrize("epsilon", [0.5, 2.0])
+def test_the_bound_on_epsilon_is_below_the_truth_and_near_it(epsilon):
+    rng, is_member = np.random.default_rng(0), np.arange(2000) < 1000
+    bounds = [
+        Roc(is_member + rng.laplace(0, 1 / epsilon, 2000), is_member).epsilon(0.95)
+        for _ in range(100)
+    ]
+    assert 0.5 * epsilon < np.median(bounds) < np.quantile(bounds, 0.95) < epsilon
+
+
+def test_the_interval_for_a_gain_in_auc_covers():
+    rng, is_member = np.random.default_rng(0), np.arange(400) < 200
+    covered = 0
+    for _ in range(300):
+        shared, own = rng.normal(size=(2, 400))
+        gain = auc_gain(is_member + (shared + own) / 2**0.5, shared, is_member)
+        covered += gain.low <= special.ndtr(2**-0.5) - 0.5 <= gain.high
+    assert 275 <= covered <= 295

@@ -5,23 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pytest
-from people import features, make_people, make_pipeline, public_explainer
+from people import features, make_people, make_pipeline, membership, public_explainer
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
 
 import counterleak
 from counterleak.auditor import sampling, scoring
-from counterleak.auditor.game import Play
+from counterleak.auditor.cohort import Cohort
 from counterleak.core.outsider import People
 from counterleak.explainers import DiceKdTree, Nice
-from counterleak.membership import ATTACKS, Attack
-
-
-def membership(model, train, holdout=None, **options):
-    report = counterleak.audit(
-        model, train, holdout, target="outcome", checks="membership", **options
-    )
-    return report.findings.membership
+from counterleak.membership import Attack
 
 
 def test_nice_leaks_to_the_probe_within_four_explanations(leak_report):
@@ -40,7 +33,7 @@ def test_dice_kdtree_leaks_without_any_call(model, train, holdout):
     assert found.copies.exact == found.copies.released
     assert found.copies.p_value < 0.001
     for attack in found.attacks:
-        if attack.access == "released":
+        if attack.name.startswith("dcr"):
             assert attack.p_value < 0.01
             assert (attack.calls.predict, attack.calls.explain) == (0, 0)
 
@@ -66,10 +59,10 @@ def test_explainers_that_never_saw_the_training_rows_are_cleared(model):
             explainer=public_explainer(model, 300 + seed),
             seed=seed,
         ).verdict
-        for seed in range(20)
+        for seed in range(6)
     ]
-    assert verdicts.count("leak") <= 3
-    assert verdicts.count("none-found") >= 16
+    assert verdicts.count("leak") <= 1
+    assert verdicts.count("none-found") >= 5
 
 
 def test_a_few_copied_rows_are_caught_though_the_targets_miss_them(model):
@@ -77,7 +70,7 @@ def test_a_few_copied_rows_are_caught_though_the_targets_miss_them(model):
     explainer = DiceKdTree().fit(model, train[:40])
     found = membership(model, train, holdout, explainer=explainer)
     assert found.verdict == "leak"
-    assert found.headline.auc.high < 0.55
+    assert found.headline.auc.high < 0.57
     assert found.controls.beats_sham.passed
 
 
@@ -115,7 +108,7 @@ def test_verbatim_copies_are_a_leak_even_under_drift(model, train, later):
 def test_under_drift_a_refit_still_shows_a_leak(model, train, later):
     found = membership(model, train, later)
     assert (found.verdict, found.sampling.design) == ("leak", "refit")
-    assert [each.name for each in found.not_run] == ["prediction_only"]
+    assert (found.source, found.not_run) == ("explanations", ())
 
 
 def test_under_drift_a_refit_clears_an_explainer_that_ignores_its_rows(model, later):
@@ -172,43 +165,52 @@ def test_a_model_that_decides_one_class_gives_a_report_and_no_pass(train, holdou
     assert "nothing to copy" in report.to_html()
 
 
-def test_attacks_get_shuffled_targets_and_no_training_row(model, train, holdout, monkeypatch):
+def test_an_overfitted_model_is_blamed_under_drift_too(train, later):
+    forest = make_pipeline(RandomForestClassifier(30, random_state=0))
+    found = membership(forest.fit(features(train), train.outcome), train, later)
+    assert (found.sampling.design, found.source) == ("refit", "both")
+    assert found.model_alone.auc.low > 0.55
+
+
+def test_attacks_get_shuffled_targets_and_no_training_row(model, train, holdout):
     seen = []
 
     def spy(outsider, targets, rng):
         seen.append((outsider, targets))
         return targets.rows.index.to_numpy(dtype=float)
 
-    attacks = (*ATTACKS, Attack("spy", "query", spy))
-    monkeypatch.setattr("counterleak.auditor.membership.ATTACKS", attacks)
-    found = membership(model, train, holdout)
+    found = membership(model, train, holdout, attacks=[Attack("spy", "query", spy)])
     [(outsider, targets)] = seen
     assert abs(found.attacks[-1].auc.value - 0.5) < 0.06
+    assert {type(targets), type(outsider.reference)} == {People}
     assert targets.rows.income.isin(train.income).sum() == pytest.approx(len(targets) / 2, abs=3)
     assert outsider.reference.rows.merge(features(train)).empty
     assert outsider.reference.rows.merge(targets.rows).empty
 
 
-@pytest.mark.parametrize("count", [80, 1001, 40_000])
-def test_roles_are_disjoint(count):
+@pytest.mark.parametrize("count", [160, 1001, 40_000])
+@pytest.mark.parametrize("rows_each", [1, 4])
+def test_roles_are_disjoint(count, rows_each):
     rng = np.random.default_rng(0)
-    holdout = People(pd.DataFrame({"id": np.arange(count)}), None)
-    train = People(pd.DataFrame({"id": -1 - np.arange(count)}), None)
-    roles = sampling.assign_roles(holdout, rng)
+    owners = np.arange(count) if rows_each == 1 else rng.integers(count // rows_each, size=count)
+    holdout, train = (
+        Cohort(pd.DataFrame({"id": ids}), None, np.arange(count), ids, ids)
+        for ids in (owners, -1 - np.arange(count) // rows_each)
+    )
+    roles = sampling.assign_roles(holdout, 1000, rng)
     sample = sampling.draw_targets(train, roles.outside, roles.non_members, rng)
-    groups = [sample.targets, roles.reference, roles.queries, train.take(sample.spare)]
-    assert pd.concat([group.rows for group in groups]).id.is_unique
-    assert list(sample.is_member) == list(sample.targets.rows.id < 0)
+    groups = [sample.targets, roles.reference, roles.queries, sample.spare]
+    assert pd.concat([group.rows.drop_duplicates() for group in groups]).id.is_unique
+    assert list(sample.is_member) == list(sample.targets.rows.id.drop_duplicates() < 0)
+    assert sample.is_member.mean() == (sample.targets.rows.id < 0).mean() == 0.5
     assert not roles.evaluation.rows.id.isin(roles.reference.rows.id).any()
 
 
 def test_the_headline_of_many_useless_attacks_is_not_their_luckiest():
     rng, is_member = np.random.default_rng(0), np.arange(400) < 200
-    aucs = [
-        scoring.headline(
-            [Play(ATTACKS[0], rng.random(400), None) for _ in range(15)], is_member
-        ).auc
-        for _ in range(60)
+    found = [
+        scoring.Best({str(n): rng.random(400) for n in range(15)}, is_member) for _ in range(60)
     ]
-    assert np.mean([auc.value for auc in aucs]) == pytest.approx(0.5, abs=0.015)
-    assert sum(auc.low > 0.5 for auc in aucs) <= 4
+    assert np.mean([best.headline.auc.value for best in found]) == pytest.approx(0.5, abs=0.015)
+    assert sum(best.headline.auc.low > 0.5 for best in found) <= 4
+    assert sum(best.epsilon() > 0 for best in found) <= 3

@@ -67,7 +67,10 @@ def planted(game: Game, alpha: float) -> Control:
     release = release.take(rng.permutation(len(release)))
     rows = pd.concat([copies, release.rows.iloc[count:]], ignore_index=True)
     matches = game.matcher.match(replace(release, rows=rows))
-    p_value = min(game.evidence([], matches).test(rng).copies(), verbatim_p_value(matches))
+    p_value = game.evidence([], matches).test(rng).copies()
+    # A handful of verbatim rows would be seen, but anything subtler in so few would not.
+    if count >= PLANTED_LEAST / 2:
+        p_value = min(p_value, verbatim_p_value(matches))
     return Control(p_value <= alpha, p_value)
 
 

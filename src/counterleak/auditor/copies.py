@@ -22,7 +22,6 @@ from counterleak.core.schema import Schema
 from counterleak.core.types import Bools, Floats, Ints
 from counterleak.search.neighbours import Neighbours
 from counterleak.stats.intervals import far_beyond_chance
-from counterleak.stats.permutation import centre_within
 
 EXACT, NEAREST = 0, 1
 # A row is singled out by one that is nearer to it than this share of the way to any other.
@@ -58,11 +57,6 @@ class Matches:
     copied: Bools
     _matcher: "Matcher"
     _hits: _Hits
-
-    @property
-    def evidence(self) -> Floats:
-        """People with more rows are hit more often, so each is compared with their like."""
-        return centre_within(self.weights, self.sizes)
 
     def excess(self, inside: bool) -> Excess:
         return self._matcher.excess(self._hits, inside)

@@ -1,11 +1,11 @@
 """One test for everything that could show a leak: all attacks, and the count of copies."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from counterleak.core.types import Bools, Floats
+from counterleak.core.types import Bools, Floats, Ints
 from counterleak.stats.permutation import Sums, permute
 
 # The attacks are tested on the targets and the copies on everyone, so each gets a fixed share of
@@ -26,18 +26,21 @@ class Evidence:
     # One line per person who is in or out.
     copies: Floats
     is_inside: Bools
+    # People with more rows are hit more often, so each is compared with those of their size.
+    sizes: Ints
 
     def minus(self, other: "Evidence") -> "Evidence":
         """The paired difference from other evidence on the same people."""
         attacks = {name: self.attacks[name] - other.attacks[name] for name in other.attacks}
-        return Evidence(attacks, self.is_member, self.copies - other.copies, self.is_inside)
+        return replace(self, attacks=attacks, copies=self.copies - other.copies)
 
-    def test(self, rng: np.random.Generator) -> "FamilyTest":
+    def test(self, rng: np.random.Generator, bands: Ints | None = None) -> "FamilyTest":
+        """With `bands`, a target is compared only with those in the same one."""
         weights = np.hstack([np.empty((len(self.is_member), 0)), *self.attacks.values()])
         sizes = np.array([each.shape[1] for each in self.attacks.values()], int)
         names = np.repeat(list(self.attacks), sizes)
-        on_targets = permute(weights, self.is_member, rng)
-        return FamilyTest(names, on_targets, permute(self.copies, self.is_inside, rng))
+        on_targets = permute(weights, self.is_member, rng, bands)
+        return FamilyTest(names, on_targets, permute(self.copies, self.is_inside, rng, self.sizes))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

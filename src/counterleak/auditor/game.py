@@ -87,7 +87,9 @@ class Game:
 
     def evidence(self, plays: Sequence[Play], matches: Matches) -> Evidence:
         attacks = {play.name: rank_weights(play.scores, self.strata) for play in plays}
-        return Evidence(attacks, self.sample.is_member, matches.evidence, matches.is_inside)
+        return Evidence(
+            attacks, self.sample.is_member, matches.weights, matches.is_inside, matches.sizes
+        )
 
     def _play(self, attack: Attack, release: Release) -> list[Play]:
         """The attack gets copies of what its access allows, and nothing more."""

@@ -92,7 +92,7 @@ def assign_roles(
 ) -> Roles:
     """If the release is given, nobody needs to be `explained`, and the others get those rows."""
     people, count = holdout.shuffled(rng), holdout.headcount
-    non_members = min(most_targets, count // 2)
+    non_members = min(most_targets, count // 2 if explained else 2 * count // 3)
     reference = min(MAX_REFERENCE, (count - non_members) // (3 if explained else 1))
     most_queries = QUERIES_PER_TARGET * most_targets if explained else 0
     queries = min(most_queries, count - non_members - reference)

@@ -11,7 +11,6 @@ from counterleak.auditor.copies import Matches
 from counterleak.auditor.game import Game, Play
 from counterleak.auditor.scoring import Best
 from counterleak.auditor.verdict import Signals
-from counterleak.stats.permutation import centre_within
 
 _CONFIDENCE_BANDS = 20
 
@@ -63,8 +62,10 @@ class Results:
         )
         strata = self._game.strata * (_CONFIDENCE_BANDS + 1) + bands.astype(int)
         attacks = {
-            play.name: centre_within(self._evidence.attacks[play.name], strata)
+            play.name: self._evidence.attacks[play.name]
             for play in self.successful
             if play.attack.reads_explanations and not play.attack.shadows
         }
-        return replace(self._evidence, attacks=attacks).test(self._game.rng("added")).overall()
+        return (
+            replace(self._evidence, attacks=attacks).test(self._game.rng("added"), strata).overall()
+        )

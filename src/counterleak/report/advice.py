@@ -73,7 +73,7 @@ def _on_membership(membership: Membership) -> Iterator[Advice]:
     if membership.verdict != "leak" and membership.access != "query":
         yield Advice(
             "Audit the explainer itself before you let people query it.",
-            "An explainer that looks harmless in a file can give members away to a chosen question.",
+            "One that looks harmless in a file can give members away to a chosen question.",
         )
     if membership.verdict == "none-found":
         yield Advice(
@@ -93,7 +93,7 @@ def _on_release(membership: Membership) -> Advice | None:
     if copied or (controls.rows_alike and not controls.direction.passed):
         if membership.access == "released":
             return Advice(
-                "Audit again with the queries behind this file, or with a holdout that it does not draw on.",
+                "Audit again with the queries behind this file, or with another holdout.",
                 "Given the queries, the audit can tell a person's own record from a copied one.",
             )
         return Advice(

@@ -120,7 +120,7 @@ def explanations_add(membership: Membership) -> str | None:
     effect = "add nothing that can be measured"
     if added.low > 0:
         effect = f"add {added.value:.2f} ({added.low:.2f} to {added.high:.2f})"
-    return f"The model's predictions alone give an AUC of {alone.auc.value:.2f}, and the explanations {effect}."
+    return f"Predictions alone give an AUC of {alone.auc.value:.2f}. The explanations {effect}."
 
 
 def unequal(breakdown: Breakdown) -> str | None:

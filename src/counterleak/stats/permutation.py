@@ -55,29 +55,35 @@ def rank_weights(scores: Floats, strata: Ints) -> Floats:
     return weights.reshape(len(scores), -1)
 
 
-def centre_within(weights: Floats, strata: Ints) -> Floats:
-    """Weights whose sums ignore how the members are spread over the strata."""
-    centred = weights.copy()
-    for stratum in np.unique(strata):
-        centred[strata == stratum] -= weights[strata == stratum].mean(axis=0)
-    return centred
+def permute(
+    weights: Floats, is_member: Bools, rng: np.random.Generator, blocks: Ints | None = None
+) -> Sums:
+    """Sum each column of `weights` over the members, as labelled and as relabelled at random.
+
+    Labels move only within `blocks`, so how the members are spread over those counts for nothing.
+    """
+    blocks = np.zeros(len(weights), int) if blocks is None else blocks
+    sums, variances = np.zeros((1 + PERMUTATIONS, weights.shape[1])), np.zeros(weights.shape[1])
+    for block in np.unique(blocks) if weights.size else ():
+        centred, chosen = weights[blocks == block], is_member[blocks == block]
+        centred, share, count = centred - centred.mean(axis=0), chosen.mean(), len(chosen)
+        if 0 < share < 1:
+            sums[0] += centred[chosen].sum(axis=0)
+            sums[1:] += _shuffled_sums(centred, int(chosen.sum()), rng)
+            variances += share * (1 - share) * count / (count - 1) * (centred**2).sum(axis=0)
+    return Sums(sums / np.where(variances > 1e-18, np.sqrt(variances), np.inf))
 
 
-def permute(weights: Floats, is_member: Bools, rng: np.random.Generator) -> Sums:
-    """Sum each column of `weights` over the members, as labelled and as relabelled at random."""
-    weights = weights - weights.mean(axis=0)
-    observed = weights[is_member].sum(axis=0)
+def _shuffled_sums(weights: Floats, members: int, rng: np.random.Generator) -> Floats:
     groups = twin_groups(weights)
     kinds, counts = weights[first_of_each(groups)], np.bincount(groups)
     # Rows of equal weight are interchangeable, so it is enough to draw how many are members.
     pooled = np.flatnonzero(counts > _INTERCHANGEABLE)
     single = weights[counts[groups] <= _INTERCHANGEABLE]
     colours = np.append(counts[pooled], len(single))
-    drawn = rng.multivariate_hypergeometric(colours, int(is_member.sum()), size=PERMUTATIONS)
-    shuffled = drawn[:, :-1] @ kinds[pooled]
+    drawn = rng.multivariate_hypergeometric(colours, members, size=PERMUTATIONS)
+    sums = drawn[:, :-1] @ kinds[pooled]
     for part in chunks(PERMUTATIONS if len(single) else 0, _CELLS // max(len(single), 1)):
         chosen = np.arange(len(single)) < drawn[part, -1:]
-        shuffled[part] += rng.permuted(chosen, axis=1) @ single
-    share, count = is_member.mean(), len(weights)
-    spread = np.sqrt(share * (1 - share) * count / (count - 1) * (weights**2).sum(axis=0))
-    return Sums(np.vstack([observed, shuffled]) / np.where(spread > 1e-9, spread, np.inf))
+        sums[part] += rng.permuted(chosen, axis=1) @ single
+    return np.asarray(sums)

@@ -9,7 +9,9 @@ from counterleak.nets.network import Network, initial_stack
 
 _TREES = 40
 _STEPS = 400
-_BATCH = 64
+_BATCH = 128
+# The fakes per batch that the generator makes. With more, it could cancel the reference rows out.
+_MADE = 16
 _HIDDEN = (64, 32)
 _NOISE = 16
 # Standardised values are cut off here, so that no outlier drowns a batch.
@@ -40,7 +42,7 @@ def logan(piles: Piles, rng: np.random.Generator) -> Floats:
         )
         for rows in piles.dense
     )
-    noise = rng.standard_normal((_STEPS, _BATCH, _NOISE), np.float32)
+    noise = rng.standard_normal((_STEPS, _MADE, _NOISE), np.float32)
 
     def network(inputs: Floats, outputs: int) -> Network:
         features = Features(inputs, np.empty((len(inputs), 0), np.int32), 0)
@@ -50,7 +52,7 @@ def logan(piles: Piles, rng: np.random.Generator) -> Floats:
         network(noise[0], released.shape[1]),
         network(released, 1),
         noise,
-        rng.choice(released, (_STEPS, 2 * _BATCH)),
-        rng.choice(reference, (_STEPS, _BATCH)),
+        rng.choice(released, (_STEPS, _BATCH)),
+        rng.choice(reference, (_STEPS, _BATCH - _MADE)),
     )
     return np.asarray(discriminator.logits(targets, 0.0)[:, 0], float)

@@ -10,6 +10,7 @@ import pandas as pd
 from counterleak.core.profile import Profile
 from counterleak.core.schema import Schema, infer_kinds
 from counterleak.core.types import Floats, Ints
+from counterleak.membership.units import standardised
 from counterleak.search.neighbours import Neighbours
 
 Norm = Literal[1, 2]
@@ -50,8 +51,7 @@ class Piles:
         cls, schema: Schema, targets: pd.DataFrame, released: pd.DataFrame, reference: pd.DataFrame
     ) -> Self:
         """Numbers count in standard deviations of the reference rows, and a category counts 1."""
-        profile = Profile.of(schema, reference).extended(released, targets)
-        profile = replace(profile, low=np.zeros_like(profile.low), high=profile.spread)
+        profile = standardised(Profile.of(schema, reference).extended(released, targets))
         return cls(
             profile, profile.encode(targets), profile.encode(released), profile.encode(reference)
         )
@@ -62,8 +62,7 @@ class Piles:
         profile = Profile.of(Schema(tuple(rows.columns), infer_kinds(rows, {}), ()), rows)
         # The search resolves distances to a fixed precision, so they are measured in a fine unit.
         unit = min(profile.spread[profile.high > profile.low].tolist(), default=1.0)
-        zeros = np.zeros_like(profile.low)
-        profile = replace(profile, low=zeros, high=zeros + unit)
+        profile = standardised(replace(profile, spread=np.full_like(profile.spread, unit)))
         return cls(profile, targets, released, reference, unit)
 
     def near(self, norm: Norm) -> Near:

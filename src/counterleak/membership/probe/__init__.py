@@ -11,20 +11,29 @@ from counterleak.core.outsider import Outsider, People
 from counterleak.core.types import Floats
 from counterleak.membership.probe.crossings import find_crossings
 from counterleak.membership.probe.crowd import Crowd
-from counterleak.membership.probe.evidence import choose, weigh
+from counterleak.membership.probe.echoes import blended, nudged
+from counterleak.membership.probe.evidence import weigh
 from counterleak.membership.probe.moves import measure_moves
+from counterleak.membership.probe.questions import ask
 
-NAMES = ()
 EXPLANATIONS_PER_TARGET = 4
+# Each way of weighing the same answers, with the score of a target that got none.
+_WEIGHINGS = {
+    "probe": (weigh, 0.0),
+    "probe_nudged": (nudged, np.nan),
+    "probe_blended": (blended, np.nan),
+}
+NAMES = tuple(_WEIGHINGS)
 
 
-def score(outsider: Outsider, targets: People, rng: np.random.Generator) -> Floats:
-    """The log-odds that the answers add. A target that cannot be probed scores 0."""
+def score(outsider: Outsider, targets: People, rng: np.random.Generator) -> dict[str, Floats]:
     crowd = Crowd(outsider, targets)
     if not len(crowd.exposed):
-        return np.zeros(len(targets))
+        return dict.fromkeys(NAMES, np.zeros(len(targets)))
     moves = measure_moves(outsider.service, crowd, rng)
     crossings = find_crossings(outsider.service, crowd, moves, rng)
-    chosen = choose(crowd, crossings, EXPLANATIONS_PER_TARGET)
-    answers = outsider.service.explain(crowd.profile.decode(chosen.points))
-    return weigh(crowd, chosen, answers)[: len(targets)]
+    replies = ask(outsider.service, crowd, crossings, EXPLANATIONS_PER_TARGET)
+    return {
+        name: weighing(crowd, replies).reindex(range(len(targets)), fill_value=blank).to_numpy()
+        for name, (weighing, blank) in _WEIGHINGS.items()
+    }

@@ -8,6 +8,7 @@ how far there is still to go.
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from counterleak.core.jobs import chunks
 from counterleak.core.profile import first_of_each, twin_groups
@@ -16,7 +17,8 @@ from counterleak.core.types import Bools, Floats, Ints
 from counterleak.membership.probe.crowd import Crowd
 from counterleak.membership.probe.moves import Moves
 
-_SEARCHES = 24
+_SEARCHES = 48
+_VENTURING = 0.75
 _MAX_STEPS = 8
 # How far past the boundary a search aims, in log-odds.
 _DEPTH = 0.1
@@ -54,21 +56,28 @@ def _search(
     margin = crowd.margins[target, own]
     # Rare values are the telling ones, so searches favour them, each to its own degree.
     rarity = (0.1 + crowd.surprisal[target]) ** rng.random((len(target), 1))
-    taste = (rarity * rng.lognormal(0, 1.25, points.shape)).astype(np.float32)
+    taste = (rarity * rng.lognormal(0, 1.75, points.shape)).astype(np.float32)
     promised, gained = np.zeros((2, *points.shape), np.float32)
-    crossed = np.zeros(len(target), bool)
+    crossed, path = np.zeros(len(target), bool), exposed.copy()
+    # Some explainers balk at values outside the data, so some searches keep within it.
+    ventures = rng.random(len(target)) < _VENTURING
 
     active = np.arange(len(target))
     for _ in range(_MAX_STEPS if len(moves.column) else 0):
         need = (np.maximum(margin[active], 0) + _DEPTH).astype(np.float32)
-        move, promise = _best_moves(moves, exposed[active], need, taste[active], promised[active])
+        move, promise = _best_moves(
+            moves, exposed[active], need, taste[active], promised[active], ventures[active]
+        )
         active, move, promise = active[promise > 0], move[promise > 0], promise[promise > 0]
         if not len(active):
             break
         column = moves.column[move]
         points[active, column] = moves.value[move]
         promised[active, column] += promise
-        seen = service.predict(crowd.profile.decode(points[active]))
+        # Searches often take the same first steps, and a point is asked about once.
+        path[active] = pd.factorize(path[active] * len(moves.column) + move)[0]
+        asked = active[first_of_each(path[active])]
+        seen = service.predict(crowd.profile.decode(points[asked])).take(path[active])
         reached = crowd.margins_of(seen.probabilities)[np.arange(len(active)), own[active]]
         gained[active, column] += margin[active] - reached
         margin[active] = reached
@@ -78,12 +87,13 @@ def _search(
 
 
 def _best_moves(
-    moves: Moves, exposed: Ints, need: Floats, taste: Floats, promised: Floats
+    moves: Moves, exposed: Ints, need: Floats, taste: Floats, promised: Floats, ventures: Bools
 ) -> tuple[Ints, Floats]:
     """Each search's next move, and the fall in margin that it promises beyond earlier ones."""
     best, promise = np.zeros(len(exposed), int), np.zeros(len(exposed))
     for part in chunks(len(exposed), _CELLS // len(moves.column)):
         gain = moves.gain[exposed[part]] - promised[part][:, moves.column]
+        gain[np.ix_(~ventures[part], moves.is_outside)] = 0
         merit = np.minimum(gain, need[part, None]) * taste[part][:, moves.column]
         best[part] = (merit / (moves.cost[exposed[part]] + _STEP_COST)).argmax(axis=1)
         promise[part] = gain[np.arange(len(gain)), best[part]]

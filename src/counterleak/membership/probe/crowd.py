@@ -7,7 +7,8 @@ from counterleak.core.margins import boundaries, leads
 from counterleak.core.outsider import Outsider, People
 from counterleak.core.profile import Profile
 from counterleak.core.service import REFUSED
-from counterleak.core.types import Floats, Ints
+from counterleak.core.types import Bools, Floats, Ints
+from counterleak.membership.units import standardised
 from counterleak.search.neighbours import Neighbours
 
 
@@ -17,6 +18,7 @@ class Crowd:
     def __init__(self, outsider: Outsider, targets: People) -> None:
         rows = targets.joined(outsider.reference).rows
         self.profile = Profile.of(outsider.schema, rows)
+        self.standardised = standardised(self.profile)
         self.values = self.profile.encode(rows)
         predictions = outsider.service.predict(rows)
         self.classes = predictions.classes
@@ -45,6 +47,12 @@ class Crowd:
     def margins_of(self, probabilities: Floats) -> Floats:
         """How far inside each class a row lies, in log-odds. Negative means outside."""
         return np.asarray(leads(probabilities) - self._boundaries)
+
+    def is_outside(self, values: Floats, column: Ints | slice = slice(None)) -> Bools:
+        """Whether each value lies beyond those of everyone in the crowd."""
+        return np.asarray(
+            (values < self.profile.low[column]) | (values > self.profile.high[column])
+        )
 
     def nearest(self, points: Floats, decided: int, k: int) -> tuple[Floats, Ints]:
         among = np.flatnonzero(self.classes == decided)

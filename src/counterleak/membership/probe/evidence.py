@@ -1,17 +1,16 @@
-"""Choose the crossings whose explanations would tell most, and weigh the answers.
+"""Weigh answers that hold the target's exact values.
 
-Two chances decide both. Exposure is the chance that a member is the training row nearest to the
-point. Coincidence is the chance that someone else's row would show the same values.
+Two chances decide what one is worth. Exposure is the chance that a member is the training row
+nearest to the point. Coincidence is the chance that someone else's row would show the same values.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
-from counterleak.core.profile import first_of_each, same
-from counterleak.core.service import Answers
+from counterleak.core.profile import same
 from counterleak.core.types import Bools, Floats, Ints
-from counterleak.membership.probe.crossings import Crossings
 from counterleak.membership.probe.crowd import Crowd
 
 _RIVALS = 8
@@ -24,53 +23,35 @@ _USED_IF_RIGHT, _USED_IF_WRONG = 0.95, 0.1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Probes:
+class Replies:
+    """One line per counterfactual that came back."""
+
+    # The call that it answers, and that call's target and point.
+    call: Ints
     target: Ints
     points: Floats
+    found: Floats
     exposure: Floats
     # The other crowd rows of the target's class that lie nearest to the point, padded with -1.
     rivals: Ints
 
-
-def choose(crowd: Crowd, crossings: Crossings, count: int) -> Probes:
-    """Up to `count` points per target. Revealing a feature again is worth half as much."""
-    target, revealed = crossings.target, crossings.revealed
-    exposure, rivals = _exposure(crowd, target, crossings.points)
-    worth = exposure * -np.log(_coincidence(crowd, target, rivals, revealed))
-    times_revealed = np.zeros(crowd.values.shape)
-    taken = np.zeros(len(target), bool)
-    for _ in range(count):
-        left = np.flatnonzero(~taken)
-        repeats = (times_revealed[target[left]] * revealed[left]).sum(axis=1)
-        value = worth[left] * 0.5 ** (repeats / np.maximum(revealed[left].sum(axis=1), 1))
-        ranked = left[np.argsort(-value, kind="stable")]
-        best = ranked[first_of_each(target[ranked])]
-        taken[best] = True
-        times_revealed[target[best]] += revealed[best]
-    return Probes(target[taken], crossings.points[taken], exposure[taken], rivals[taken])
+    def best_per_call(self, figures: Floats) -> pd.Series:
+        """Of several counterfactuals for one call, the most telling counts. By target and call."""
+        return pd.Series(figures).groupby([pd.Series(self.target), pd.Series(self.call)]).max()
 
 
-def weigh(crowd: Crowd, probes: Probes, answers: Answers) -> Floats:
-    """For each crowd row, the sum over its probes of the log likelihood ratio of membership."""
-    asked = answers.answered
-    target = probes.target[asked]
-    found = crowd.profile.encode(answers.counterfactuals)
-    changed = ~same(found, probes.points[asked])
-    matches = (same(found, crowd.values[target]) | ~changed).all(axis=1)
-
+def weigh(crowd: Crowd, replies: Replies) -> pd.Series:
+    """By target: the sum over its calls of the log likelihood ratio of membership."""
+    target = replies.target
+    changed = ~same(replies.found, replies.points)
+    matches = (same(replies.found, crowd.values[target]) | ~changed).all(axis=1)
     used = np.where(crowd.mislabelled[target], _USED_IF_WRONG, _USED_IF_RIGHT)
-    exposure = probes.exposure[asked] * used
-    coincidence = _coincidence(crowd, target, probes.rivals[asked], changed)
-    odds = np.log1p(exposure * np.where(matches, 1 / coincidence - 1, -1))
-
-    # Of several counterfactuals for one point, one that matches is enough.
-    best = np.full(len(probes.target), -np.inf)
-    np.maximum.at(best, asked, odds)
-    best[np.isinf(best)] = 0.0
-    return np.bincount(probes.target, best, minlength=len(crowd.values)).astype(float)
+    chance = coincidence(crowd, target, replies.rivals, changed)
+    odds = np.log1p(replies.exposure * used * np.where(matches, 1 / chance - 1, -1))
+    return replies.best_per_call(odds).groupby(level=0).sum()
 
 
-def _exposure(crowd: Crowd, target: Ints, points: Floats) -> tuple[Floats, Ints]:
+def exposures(crowd: Crowd, target: Ints, points: Floats) -> tuple[Floats, Ints]:
     exposure = np.ones(len(target))
     rivals = np.full((len(target), _RIVALS), -1)
     to_target = crowd.profile.gaps(points, crowd.values[target]).sum(axis=1)
@@ -90,7 +71,7 @@ def _exposure(crowd: Crowd, target: Ints, points: Floats) -> tuple[Floats, Ints]
     return exposure, rivals
 
 
-def _coincidence(crowd: Crowd, target: Ints, rivals: Ints, revealed: Bools) -> Floats:
+def coincidence(crowd: Crowd, target: Ints, rivals: Ints, revealed: Bools) -> Floats:
     """Half from how many rivals share the revealed values, half from how many people do."""
     surprisal = _INDEPENDENCE * (crowd.surprisal[target] * revealed).sum(axis=1)
     own = crowd.values[target]

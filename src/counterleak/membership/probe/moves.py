@@ -6,7 +6,7 @@ import numpy as np
 
 from counterleak.core.jobs import chunks
 from counterleak.core.service import REFUSED, Service
-from counterleak.core.types import Floats, Ints
+from counterleak.core.types import Bools, Floats, Ints
 from counterleak.membership.probe.crowd import Crowd
 
 _QUANTILES = np.array([0, 0.01, 0.05, 0.12, 0.22, 0.35, 0.5, 0.65, 0.78, 0.88, 0.95, 0.99, 1])
@@ -22,10 +22,11 @@ _CELLS = 4_000_000
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Moves:
-    """Move m sets `column[m]` to `value[m]`. The other arrays are per exposed target and move."""
+    """Move m sets `column[m]` to `value[m]`. `gain` and `cost` are per exposed target and move."""
 
     column: Ints
     value: Floats
+    is_outside: Bools
     # The expected fall in the target's margin.
     gain: Floats
     # The distance moved, plus the rise in crowding: a move to where no one else lives is cheap,
@@ -65,7 +66,7 @@ def measure_moves(service: Service, crowd: Crowd, rng: np.random.Generator) -> M
             gain[block] = own_support[:, None] - curve
             moved = crowd.profile.gaps(own[:, None], value[tried], j)
             cost[block] = moved + crowding - own_crowding[:, None]
-    return Moves(column, value, gain, np.maximum(cost, 0))
+    return Moves(column, value, crowd.is_outside(value, column), gain, np.maximum(cost, 0))
 
 
 def _support(

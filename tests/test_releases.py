@@ -1,0 +1,172 @@
+"""Audits of a file of counterfactuals, with no explainer to call."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from people import features, make_people, membership, public_explainer
+from typer.testing import CliRunner
+
+import counterleak
+from counterleak.cli import app
+from counterleak.explainers import DiceKdTree, Nice
+
+
+def audit(train, holdout, released, **options):
+    return membership(None, train, holdout, released=released, **options)
+
+
+def near(rows, seed=0):
+    """What a sparse explainer makes of its own queries: one value moved."""
+    return features(rows).assign(
+        income=rows.income * np.random.default_rng(seed).normal(1, 0.02, len(rows))
+    )
+
+
+def test_strangers_rows_are_rarely_a_leak():
+    found = [
+        audit(*(make_people(700, 3 * seed + part) for part in range(3)), seed=seed)
+        for seed in range(15)
+    ]
+    verdicts = [each.verdict for each in found]
+    assert verdicts.count("leak") <= 2
+    assert verdicts.count("none-found") >= 13
+    assert {each.access for each in found} == {"released"}
+    assert {"probe", "pairs", "dist_lrt", "prediction_only"} <= {
+        each.name for each in found[0].not_run
+    }
+
+
+def test_the_training_table_is_a_leak(train, holdout):
+    report = counterleak.audit(None, features(train), features(holdout), released=train)
+    found = report.findings.membership
+    assert (found.verdict, found.source, report.exit_status) == ("leak", "explanations", 3)
+    assert found.headline.auc.value > 0.99
+    assert found.epsilon_lower_bound > 3
+    assert report.to_dict()["explanations"]["copies_of_training_rows"] == 1
+    assert "No model was given" in report.to_html()
+
+
+@pytest.mark.parametrize("held_out", [300, 10_000])
+def test_forty_training_rows_are_a_leak(held_out):
+    train = make_people(20_000, 5)
+    assert audit(train, make_people(held_out, 6), train[:40]).verdict == "leak"
+
+
+def test_training_rows_that_were_nudged_are_a_leak(train, holdout):
+    found = audit(train, holdout, near(train[:200]))
+    assert (found.verdict, found.copies.exact) == ("leak", 0)
+
+
+@pytest.mark.parametrize("make", [features, near])
+@pytest.mark.parametrize("members", [0, 300, 1500])
+def test_a_release_with_holdout_rows_is_inconclusive(train, holdout, make, members):
+    found = audit(train, holdout, make(pd.concat([train[:members], holdout[:300]])))
+    assert (found.verdict, found.trusted) == ("inconclusive", False)
+    assert "made from holdout rows" in found.reason
+
+
+@pytest.mark.parametrize("asked", ["a few", "all", "the rejected"])
+def test_known_queries_do_not_spoil_the_audit(model, train, holdout, asked):
+    chosen = {"a few": holdout.index < 200, "all": holdout.index >= 0}
+    queries = features(holdout)[chosen.get(asked, model.predict(holdout) == "declined")]
+    harmless = public_explainer(model).explain(queries).counterfactuals
+    report = counterleak.audit(None, train, holdout, released=harmless, queries=queries)
+    found = report.findings.membership
+    assert (found.verdict, found.access) == ("none-found", "pairs")
+    assert found.own_records.in_holdout == len(queries)
+    assert "holds the records of the people who asked" in report.to_html()
+    copies = DiceKdTree(k=2).fit(model, train).explain(queries).counterfactuals
+    assert audit(train, holdout, copies, queries=queries).verdict == "leak"
+
+
+def test_pairs_read_what_the_release_alone_hides(model, train, holdout):
+    queries = features(make_people(3000, 8))
+    released = Nice().fit(model, train).explain(queries).counterfactuals
+    found = audit(train, holdout, released, queries=queries)
+    assert (found.verdict, found.headline.name) == ("leak", "pairs")
+    weaker, stronger = (found.by_access[each].tpr_at_1pct_fpr for each in ("released", "pairs"))
+    assert stronger.value > weaker.high
+    assert found.growth[-1].auc.low > found.growth[0].auc.high
+
+
+def test_explanations_of_training_rows_are_never_cleared(model, train, holdout):
+    queries = features(train[:300])
+    released = public_explainer(model).explain(queries).counterfactuals
+    found = audit(train, holdout, released, queries=queries)
+    assert found.verdict == "inconclusive"
+    assert "queries are training rows" in found.reason
+
+
+def test_queries_that_cannot_be_paired_are_set_aside_on_both_sides(model, train, holdout):
+    queries = features(holdout[:200])
+    released = public_explainer(model).explain(queries).counterfactuals[::-1][:150].to_dict("list")
+    report = counterleak.audit(
+        None, train, holdout, released=pd.DataFrame(released), queries=queries
+    )
+    assert (report.verdict, report.run.holdout_rows) == ("none-found", len(holdout) - 200)
+    with pytest.raises(counterleak.InputError, match="add a column 'query'"):
+        audit(train, holdout, pd.DataFrame(released), queries=holdout)
+
+
+def test_drift_is_not_taken_for_a_leak_even_by_a_release_from_early_on(train, holdout):
+    early = make_people(3000, 9).nsmallest(600, "income")
+    found = audit(train, holdout.assign(income=holdout.income * 1.4), early)
+    assert (found.verdict, found.trusted) == ("inconclusive", False)
+
+
+@pytest.mark.parametrize(
+    ("recode", "columns"),
+    [
+        (lambda rows: rows.assign(job=pd.factorize(rows.job)[0]), {"job"}),
+        (lambda rows: rows.assign(income=rows.income / 1e5, age=rows.age / 80), {"income", "age"}),
+    ],
+)
+def test_a_release_in_a_tools_own_codes_is_not_cleared(train, holdout, recode, columns):
+    found = audit(train, holdout, recode(make_people(500, 9)))
+    assert (found.verdict, set(found.controls.recoded_columns)) == ("inconclusive", columns)
+
+
+def test_with_the_model_its_own_leak_is_tested_too(model, train, holdout):
+    report = counterleak.audit(
+        model, train, holdout, target="outcome", released=make_people(500, 9)
+    )
+    assert report.findings.membership.model_alone.name == "confidence"
+    assert report.findings.decision.accuracy > 0.7
+
+
+def test_the_command_pairs_files_by_a_query_column(model, train, holdout, tmp_path):
+    queries = features(holdout[:60])
+    released = DiceKdTree(k=2).fit(model, train).explain(queries).counterfactuals
+    tables = {"train": train, "test": holdout, "queries": queries}
+    for name, rows in (tables | {"cfs": released.assign(query=released.index + 1, p=0.9)}).items():
+        rows.to_csv(tmp_path / f"{name}.csv", index=False)
+    files = {name: str(tmp_path / f"{name}.csv") for name in (*tables, "cfs")}
+    arguments = ["audit", files["train"], "--released", files["cfs"], "--out", str(tmp_path)]
+    assert "needs a holdout" in CliRunner().invoke(app, arguments).output
+    result = CliRunner().invoke(
+        app, [*arguments, "--holdout", files["test"], "--queries", files["queries"]]
+    )
+    assert result.exit_code == 3
+    content = json.loads((tmp_path / "report.json").read_text())
+    assert (content["membership"]["access"], content["extraction"]) == ("pairs", None)
+    assert set(content["run"]["features"]) == set(queries.columns)
+    assert [each["role"] for each in content["run"]["inputs"]][2:] == ["released", "queries"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (lambda rows: {"released": rows[:0]}, "no counterfactual"),
+        (lambda rows: {"released": rows.rename(columns={"age": "Age"})}, "'Age' .* is 'age'"),
+        (lambda rows: {"released": rows.add_prefix("x")}, "Too few columns"),
+        (lambda rows: {"released": rows, "explainer": "nice"}, "not both"),
+        (lambda rows: {"released": rows, "checks": "extraction"}, "membership only"),
+        (lambda rows: {"released": rows, "queries": rows[["age"]]}, "missing from the queries"),
+        (lambda rows: {"queries": rows}, "belong to a release"),
+    ],
+)
+def test_bad_input_is_named(train, holdout, options, message):
+    with pytest.raises(counterleak.InputError, match=message):
+        counterleak.audit(None, train, holdout, **options(features(train[:50])))
