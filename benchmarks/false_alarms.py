@@ -1,7 +1,7 @@
-"""How often the audit cries wolf.
+"""How often the audit cries wolf, and what it says of releases whose nature is known.
 
-The model and the explainer are both fitted on strangers, so nothing can reveal the "training" rows
-and every `leak` is a false alarm. The unfair scenarios then spoil the holdout in common ways.
+Strangers are rows that are in neither the training table nor the holdout. Whatever is made from
+them alone cannot reveal the training rows, so every `leak` there is a false alarm.
 
     python benchmarks/false_alarms.py DATA_DIR [AUDITS_PER_TABLE]
 """
@@ -28,57 +28,108 @@ def fair(train, holdout, rng):
     return train, holdout
 
 
-def half_of_twins_removed(train, holdout, rng):
+def all_twins_removed(train, holdout, rng, share=1.0):
     keys = [pd.util.hash_pandas_object(t.iloc[:, :-1], index=False) for t in (holdout, train)]
-    return train, holdout[~(keys[0].isin(keys[1]) & (rng.random(len(holdout)) < 0.5))]
+    return train, holdout[~(keys[0].isin(keys[1]) & (rng.random(len(holdout)) < share))]
 
 
-def split_by_first_number(train, holdout, rng):
-    """A mild drift: a noisy ranking on one column decides the side, as a date would."""
+def half_of_twins_removed(train, holdout, rng):
+    return all_twins_removed(train, holdout, rng, 0.5)
+
+
+def mild_drift(train, holdout, rng, noise=1.0):
+    """A noisy ranking on the first number decides the side, as a date would."""
     both = pd.concat([train, holdout])
     rank = both.select_dtypes("number").iloc[:, 0].rank(pct=True).to_numpy()
-    order = np.argsort(rank + rng.normal(0, 1, len(both)))
+    order = np.argsort(rank + rng.normal(0, noise, len(both)))
     return both.iloc[order[: len(train)]], both.iloc[order[len(train) :]]
 
 
-def verdict(table, scenario, seed):
+def split_by_time(train, holdout, rng):
+    """The first number decides the side. In the fraud table that is the time."""
+    return mild_drift(train, holdout, rng, 1e-6)
+
+
+def strangers_rows(strangers, train, holdout, seed):
+    return {"released": strangers[: (40, 500, ROWS_PER_PART)[seed % 3]]}
+
+
+def strangers_explainer(strangers, train, holdout, seed):
+    rows, labels = strangers.iloc[:, :-1], strangers.iloc[:, -1]
+    numbers = make_pipeline(SimpleImputer(), StandardScaler())
+    columns = make_column_transformer(
+        (numbers, make_column_selector(dtype_include="number")),
+        (OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_exclude="number")),
+    )
+    model = make_pipeline(columns, LogisticRegression(max_iter=1000)).fit(rows, labels)
+    return {"model": model, "explainer": (Nice, DiceKdTree)[seed % 2]().fit(model, rows, labels)}
+
+
+def its_file_and_queries(strangers, train, holdout, seed):
+    explainer = strangers_explainer(strangers, train, holdout, seed)["explainer"]
+    queries = holdout.iloc[: (200, None)[seed // 2 % 2], :-1]
+    return {"released": explainer.explain(queries).counterfactuals, "queries": queries}
+
+
+def nice(strangers, train, holdout, seed):
+    return {"model": "logistic"}
+
+
+def holdout_rows(strangers, train, holdout, seed):
+    return {"released": holdout[:500]}
+
+
+def training_and_holdout_rows(strangers, train, holdout, seed):
+    return {"released": pd.concat([train, holdout])}
+
+
+def training_table(strangers, train, holdout, seed):
+    return {"released": train}
+
+
+def forty_training_rows(strangers, train, holdout, seed):
+    return {"released": train[:40]}
+
+
+def verdict(table, audited, spoil, seed):
     rng = np.random.default_rng(seed)
     size = min(ROWS_PER_PART, len(table) // 3)
     parts = rng.permutation(len(table))[: 3 * size].reshape(3, size)
     strangers, train, holdout = (table.iloc[part] for part in parts)
-    rows, labels = strangers.iloc[:, :-1], strangers.iloc[:, -1]
-    columns = make_column_transformer(
-        (
-            make_pipeline(SimpleImputer(), StandardScaler()),
-            make_column_selector(dtype_include="number"),
-        ),
-        (OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_exclude="number")),
-    )
-    model = make_pipeline(columns, LogisticRegression(max_iter=1000)).fit(rows, labels)
-    explainer = (Nice, DiceKdTree)[seed % 2]().fit(model, rows, labels)
+    train, holdout = spoil(train, holdout, rng)
+    options = audited(strangers, train, holdout, seed)
+    model, target = options.pop("model", None), table.columns[-1]
     return counterleak.audit(
-        model,
-        *scenario(train, holdout, rng),
-        target=labels.name,
-        explainer=explainer,
-        checks="membership",
-        seed=seed,
+        model, train, holdout, target=target, checks="membership", seed=seed, **options
     ).verdict
 
 
 def main(folder, count=30):
     tables = {name: load(folder, name) for name in TABLES}
+    few = max(count // 6, 1)
     runs = [
-        (fair, [(name, count) for name in tables]),
-        (half_of_twins_removed, [("compas", 2 * count)]),
-        (split_by_first_number, [(name, count // 3) for name in tables]),
+        (strangers_rows, fair, [*tables] * count),
+        (strangers_explainer, fair, [*tables] * 2 * few),
+        (its_file_and_queries, fair, [*tables] * 2 * few),
+        (strangers_rows, half_of_twins_removed, ["compas"] * count),
+        (strangers_rows, all_twins_removed, ["compas"] * count),
+        (strangers_rows, mild_drift, [*tables] * few),
+        (strangers_rows, split_by_time, [*tables] * few),
+        (nice, split_by_time, [*tables]),
+        (holdout_rows, fair, [*tables] * 2),
+        (training_and_holdout_rows, fair, [*tables] * 2),
+        (training_table, fair, [*tables]),
+        (forty_training_rows, fair, [*tables] * 2),
     ]
-    print("| scenario | audits | leak | none-found | inconclusive |\n|---|--:|--:|--:|--:|")
-    for scenario, plan in runs:
-        names = [name for name, audits in plan for _ in range(audits)]
-        found = Counter(verdict(tables[name], scenario, seed) for seed, name in enumerate(names))
+    print("| audited | holdout | audits | leak | none-found | inconclusive |")
+    print("|---|---|--:|--:|--:|--:|")
+    for audited, spoil, names in runs:
+        found = Counter(
+            verdict(tables[name], audited, spoil, seed) for seed, name in enumerate(sorted(names))
+        )
+        labels = " | ".join(each.__name__.replace("_", " ") for each in (audited, spoil))
         counts = " | ".join(str(found[each]) for each in ("leak", "none-found", "inconclusive"))
-        print(f"| {scenario.__name__.replace('_', ' ')} | {len(names)} | {counts} |", flush=True)
+        print(f"| {labels} | {len(names)} | {counts} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ from counterleak.core.results.findings import Findings
 from counterleak.core.schema import Schema
 from counterleak.core.service import Answers
 from counterleak.core.types import Progress
-from counterleak.explainers.base import is_wanted
+from counterleak.explainers.batch import is_wanted
 from counterleak.serving.local import LocalService
 
 CHECKS = ("membership", "extraction")

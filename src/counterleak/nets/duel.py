@@ -4,41 +4,39 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import optax
 
-import counterleak.nets.training  # noqa: F401 (sets up the compile cache)
 from counterleak.core.types import Floats
-from counterleak.nets.network import Network
+from counterleak.nets.compilation import jit
+from counterleak.nets.fitting import adam_step, fresh_state
+from counterleak.nets.layers import Layers
 
-_OPTIMISER = optax.adam(2e-3, b1=0.5)
+_RATE, _MOMENTUM = 2e-3, 0.5
 
 
 def train_discriminator(
-    generator: Network, discriminator: Network, noise: Floats, real: Floats, decoys: Floats
-) -> Network:
+    generator: Layers, discriminator: Layers, noise: Floats, real: Floats, decoys: Floats
+) -> Layers:
     """One step per batch (axis 0). `decoys` count as fakes, beside the generator's rows."""
-    trained: Network = jax.device_get(_train((generator, discriminator), (noise, real, decoys)))
+    states = fresh_state(generator), fresh_state(discriminator)
+    trained: Layers = jax.device_get(_run(states, (noise, real, decoys)))
     return trained
 
 
-def _losses(networks: Any, noise: Any, real: Any, decoys: Any) -> Any:
-    """Each network's own loss, with the other held still, so that one gradient serves both."""
-    generator, discriminator = networks
-    made = generator.logits(noise, 0.0)
-    fakes = jnp.concatenate([jax.lax.stop_gradient(made), decoys])
-    return (
-        jax.nn.softplus(-discriminator.logits(real, 0.0)).mean()
-        + jax.nn.softplus(discriminator.logits(fakes, 0.0)).mean()
-        + jax.nn.softplus(-jax.lax.stop_gradient(discriminator).logits(made, 0.0)).mean()
-    )
+def _step(states: Any, batch: Any) -> tuple[Any, None]:
+    (generator, _), (discriminator, _) = states
+    noise, real, decoys = batch
+    fakes = jnp.concatenate([generator(noise, jnp), decoys])
+
+    def seen_through(layers: Layers) -> Any:
+        return jax.nn.softplus(-discriminator(layers(noise, jnp), jnp)).mean()
+
+    def fooled(layers: Layers) -> Any:
+        return (
+            jax.nn.softplus(-layers(real, jnp)).mean() + jax.nn.softplus(layers(fakes, jnp)).mean()
+        )
+
+    pairs = zip(states, (seen_through, fooled), strict=True)
+    return tuple(adam_step(state, loss, _RATE, _MOMENTUM) for state, loss in pairs), None
 
 
-@jax.jit
-def _train(networks: Any, batches: Any) -> Any:
-    def step(state: Any, batch: Any) -> tuple[Any, None]:
-        networks, moments = state
-        updates, moments = _OPTIMISER.update(jax.grad(_losses)(networks, *batch), moments)
-        return (optax.apply_updates(networks, updates), moments), None
-
-    (networks, _), _ = jax.lax.scan(step, (networks, _OPTIMISER.init(networks)), batches)
-    return networks[1]
+_run = jit(lambda states, batches: jax.lax.scan(_step, states, batches)[0][1][0])

@@ -10,7 +10,7 @@ from counterleak.core.dtypes import cast_like
 from counterleak.core.errors import InputError, redacted
 from counterleak.core.schema import Schema
 from counterleak.core.types import Ints
-from counterleak.explainers.base import needs_explaining
+from counterleak.explainers.batch import needs_explaining
 
 _WHAT = "the explainer's answer"
 # If it raises for this many single queries before it has answered any, it is broken.

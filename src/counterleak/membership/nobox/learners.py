@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from counterleak.core.features import Features
 from counterleak.core.types import Floats
 from counterleak.membership.nobox.piles import Piles
-from counterleak.nets.network import Network, initial_stack
+from counterleak.nets.layers import Layers, padded_width, to_width
 
 _TREES = 40
 _STEPS = 400
@@ -36,23 +35,16 @@ def logan(piles: Piles, rng: np.random.Generator) -> Floats:
 
     pooled = np.vstack(piles.dense[1:])
     centre, spread = pooled.mean(axis=0), pooled.std(axis=0)
+    spread, width = np.where(spread > 0, spread, 1), padded_width(len(centre))
     targets, released, reference = (
-        np.clip((rows - centre) / np.where(spread > 0, spread, 1), -_FURTHEST, _FURTHEST).astype(
-            np.float32
-        )
+        to_width(np.clip((rows - centre) / spread, -_FURTHEST, _FURTHEST), width)
         for rows in piles.dense
     )
-    noise = rng.standard_normal((_STEPS, _MADE, _NOISE), np.float32)
-
-    def network(inputs: Floats, outputs: int) -> Network:
-        features = Features(inputs, np.empty((len(inputs), 0), np.int32), 0)
-        return initial_stack(1, features, (*_HIDDEN, outputs), rng).member(0)
-
     discriminator = train_discriminator(
-        network(noise[0], released.shape[1]),
-        network(released, 1),
-        noise,
+        Layers.initial((_NOISE, *_HIDDEN, len(centre)), "relu", rng).resized(_NOISE, width),
+        Layers.initial((len(centre), *_HIDDEN, 1), "relu", rng).resized(width),
+        rng.standard_normal((_STEPS, _MADE, _NOISE), np.float32),
         rng.choice(released, (_STEPS, _BATCH)),
         rng.choice(reference, (_STEPS, _BATCH - _MADE)),
     )
-    return np.asarray(discriminator.logits(targets, 0.0)[:, 0], float)
+    return np.asarray(discriminator(targets)[:, 0], float)
