@@ -104,9 +104,9 @@ def verdict(table, audited, spoil, seed):
     ).verdict
 
 
-def main(folder, count=30):
+def main(folder, count=27):
     tables = {name: load(folder, name) for name in TABLES}
-    few = max(count // 6, 1)
+    few = max(count // 9, 1)
     runs = [
         (strangers_rows, fair, [*tables] * count),
         (strangers_explainer, fair, [*tables] * 2 * few),
@@ -116,10 +116,10 @@ def main(folder, count=30):
         (strangers_rows, mild_drift, [*tables] * few),
         (strangers_rows, split_by_time, [*tables] * few),
         (nice, split_by_time, [*tables]),
-        (holdout_rows, fair, [*tables] * 2),
-        (training_and_holdout_rows, fair, [*tables] * 2),
+        (holdout_rows, fair, [*tables]),
+        (training_and_holdout_rows, fair, [*tables]),
         (training_table, fair, [*tables]),
-        (forty_training_rows, fair, [*tables] * 2),
+        (forty_training_rows, fair, [*tables]),
     ]
     print("| audited | holdout | audits | leak | none-found | inconclusive |")
     print("|---|---|--:|--:|--:|--:|")

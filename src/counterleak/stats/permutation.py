@@ -32,7 +32,7 @@ class Sums:
         """For each statistic, its one-sided p-value adjusted for all the others."""
         largest = self.z.max(axis=1, keepdims=True, initial=-np.inf)
         # Ties count against the finding. The observed row supplies the 1 in (1 + b) / (B + 1).
-        return np.asarray((largest >= self.z[0] - 1e-6).mean(axis=0))
+        return np.asarray((largest >= self.z[0] - 1e-4).mean(axis=0))
 
     def p_value(self) -> float:
         return float(self.p_values().min(initial=1.0))
@@ -83,6 +83,7 @@ def _shuffled_sums(weights: Floats, members: int, rng: np.random.Generator) -> F
     colours = np.append(counts[pooled], len(single))
     drawn = rng.multivariate_hypergeometric(colours, members, size=PERMUTATIONS)
     sums = drawn[:, :-1] @ kinds[pooled]
+    single = single.astype(np.float32)
     for part in chunks(PERMUTATIONS if len(single) else 0, _CELLS // max(len(single), 1)):
         chosen = np.arange(len(single)) < drawn[part, -1:]
         sums[part] += rng.permuted(chosen, axis=1) @ single
