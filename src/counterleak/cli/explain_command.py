@@ -19,8 +19,8 @@ OutFile = Annotated[
 def explain(
     train: options.Train,
     queries: options.Queries,
-    explainer: options.ChosenExplainer = None,
-    target: options.OptionalTarget = None,
+    explainer: options.ExplainerSpec = None,
+    target: options.Target = None,
     features: options.Features = None,
     config: options.ConfigFile = None,
     model: options.ModelFile = None,

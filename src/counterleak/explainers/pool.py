@@ -82,9 +82,9 @@ class Pool:
                 owners.append(pending[part][owner[valid[rank < count]]])
             pending = np.setdiff1d(pending, np.concatenate(owners))
         for part in chunks(len(pending), _CELLS // _MOVES // self.values.shape[1]):
-            rows, valid = self._climb(queries.take(pending[part]), adapt)
-            found.append(rows[valid])
-            owners.append(pending[part][valid])
+            blends, reached = self._climb(queries.take(pending[part]), adapt)
+            found.append(blends[reached])
+            owners.append(pending[part][reached])
         return np.vstack(found), np.concatenate(owners)
 
     def _climb(self, queries: Queries, adapt: Adapt) -> tuple[Floats, Bools]:
