@@ -1,22 +1,30 @@
-"""One contract for every explainer, then what is particular to each."""
+"""One contract for every explainer. Constraints have theirs in test_constraints.py."""
+
+import copy
+import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from people import features, make_people, make_pipeline
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn import pipeline
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+import counterleak
 from counterleak import Decision, InputError
-from counterleak.explainers import EXPLAINERS, DiceKdTree, Nice
+from counterleak.explainers import EXPLAINERS, CounteRGan, DiceKdTree
 
 
-@pytest.fixture(params=EXPLAINERS.values(), ids=EXPLAINERS)
+@pytest.fixture(scope="module", params=EXPLAINERS.values(), ids=EXPLAINERS)
 def kind(request):
     return request.param
+
+
+@pytest.fixture(scope="module")
+def fitted(kind, model, train):
+    return kind().fit(model, features(train), train.outcome)
 
 
 @pytest.fixture
@@ -24,83 +32,185 @@ def queries(holdout):
     return features(holdout).iloc[:100].set_axis([f"applicant {n}" for n in range(100)])
 
 
-def assert_flipped(model, queries, result):
+def assert_flipped(model, queries, result, share=1.0):
     found = result.counterfactuals
-    assert len(found)
     assert (model.predict(found) != model.predict(queries.loc[found.index])).all()
+    assert found.index.nunique() >= share * len(queries)
+    assert sorted({*found.index, *result.failures.index}) == sorted(queries.index)
     pd.testing.assert_series_equal(found.dtypes, queries.dtypes)
 
 
-def test_every_query_gets_a_valid_counterfactual(kind, model, train, queries):
-    result = kind().fit(model, features(train), train.outcome).explain(queries)
+def owed(kind):
+    """A generator is not a search, and may miss a few."""
+    return 0.9 if kind is CounteRGan else 1.0
+
+
+def test_every_query_gets_a_valid_counterfactual(fitted, model, queries):
+    before = queries.copy()
+    result = fitted.explain(queries)
     assert_flipped(model, queries, result)
     assert result.counterfactuals.index.equals(queries.index)
-    assert result.failures.empty
+    pd.testing.assert_frame_equal(queries, before)
 
 
-def test_columns_are_matched_by_name_and_extra_ones_kept(kind, model, train, queries):
-    explainer = kind().fit(model, train)
+def test_changed_numbers_have_the_precision_and_range_of_training(fitted, train, queries):
+    found = fitted.explain(queries).counterfactuals
+    for name, decimals in {"income": 2, "debt": 3}.items():
+        new = found[name][found[name] != queries[name]].dropna()
+        assert new.equals(new.round(decimals))
+        assert new.between(train[name].min(), train[name].max()).all()
+    assert set(found.job) <= set(train.job)
+
+
+def test_columns_are_matched_by_name_and_extra_ones_kept(fitted, queries):
     shuffled = queries.iloc[:, ::-1].assign(note="hello")
-    expected = explainer.explain(queries).counterfactuals.iloc[:, ::-1].assign(note="hello")
-    pd.testing.assert_frame_equal(explainer.explain(shuffled).counterfactuals, expected)
+    expected = fitted.explain(queries).counterfactuals.iloc[:, ::-1].assign(note="hello")
+    pd.testing.assert_frame_equal(fitted.explain(shuffled).counterfactuals, expected)
 
 
-def test_narrow_and_nullable_dtypes_reach_the_model_and_the_result(kind, train, queries):
+def test_an_index_may_repeat(fitted, queries):
+    result = fitted.explain(queries.set_axis([7] * 100))
+    expected = fitted.explain(queries).counterfactuals.set_axis([7] * 100)
+    pd.testing.assert_frame_equal(result.counterfactuals, expected)
+
+
+def test_an_answer_does_not_depend_on_its_batch(fitted, queries):
+    alone = pd.concat([fitted.explain(queries[n : n + 1]).counterfactuals for n in range(8)])
+    together = fitted.explain(queries).counterfactuals[:8]
+    pd.testing.assert_frame_equal(alone, together, rtol=1e-3, atol=2e-3)
+
+
+def test_the_same_seed_gives_the_same_result(kind, fitted, model, train, queries):
+    unfitted = kind()
+    again = copy.copy(unfitted).fit(model, features(train), train.outcome).explain(queries)
+    assert again.counterfactuals.equals(fitted.explain(queries).counterfactuals)
+    assert not unfitted.is_fitted
+
+
+def test_a_fitted_explainer_can_be_pickled(fitted, queries):
+    restored = pickle.loads(pickle.dumps(fitted))
+    assert restored.explain(queries).counterfactuals.equals(fitted.explain(queries).counterfactuals)
+
+
+def test_rows_far_outside_the_data_are_explained(kind, fitted, model, queries):
+    odd = queries.assign(income=queries.income * 300, age=queries.age - 2000, job="astronaut")
+    assert_flipped(model, odd, fitted.explain(odd), owed(kind))
+
+
+def test_narrow_nullable_and_category_dtypes_reach_the_model_and_the_result(kind, train, queries):
     dtypes = {"age": "int8", "income": "float32", "tenure": "Int16", "job": "category"}
-    rows = features(train).astype(dtypes)
+
+    def typed(rows):
+        return rows.astype(dtypes).assign(code=pd.Categorical(rows.age % 3 * 10, [20, 0, 10]))
+
+    rows = typed(features(train))
 
     class Strict(HistGradientBoostingClassifier):
         def predict_proba(self, X):
             assert X.dtypes.equals(rows.dtypes)
             return super().predict_proba(X)
 
-    model = Strict(max_iter=20).fit(rows, train.outcome)
-    queries = queries.astype(rows.dtypes)
+    model, queries = Strict(max_iter=20).fit(rows, train.outcome), typed(queries)
     result = kind().fit(model, rows).explain(queries)
-    assert_flipped(model, queries, result)
-    assert result.failures.empty
+    assert_flipped(model, queries, result, owed(kind))
 
 
-def test_a_threshold_and_a_favourable_class_are_honoured(kind, model, train, queries):
-    rule = Decision(class_="declined", threshold=0.2, favourable="approved")
-    result = kind().fit(model, train, decision=rule).explain(queries)
-    rejected = model.predict_proba(queries)[:, 1] >= 0.2
-    assert list(result.counterfactuals.index) == list(queries.index[rejected])
-    assert (model.predict_proba(result.counterfactuals)[:, 1] < 0.2).all()
+def test_categories_stored_as_integers_stay_categories(kind, train):
+    rows = pd.DataFrame({"band": (train.income // 8000).astype("int16") * 7, "owner": train.owner})
+    model = pipeline.make_pipeline(OneHotEncoder(), LogisticRegression()).fit(rows, train.outcome)
+    result = kind().fit(model, rows).explain(rows[:60])
+    assert_flipped(model, rows[:60], result, owed(kind))
+    assert set(result.counterfactuals.band) <= set(rows.band)
+
+
+def test_a_rare_feature_can_change_and_a_constant_one_does_no_harm(kind):
+    rng = np.random.default_rng(0)
+    gains = np.where(rng.random(600) < 0.04, rng.uniform(5, 9, 600), 0.0)
+    rows = pd.DataFrame({"gains": gains, "constant": 3.0, "noise": rng.normal(size=600)})
+    model = RandomForestClassifier(5, max_features=None, random_state=0).fit(rows, gains > 0)
+    result = kind().fit(model, rows).explain(rows[:60])
+    assert_flipped(model, rows[:60], result, owed(kind))
+    assert (result.counterfactuals.constant == 3).all()
+
+
+def test_unchanged_values_stay_exact_to_the_bit(kind, train, queries):
+    huge = 2**60 + 1
+    rows = features(train).assign(serial=huge)
+    model = make_pipeline().fit(rows, train.outcome)
+    queries = queries.assign(serial=huge, income=queries.income + 1 / 3)
+    result = (
+        kind(frozen=None if kind is DiceKdTree else ["income"]).fit(model, rows).explain(queries)
+    )
+    found = result.counterfactuals
+    assert len(found) > 50
+    assert found.serial.tolist() == [huge] * len(found)
+    assert kind is DiceKdTree or found.income.equals(queries.income[found.index])
+
+
+@pytest.mark.parametrize("threshold", [0.2, 0.8])
+def test_a_threshold_is_honoured_in_both_directions(kind, threshold, model, train, queries):
+    rule = Decision(class_="declined", threshold=threshold)
+    found = kind().fit(model, train, decision=rule).explain(queries).counterfactuals
+    before, after = (
+        model.predict_proba(r)[:, 1] >= threshold for r in (queries.loc[found.index], found)
+    )
+    assert (before != after).all()
+    assert set(before) == {False, True}
+    assert len(found) >= 100 * owed(kind)
+
+
+def test_only_rows_outside_the_favourable_class_are_explained(kind, model, train, queries):
+    result = kind().fit(model, train, decision=Decision(favourable="approved")).explain(queries)
+    declined = queries.index[model.predict(queries) == "declined"]
+    assert list(result.counterfactuals.index) == list(declined)
     assert set(result.failures) == {"the outcome is already favourable"}
 
 
-def test_several_classes(kind):
+def test_several_classes_in_an_odd_order(kind):
     table = make_people(900, 3, classes=("low", "mid", "high"))
-    rows = features(table)
+    rows, queries = features(table), features(table)[:80]
     model = make_pipeline().fit(rows, table.outcome)
-    assert_flipped(model, rows[:80], kind().fit(model, rows, table.outcome).explain(rows[:80]))
-    upwards = kind().fit(model, rows, decision=Decision(favourable="high")).explain(rows[:80])
-    assert set(model.predict(upwards.counterfactuals)) == {"high"}
+    result = kind().fit(model, rows, table.outcome).explain(queries)
+    assert_flipped(model, queries, result, owed(kind))
+    found = kind(wanted="mid").fit(model, rows).explain(queries).counterfactuals
+    assert set(model.predict(found)) == {"mid"}
+    assert len(found) >= owed(kind) * (model.predict(queries) != "mid").sum()
 
 
-def test_only_the_query_that_the_model_refuses_fails(kind, train, queries):
-    model = make_pipeline(unknown="error").fit(features(train), train.outcome)
+def test_only_the_queries_that_the_model_refuses_fail(kind, train, queries):
+    rows, queries = features(train).drop(columns="debt"), queries.drop(columns="debt")
+    columns = make_pipeline(unknown="error")[0]
+    columns.transformers[0][1].steps.pop(0)
+    model = pipeline.make_pipeline(columns, LogisticRegression()).fit(rows, train.outcome)
     queries.loc["applicant 7", "job"] = "astronaut"
-    result = kind().fit(model, train).explain(queries)
-    assert len(result.counterfactuals) == 99
+    queries.loc["applicant 9", "income"] = np.nan
+    result = kind().fit(model, rows).explain(queries)
+    assert len(result.counterfactuals) == 98
     assert result.failures.to_dict() == {
-        "applicant 7": "the model does not accept a category that training lacks in column 'job'"
+        "applicant 7": "the model does not accept a category that training lacks in column 'job'",
+        "applicant 9": "the model does not accept a missing value in column 'income'",
     }
 
 
-@pytest.mark.parametrize("kind", [Nice, DiceKdTree])
-def test_no_row_with_another_outcome_is_a_failure_with_a_reason(kind, model, train, queries):
-    approved = train[model.predict(features(train)) == "approved"]
-    result = kind().fit(model, approved).explain(queries)
-    assert list(result.failures.index) == list(queries.index[model.predict(queries) == "approved"])
-    assert set(result.failures) == {"no row with the wanted outcome was found"}
+def test_missing_training_values_that_the_model_refuses_are_named(kind, train):
+    rows = train[["income", "age"]]
+    model = pipeline.make_pipeline(StandardScaler(), LogisticRegression()).fit(rows, train.outcome)
+    with pytest.raises(InputError, match="missing values in 'income'"):
+        kind().fit(model, rows.assign(income=rows.income.where(rows.index != 1001)))
 
 
-def test_a_result_lists_no_category_that_it_does_not_use(kind, model, train, queries):
+def test_a_model_with_one_answer_gives_failures_with_a_reason(kind, train, queries):
+    result = kind().fit(lambda rows: np.full(len(rows), 0.9), features(train)).explain(queries)
+    assert result.counterfactuals.empty
+    assert result.failures.tolist() == ["no row with the wanted outcome was found"] * 100
+
+
+def test_a_result_holds_nothing_of_the_training_table(kind, model, train, queries):
     rows = features(train).astype({"job": pd.CategoricalDtype([*train.job.unique(), "spy"])})
-    found = kind().fit(model, rows).explain(queries.astype({"job": "category"})).counterfactuals
-    assert "spy" not in found.job.cat.categories
+    result = kind().fit(model, rows).explain(queries[:2].astype({"job": "category"}))
+    saved = pickle.dumps(result)
+    assert b"spy" not in saved
+    assert sum(income.tobytes() in saved for income in train.income.to_numpy()) <= 2
 
 
 def test_arrays_and_empty_queries(kind):
@@ -108,8 +218,22 @@ def test_arrays_and_empty_queries(kind):
     model = LogisticRegression().fit(rows, rows[:, 0] > 0)
     explainer = kind().fit(model, rows)
     found = explainer.explain(rows[:20]).counterfactuals
-    assert (model.predict(found.to_numpy()) != model.predict(rows[:20])).all()
+    assert (model.predict(found.to_numpy()) != model.predict(rows[:20])).sum() == 20
     assert explainer.explain(rows[:0]).counterfactuals.shape == (0, 3)
+
+
+def test_the_models_work_does_not_grow_with_the_training_rows(kind):
+    rng, calls = np.random.default_rng(0), []
+
+    def model(rows):
+        calls.append(len(rows))
+        return rows.x0 + rows.x1
+
+    explainer = kind().fit(model, rng.normal(size=(200_000, 4)))
+    assert sum(calls) < 300_000
+    calls.clear()
+    assert len(explainer.explain(rng.normal(size=(50, 4))).counterfactuals) >= 50 * owed(kind)
+    assert sum(calls) < 5_000
 
 
 def test_explaining_before_fitting_is_an_error(kind, queries):
@@ -117,69 +241,17 @@ def test_explaining_before_fitting_is_an_error(kind, queries):
         kind().explain(queries)
 
 
-@pytest.mark.parametrize("explainer", EXPLAINERS.values())
-@given(seed=st.integers(0, 10**6), numbers=st.integers(0, 3), words=st.integers(0, 3))
-def test_whatever_the_table_counterfactuals_are_valid(explainer, seed, numbers, words):
-    rng = np.random.default_rng(seed)
-    columns = {f"n{j}": rng.choice([0, 0, 0, 1.5, -7, np.nan], 60) for j in range(numbers)}
-    columns |= {f"w{j}": rng.choice(["a", "b", "c"], 60) for j in range(words)}
-    rows = pd.DataFrame(columns | {"constant": 3, "flag": rng.random(60) < 0.5})
-    model = make_pipeline(DecisionTreeClassifier(random_state=0)).fit(
-        rows, rng.integers(3, size=60)
+@pytest.mark.parametrize("name", ["dice-gradient:k=2", "scfe", "countergan"])
+def test_an_audit_takes_the_explainer_with_the_configs_constraints(name, train):
+    config = {"constraints": {"frozen": ["age", "debt", "job", "owner"], "wanted": "approved"}}
+    report = counterleak.audit(
+        "boosting",
+        train[:500],
+        target="outcome",
+        explainer=name,
+        config=config,
+        checks="membership",
     )
-    result = explainer().fit(model, rows).explain(rows)
-    if len(set(model.predict(rows))) == 1:
-        assert len(result.failures) == 60
-    else:
-        assert_flipped(model, rows, result)
-        assert len(result.failures) <= (0 if explainer in (Nice, DiceKdTree) else 30)
-
-
-def plain_nice(model, rows, labels, query):
-    """The published algorithm, one query and one feature at a time."""
-    before = model.predict(query[None])[0]
-    pool = rows[(model.predict(rows) == labels) & (labels != before)]
-    neighbour = pool[(np.abs(pool - query) / np.ptp(rows, axis=0)).sum(axis=1).argmin()]
-    while model.predict(query[None])[0] == before:
-        steps = [np.where(np.arange(len(query)) == j, neighbour, query) for j in range(len(query))]
-        steps = [step for step in steps if (step != query).any()]
-        query = steps[model.predict_proba(steps)[:, 1 - before].argmax()]
-    return query
-
-
-def test_nice_equals_the_published_algorithm():
-    rng = np.random.default_rng(0)
-    rows, queries = rng.normal(size=(300, 5)) * [1, 10, 100, 1, 1], rng.normal(size=(40, 5))
-    labels = (rows @ [1, 0.1, 0.01, 1, 0] + rng.normal(size=300) > 0).astype(int)
-    model = LogisticRegression().fit(rows, labels)
-    found = Nice().fit(model, rows, labels).explain(queries).counterfactuals
-    np.testing.assert_array_equal(found, [plain_nice(model, rows, labels, q) for q in queries])
-
-
-def test_nice_keeps_unchanged_values_to_the_bit(train, queries):
-    huge = 2**60 + 1
-    rows = features(train).assign(serial=huge)
-    model = make_pipeline().fit(rows, train.outcome)
-    found = Nice().fit(model, rows).explain(queries.assign(serial=huge)).counterfactuals
-    assert found.serial.tolist() == [huge] * len(queries)
-
-
-def test_nice_for_proximity_moves_less_but_changes_more(model, train, queries):
-    numbers = ["income", "age", "debt", "tenure"]
-    span = train[numbers].max() - train[numbers].min()
-
-    def moves(reward):
-        found = Nice(reward).fit(model, train).explain(queries).counterfactuals
-        return (found[numbers] - queries[numbers]).abs() / span
-
-    sparse, near = moves("sparsity"), moves("proximity")
-    assert near.sum().sum() < sparse.sum().sum()
-    assert (near > 0).sum().sum() > (sparse > 0).sum().sum()
-
-
-def test_dice_kdtree_returns_k_distinct_training_rows(model, train, queries):
-    doubled = pd.concat([train, train])
-    found = DiceKdTree(k=3).fit(model, doubled).explain(queries).counterfactuals
-    assert found.index.tolist() == queries.index.repeat(3).tolist()
-    assert not found.reset_index().duplicated().any()
-    assert len(found.merge(features(train))) == len(found)
+    quality = report.findings.explanations
+    assert (quality.explainer, quality.copies_of_training_rows) == (name, 0)
+    assert 1 <= quality.changed_features <= 2

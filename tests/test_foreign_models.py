@@ -19,6 +19,7 @@ from counterleak.api.data import load_table
 from counterleak.api.inputs import open_model
 from counterleak.core.service import REFUSED
 from counterleak.explainers import EXPLAINERS, Nice, Scfe
+from counterleak.models.cloning import cloner
 from counterleak.models.estimators import wrap
 
 TWO, THREE = ("no", "yes"), ("low", "mid", "high")
@@ -203,6 +204,33 @@ def test_every_explainer_leads_into_the_wanted_class_of_every_library(build, tmp
         assert set(decide(found)) == {"high"}
         assert len(found) >= 0.9 * (decide(queries) != "high").sum()
         pd.testing.assert_series_equal(found.dtypes, queries.dtypes)
+
+
+@pytest.mark.parametrize(
+    "build", [xgboost_booster, catboost_classifier, torch_pickled, onnx_matrix]
+)
+def test_a_model_file_is_audited_in_silence(build, tmp_path, monkeypatch, capfd):
+    (rows, labels), (unseen, truth) = people(TWO), people(TWO, seed=1)
+    _, file, columns, decide = build(rows, labels, TWO, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    report = counterleak.audit(
+        file, rows[columns], unseen[columns], y_train=labels, y_holdout=truth,
+        checks="membership", max_targets=100, trust_pickle=True,
+    )  # fmt: skip
+    assert report.findings.decision.accuracy == (decide(unseen) == truth).mean()
+    assert report.findings.explanations.validity == 1
+    assert capfd.readouterr() == ("", "")
+    assert [path.name for path in tmp_path.iterdir()] == [file]
+
+
+def test_shadows_of_a_model_with_numbered_classes_keep_its_names():
+    rows, labels = people(THREE)
+    codes, names = numbered(labels, THREE)
+    estimator = library("xgboost").XGBClassifier(n_estimators=9, enable_categorical=True, n_jobs=1)
+    model = wrap(estimator.fit(rows, codes), rows, {}, Decision(), labels)
+    shadow = cloner(estimator, model, rows[:0])(rows, codes.to_numpy(), np.random.default_rng(0))
+    assert shadow.schema.classes == tuple(names)
+    assert (shadow.predict(rows).classes == codes).mean() > 0.8
 
 
 def test_a_torch_module_gives_its_own_gradient_and_keeps_its_mode(tmp_path):

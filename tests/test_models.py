@@ -17,15 +17,25 @@ from sklearn.ensemble import (
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+from sklearn.neural_network import MLPClassifier
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    MinMaxScaler,
+    OneHotEncoder,
+    PolynomialFeatures,
+)
 from sklearn.svm import LinearSVC
 
 from counterleak import Decision, InputError
+from counterleak.core.profile import Profile
 from counterleak.core.service import REFUSED
+from counterleak.explainers import Nice
 from counterleak.models.builtin import LEARNERS, fit_builtin
 from counterleak.models.estimators import wrap
 from counterleak.models.loading import load_estimator
+from counterleak.models.mirror import Shortcut
 from counterleak.models.signature import classes_in, label_positions, schema_for
+from counterleak.nets.layers import ACTIVATIONS, Layers
 
 CLASSIFIERS = {
     "forest": RandomForestClassifier(10, random_state=0),
@@ -123,3 +133,50 @@ def test_a_threshold_applies_to_its_class_and_the_rest_compete():
     probabilities = np.array([[0.15, 0.25, 0.6], [0.1, 0.5, 0.4], [0.12, 0.8, 0.08]])
     rule = Decision(class_=1.0, threshold=0.12)
     assert rule.apply(probabilities, ("1", "2", "3")).tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize("activation", ["relu", "tanh", "logistic"])
+@pytest.mark.parametrize("classes", [("no", "yes"), ("low", "mid", "high")])
+def test_a_mirror_gives_the_probabilities_of_its_pipeline(activation, classes):
+    table, unseen = (make_people(400, seed, classes) for seed in (0, 1))
+    unseen.loc[0, "job"], unseen.loc[1, "income"] = "astronaut", np.nan
+    estimator = make_pipeline(MLPClassifier((8, 8), activation, tol=0.1, random_state=0))
+    model = wrap(estimator.fit(features(table), table.outcome), table, {}, Decision())
+    profile, values = Profile.with_values(model.schema, features(table))
+    shortcut = Shortcut.of(model, profile, values)
+    mirrored = shortcut.predict_encoded(*profile.covering(features(unseen))).probabilities
+    np.testing.assert_allclose(mirrored, estimator.predict_proba(features(unseen)), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "step", [MinMaxScaler(clip=True), PolynomialFeatures(2, include_bias=False)]
+)
+def test_a_pipeline_that_is_not_linear_gets_no_mirror(step):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 2))).add_prefix("x")
+    estimator = pipeline.make_pipeline(step, LogisticRegression()).fit(rows, rows.x0 > rows.x1**2)
+    model = wrap(estimator, rows, {}, Decision())
+    assert model.anatomy is not None
+    assert Shortcut.of(model, *Profile.with_values(model.schema, rows)) is None
+
+
+def test_where_a_mirror_is_wrong_the_model_has_the_last_word():
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 2))).add_prefix("x")
+
+    def flip_far_out(rows):
+        return rows.assign(x0=rows.x0.where(rows.x1.abs() < 1000, -rows.x0))
+
+    estimator = pipeline.make_pipeline(FunctionTransformer(flip_far_out), LogisticRegression())
+    estimator.fit(rows, rows.x0 > 0)[-1].coef_[0, 1] = 0
+    queries = rows[:20].assign(x1=[5000.0, 0.0] * 10)
+    found = Nice().fit(estimator, rows).explain(queries).counterfactuals
+    assert (estimator.predict(found) != estimator.predict(queries)).all()
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_a_networks_backward_pass_equals_finite_differences(activation):
+    rng = np.random.default_rng(0)
+    layers = Layers.initial((4, 8, 8, 3), activation, rng)
+    rows, nudge, weights = rng.normal(size=(20, 4)), rng.normal(size=(20, 4)), rng.random((20, 3))
+    slopes = (layers.with_backward(rows)[1](weights) * nudge).sum(axis=1)
+    change = (layers(rows + 1e-6 * nudge) - layers(rows - 1e-6 * nudge)) * weights
+    np.testing.assert_allclose(slopes, change.sum(axis=1) / 2e-6, atol=1e-6)

@@ -42,8 +42,7 @@ def read_table(
     """Cells come out as pandas reads them, which is how a user's model will have met them.
 
     `text_columns` stay text even if this file happens to hold only digits there. For a file that
-    will be written out again, name the columns to be `parsed`: their numbers are read to the last
-    digit, and every other column is kept as it is written.
+    will be written out again, name the columns to be `parsed`, and the others stay as written.
     """
     with accessing(path), path.open("rb") as file:
         magic = file.read(4)
@@ -81,22 +80,21 @@ def _read_csv(
     names = pd.Index([name.strip() or f"{UNNAMED}{j}" for j, name in enumerate(splits[separator])])
     if len(twice := names[names.duplicated()].unique()):
         raise InputError(f"More than one column of {path} is called {listed(twice)}; rename one.")
-    verbatim = [] if parsed is None else [name for name in names if name not in parsed]
-    texts = [name for name in names.difference(verbatim) if bare_name(name) in text_columns]
+    texts = [name for name in names if bare_name(name) in text_columns]
+
+    def read(**options: Any) -> pd.DataFrame:
+        layout = {"sep": separator, "header": 0, "names": list(names), "index_col": False}
+        table: pd.DataFrame = pd.read_csv(io.BytesIO(content.encode()), **layout | options)
+        return table
+
     # pandas only warns when it drops the cells that the header has no name for.
     with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
-        table = pd.read_csv(
-            io.BytesIO(content.encode()),
-            sep=separator,
-            header=0,
-            names=list(names),
-            index_col=False,
-            dtype=dict.fromkeys(texts, str),
-            converters=dict.fromkeys(verbatim, str),
-            float_precision=None if parsed is None else "round_trip",
-            na_values=[" ", " NA", " NaN", " nan"],
-            low_memory=False,
-        )
+        gaps = [" ", " NA", " NaN", " nan"]
+        table = read(dtype=dict.fromkeys(texts, str), na_values=gaps, low_memory=False)
     # Text columns are there to keep digits as they are. Booleans are still booleans.
-    flags = [name for name in texts if table[name].isin(_FLAGS).all()]
-    return table.assign(**{name: table[name] == "True" for name in flags})
+    for name in texts:
+        if table[name].isin(_FLAGS).all():
+            table[name] = table[name] == "True"
+    if parsed is not None and (verbatim := [name for name in names if name not in parsed]):
+        table[verbatim] = read(usecols=verbatim, dtype=str, na_filter=False)[verbatim]
+    return table

@@ -10,8 +10,10 @@ import pandas as pd
 from counterleak.core.decision import Decision
 from counterleak.core.dtypes import cast_like
 from counterleak.core.errors import InputError, redacted
+from counterleak.core.schema import class_name
 from counterleak.core.types import Floats, Ints
 from counterleak.models.estimators import wrap
+from counterleak.models.foreign import adapted
 from counterleak.models.inspection import recorded_columns
 from counterleak.models.model import Model
 
@@ -33,8 +35,9 @@ def cloner(estimator: Any, model: Model, template: pd.DataFrame) -> Learner:
             raise
         except Exception as error:
             raise InputError(f"the model cannot be trained again ({redacted(error)})") from None
-        # A class may be missing from so few rows.
-        positions = [schema.classes.index(name) for name in clone.schema.classes]
+        # A class may be missing from so few rows, and the schema may have named numbered classes.
+        own = [class_name(each) for each in estimator.classes_]
+        positions = [own.index(name) for name in clone.schema.classes]
 
         def score(queries: pd.DataFrame) -> tuple[Floats, None]:
             probabilities = np.zeros((len(queries), len(schema.classes)))
@@ -43,7 +46,8 @@ def cloner(estimator: Any, model: Model, template: pd.DataFrame) -> Learner:
             ).probabilities
             return probabilities, None
 
-        return Model(schema, score, rows, model.rule)
+        alike = positions == list(range(len(own))) and clone.schema.columns == schema.columns
+        return Model(schema, score, rows, model.rule, anatomy=clone.anatomy if alike else None)
 
     return learn
 
@@ -55,5 +59,10 @@ def _refitted(estimator: Any, rows: pd.DataFrame, labels: Ints, rng: np.random.G
     fresh = clone(getattr(estimator, "best_estimator_", estimator))
     seeds = [name for name in fresh.get_params() if name.rpartition("__")[2] == "random_state"]
     fresh.set_params(**{name: int(rng.integers(2**31)) for name in seeds})
-    inputs = rows if recorded_columns(estimator) else rows.to_numpy()
+    if type(fresh).__module__.startswith("catboost"):
+        # By default it prints every iteration, and logs them into the working folder.
+        quiet = dict.fromkeys(("verbose", "silent", "logging_level"))
+        settings = fresh.get_params() | quiet | {"verbose": False, "allow_writing_files": False}
+        fresh = type(fresh)(**settings | {"cat_features": estimator.get_cat_feature_indices()})
+    inputs = rows if recorded_columns(adapted(estimator)) else rows.to_numpy()
     return fresh.fit(inputs, np.asarray(estimator.classes_)[labels])

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Hashable, Iterator
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -94,12 +94,14 @@ def anatomy_of(estimator: Any, prepare: Callable[[pd.DataFrame], Any]) -> Anatom
         layers = Layers.classifier([weights.T], [biases])
     else:
         return None
+    return Anatomy(partial(_transformed, prepare, steps), layers)
 
-    def inputs(rows: pd.DataFrame) -> Any:
-        table = reduce(lambda table, step: step.transform(table), steps, prepare(rows))
-        return table if sparse.issparse(table) else np.asarray(table, dtype=float)
 
-    return Anatomy(inputs, layers)
+def _transformed(
+    prepare: Callable[[pd.DataFrame], Any], steps: list[Any], rows: pd.DataFrame
+) -> Any:
+    table = reduce(lambda table, step: step.transform(table), steps, prepare(rows))
+    return table if sparse.issparse(table) else np.asarray(table, dtype=float)
 
 
 def _parts(thing: Any) -> Iterator[Any]:
