@@ -116,6 +116,20 @@ def test_bad_input_exits_2_with_one_sentence_and_writes_nothing(line, cause):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
+def test_a_category_in_another_case_is_the_same_category(queries):
+    expected = run(f"{GIVEN} --explainer nice").stdout
+    queries.assign(job=queries.job.str.upper()).to_csv("queries.csv", index=False)
+    assert run(f"{GIVEN} --explainer nice").stdout == expected
+
+
+def test_a_fraction_among_whole_numbers_is_refused(queries):
+    queries.assign(age=1.234).to_csv("queries.csv", index=False)
+    assert (
+        "'age' holds whole numbers in training, but row 1"
+        in run(f"{GIVEN} --explainer nice").stderr
+    )
+
+
 def test_a_file_with_no_queries_gives_a_file_with_no_answers(queries):
     queries[:0].to_csv("queries.csv", index=False)
     assert run(f"{GIVEN} --explainer nice --out out.csv").exit_code == 0

@@ -1,5 +1,7 @@
 """Catch columns that would be misread without anyone noticing."""
 
+import unicodedata
+from collections import Counter
 from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
@@ -56,9 +58,17 @@ def respell(rows: pd.DataFrame, spellings: Spellings) -> pd.DataFrame:
     rows = rows.copy(deep=False)
     for name, known in spellings.items():
         if name in rows.columns:
+            # Another case of a known category is that category, unless the case tells two apart.
+            folded = Counter(map(_folded, known))
+            loose = {_folded(key): each for key, each in known.items() if folded[_folded(key)] == 1}
             usual = {
-                cell: known.get(class_name(cell), cell) for cell in rows[name].dropna().unique()
+                cell: known.get(class_name(cell), loose.get(_folded(class_name(cell)), cell))
+                for cell in rows[name].dropna().unique()
             }
             if any(cell != wanted for cell, wanted in usual.items()):
                 rows[name] = rows[name].map(usual)
     return rows
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()

@@ -119,5 +119,18 @@ def _load_queries(
     }
     # A counterfactual's true class is not its query's.
     queries = queries.drop(columns=[target], errors="ignore") if target else queries
-    schema.select(queries, what)
+    rows = schema.select(queries, what)
+    if isinstance(source, str | os.PathLike):
+        _check_whole(rows.loc[:, schema.integer], what)
     return respell(queries, {**known, **spellings})
+
+
+def _check_whole(rows: pd.DataFrame, what: str) -> None:
+    """A fraction where training has whole numbers may be 1.234 written for 1,234."""
+    for name, column in rows.items():
+        if (broken := pd.to_numeric(column).fillna(0).to_numpy(dtype=float) % 1 != 0).any():
+            raise InputError(
+                f"Column {name!r} holds whole numbers in training, but row {broken.argmax() + 1:,} "
+                f"of {what} has a fraction or a thousands point; correct it, or declare the column "
+                "numeric in the config."
+            )

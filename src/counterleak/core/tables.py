@@ -83,8 +83,8 @@ def _read_csv(
     texts = [name for name in names if bare_name(name) in text_columns]
 
     def read(**options: Any) -> pd.DataFrame:
-        layout = {"sep": separator, "header": 0, "names": list(names), "index_col": False}
-        table: pd.DataFrame = pd.read_csv(io.BytesIO(content.encode()), **layout | options)
+        options |= {"sep": separator, "header": 0, "names": list(names), "index_col": False}
+        table: pd.DataFrame = pd.read_csv(io.BytesIO(content.encode()), **options)
         return table
 
     # pandas only warns when it drops the cells that the header has no name for.
