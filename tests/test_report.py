@@ -35,7 +35,7 @@ def test_report_json_has_the_documented_shape(leak_report, tmp_path):
             assert is_estimate(attack[key])
     assert 0.5 <= content["extraction"]["majority_floor"] < 1
     for point in content["extraction"]["curves"]:
-        assert point["outsider"] == "schema"
+        assert point["outsider"] in ("schema", "rows")
         assert is_estimate(point["agreement"])
         assert is_estimate(point["balanced_agreement"])
 

@@ -63,8 +63,8 @@ def test_proportion_is_wilsons():
 def test_balanced_share_weighs_a_rare_class_equally_and_doubts_it():
     strata = np.array([0] * 990 + [1] * 10)
     hits = np.tile(strata == 0, (5, 1))
-    assert repeated_share(hits, np.zeros(1000, int)).value == pytest.approx(0.99)
-    balanced = repeated_share(hits, strata)
+    assert repeated_share(hits, strata, np.array([990, 10])).value == pytest.approx(0.99)
+    balanced = repeated_share(hits, strata, np.ones(2))
     assert balanced.value == 0.5
     assert balanced.high > 0.6
 

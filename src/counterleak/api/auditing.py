@@ -1,11 +1,13 @@
 """`counterleak.audit`: check the arguments, build the subject, run the auditor."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import pandas as pd
 
+from counterleak import extraction
 from counterleak.api import provenance
 from counterleak.api.attacks import with_builtin_attacks
 from counterleak.api.cohorts import check_tables
@@ -21,9 +23,11 @@ from counterleak.auditor.subject import GivenRelease, Subject
 from counterleak.config import Config
 from counterleak.core.errors import InputError, unknown
 from counterleak.core.results.findings import Run
+from counterleak.core.specs import Method, parse_spec
 from counterleak.core.types import Progress
 from counterleak.explainers import Explainer
 from counterleak.report import Report
+from counterleak.serving.policies import POLICIES
 
 _MAX_JOBS = 256
 
@@ -41,7 +45,9 @@ def audit(
     explainer: str | Explainer | Callable[[pd.DataFrame], Any] | None = None,
     released: Any = None,
     queries: Any = None,
+    policies: str | Sequence[str] = (),
     checks: str | Sequence[str] = CHECKS,
+    extraction_attacks: str | Sequence[str] = (),
     attacks: Any = (),
     group: str | None = None,
     quasi_identifiers: str | Sequence[str] = (),
@@ -73,7 +79,9 @@ def audit(
         released: Counterfactuals from any tool, to audit in place of an explainer. Nothing is
             fitted then, and `model` may be None.
         queries: The rows that `released` answers.
+        policies: What the service holds back, such as "round:decimals=2" or "labels-only".
         checks: "membership", "extraction" or both.
+        extraction_attacks: Specs of those to run, in place of "adaptive", "kd" and "direct".
         attacks: Membership attacks of your own, as `Attack` objects or "module:attribute".
         group: A column to break the leak down by. It need not be a feature.
         quasi_identifiers: Features that an outsider could know of someone, for the linkage figures.
@@ -95,6 +103,8 @@ def audit(
         jobs=_whole("The number of jobs", jobs, 1, _MAX_JOBS),
         max_targets=_whole("The number of targets", max_targets, MIN_TARGETS, MAX_TARGETS),
         attacks=with_builtin_attacks(attacks),
+        extraction=_parsed(extraction_attacks, extraction.ATTACKS, "extraction attack")
+        or extraction.DEFAULT_ATTACKS,
         group=group,
         quasi_identifiers=list(dict.fromkeys(names_in(quasi_identifiers))),
         list_exposed=list_exposed,
@@ -102,6 +112,9 @@ def audit(
     checks = _checks(checks, settings, released is not None)
     if list_exposed and "membership" not in checks:
         raise InputError("Listing the exposed rows needs the membership check.")
+    guards = _parsed(policies, POLICIES, "policy")
+    if guards and released is not None:
+        raise InputError("A policy applies to a service, and a release has none.")
     source = open_model(model, trust_pickle)
     _check_sources(source, model, X_holdout, explainer, released, queries)
     chosen: Any = "nice" if explainer is None else explainer
@@ -129,6 +142,7 @@ def audit(
         audited: Subject | GivenRelease
         if released is None:
             audited = build_subject(source, chosen, sides, settings, options.seed, progress)
+            audited = replace(audited, policies=guards)
             _check_quasi_identifiers(audited, options)
             findings, exposed = run_audit(audited, checks, settings.limits, options, progress)
         else:
@@ -155,6 +169,7 @@ def audit(
         training_rows=len(population.train),
         holdout_rows=len(population.holdout),
         holdout_given=X_holdout is not None,
+        policies=tuple(policy.spec for policy in guards),
         checks=checks,
         seed=options.seed,
         config=settings.model_dump(mode="json", exclude_defaults=True),
@@ -162,6 +177,13 @@ def audit(
         versions=provenance.versions(),
     )
     return Report(findings, run, exposed)
+
+
+def _parsed(
+    specs: str | Sequence[str], kinds: Mapping[str, type[Method]], what: str
+) -> tuple[Method, ...]:
+    listing = [specs] if isinstance(specs, str) else specs
+    return tuple(dict.fromkeys(parse_spec(spec, kinds, what) for spec in listing))
 
 
 def _whole(what: str, value: object, least: int, most: int | None = None) -> int:

@@ -7,14 +7,15 @@ from functools import partial
 from counterleak.auditor import sampling
 from counterleak.auditor.game import Game
 from counterleak.auditor.release import Release
-from counterleak.auditor.subject import Subject, retrained
+from counterleak.auditor.subject import Subject
 from counterleak.core.errors import InputError
 from counterleak.core.outsider import ACCESS, Access, People
 from counterleak.core.results.membership import NotRun
 from counterleak.core.service import Answers
+from counterleak.extraction import DEFAULT_ATTACKS
+from counterleak.extraction import Attack as ExtractionAttack
 from counterleak.membership import ATTACKS, Attack
 from counterleak.membership.shadows import fit_shadows
-from counterleak.serving.local import LocalService
 
 # The share of the training rows that a refitted explainer keeps.
 _REFIT_SHARE = 0.75
@@ -28,6 +29,7 @@ class Options:
     jobs: int = 1
     max_targets: int = sampling.MAX_TARGETS
     attacks: Sequence[Attack] = ATTACKS
+    extraction: Sequence[ExtractionAttack] = DEFAULT_ATTACKS
     group: str | None = None
     quasi_identifiers: Sequence[Hashable] = ()
     list_exposed: bool = False
@@ -50,7 +52,7 @@ def refit(game: Game, subject: Subject, queries: People, options: Options) -> Ga
     alone = None
     if len(inside) <= MAX_RETRAINED_ROWS and inside.labels is not None:
         try:
-            alone = LocalService(retrained(subject.model, subject.learner, inside, rng), None)
+            alone = subject.shadow(inside, rng, explains=False)
         except InputError:
             alone = None
     return replace(

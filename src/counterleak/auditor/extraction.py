@@ -1,58 +1,155 @@
-"""The extraction check: score the outsider's copies on holdout rows that it never saw."""
+"""The extraction check: score the outsiders' copies on holdout rows that they never saw."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby, pairwise, product
 
 import numpy as np
 import pandas as pd
 
-from counterleak.core.features import featurise
-from counterleak.core.outsider import Outsider, SchemaOutsider
+from counterleak.auditor.sampling import Roles
+from counterleak.core.features import MAX_CATEGORIES
+from counterleak.core.jobs import map_jobs
+from counterleak.core.outsider import Copier
+from counterleak.core.profile import Profile
 from counterleak.core.randomness import stream
-from counterleak.core.results.extraction import CurvePoint, Extraction
+from counterleak.core.results.extraction import Cost, CurvePoint, Extraction, Knowledge
 from counterleak.core.results.figures import Calls
-from counterleak.core.service import REFUSED, Meter
-from counterleak.extraction import ATTACKS, copy_model
-from counterleak.stats.intervals import repeated_share
+from counterleak.core.service import REFUSED, Meter, Service
+from counterleak.core.types import Bools
+from counterleak.extraction import Attack
+from counterleak.models.model import Model
+from counterleak.stats.intervals import LEVEL, repeated_share
 
 BUDGETS = (50, 100, 200, 500, 1_000)
 REPEATS = 5
+OUTSIDER_ROWS = 100
+GOALS = (0.8, 0.9, 0.95)
+# More rows of one class would hardly narrow the intervals.
+_ROWS_PER_CLASS = 1_000
+_OUTSIDERS: tuple[Knowledge, ...] = ("schema", "rows")
+
+
+class Exam:
+    """Holdout rows of every class that the model decides, and what it decides for them."""
+
+    def __init__(self, model: Model, outline: Profile, rows: pd.DataFrame) -> None:
+        decided = pd.Series(model.predict(rows).classes)
+        self.counts = np.unique(decided[decided != REFUSED], return_counts=True)[1]
+        chosen = (
+            (decided.groupby(decided).cumcount() < _ROWS_PER_CLASS) & (decided != REFUSED)
+        ).to_numpy()
+        self.values, self.truth = outline.encode(rows[chosen]), decided.to_numpy()[chosen]
+
+
+def outline_of(model: Model, reference: pd.DataFrame) -> Profile:
+    """What a schema would say. Categories are in alphabetical order, not by how common they are."""
+    outline = Profile.of(model.schema, reference).outline()
+    levels = {
+        j: pd.Index([*sorted(each[:MAX_CATEGORIES], key=str), *each[MAX_CATEGORIES:]], dtype=object)
+        for j, each in outline.levels.items()
+    }
+    return replace(outline, levels=levels)
 
 
 def check_extraction(
-    outsider: Outsider, evaluation: pd.DataFrame, budgets: Sequence[int], seed: int
+    model: Model,
+    service: Service,
+    roles: Roles,
+    attacks: Sequence[Attack],
+    budgets: Sequence[int],
+    seed: int,
+    jobs: int,
 ) -> Extraction:
-    meter, outline = Meter(outsider.service), outsider.profile.outline()
-    rng = stream(seed, "extraction")
-    copies = copy_model(SchemaOutsider(meter, outline), ATTACKS, budgets, REPEATS, rng)
-
-    truth = outsider.service.predict(evaluation).classes
-    features = featurise(outline, outline.encode(evaluation[truth != REFUSED]))
-    truth = truth[truth != REFUSED]
-    hits = defaultdict(list)
-    for copy in copies:
-        guessed = copy.network.probabilities(features).argmax(axis=1)
-        hits[copy.attack, copy.explanations, copy.calls].append(guessed == truth)
-
-    curves = [
-        CurvePoint(
-            attack=attack,
-            outsider="schema",
-            explanations=explanations,
-            calls=calls,
-            agreement=repeated_share(np.array(repeats), np.zeros_like(truth)),
-            balanced_agreement=repeated_share(np.array(repeats), truth),
-        )
-        for (attack, explanations, calls), repeats in sorted(hits.items())
-        if len(repeats) == REPEATS
-    ]
-    counts = np.unique(truth, return_counts=True)[1]
-    return Extraction(
-        majority_floor=float(counts.max() / counts.sum()),
-        balanced_floor=1 / len(counts),
-        repeats=REPEATS,
-        evaluation_rows=len(truth),
-        calls=Calls(meter.predict_calls, meter.explain_calls),
-        refused=meter.refused / (meter.predict_calls + meter.explain_calls),
-        curves=tuple(curves),
+    outline = outline_of(model, roles.reference.rows)
+    exam, real = (
+        Exam(model, outline, roles.evaluation.rows),
+        outline.encode(roles.reference.rows[:OUTSIDER_ROWS]),
     )
+
+    def run(task: tuple[Knowledge, Attack]) -> tuple[list[tuple[CurvePoint, float]], Meter]:
+        (knows, attack), meter = task, Meter(service)
+        outsider = Copier(meter, outline, real if knows == "rows" else real[:0])
+        hits = defaultdict(list)
+        # One stream for all attacks, so that the published ones are compared on the same queries.
+        for copy in attack.copy(outsider, budgets, REPEATS, stream(seed, f"extraction {knows}")):
+            hits[copy.explanations, copy.calls].append(copy.decide(exam.values) == exam.truth)
+        points = [
+            _point(exam, np.array(repeats), 2 * len(attacks), attack.spec, knows, *scenario)
+            for scenario, repeats in sorted(hits.items())
+            if len(repeats) == REPEATS
+        ]
+        return points, meter
+
+    results = map_jobs(run, list(product(_OUTSIDERS, attacks)), jobs)
+    points, meters = (
+        [each for found, _ in results for each in found],
+        [meter for _, meter in results],
+    )
+    best = tuple(_best(points))
+    return Extraction(
+        majority_floor=float(exam.counts.max() / exam.counts.sum()),
+        balanced_floor=1 / len(exam.counts),
+        repeats=REPEATS,
+        evaluation_rows=len(exam.truth),
+        calls=Calls(sum(m.predict_calls for m in meters), sum(m.explain_calls for m in meters)),
+        outsider_rows=len(real),
+        refused=min(
+            m.refused / (m.predict_calls + m.explain_calls) for m in meters[: len(attacks)]
+        ),
+        curves=tuple(point for point, _ in points),
+        best=best,
+        costs=tuple(
+            Cost(knows, goal, *(_calls_needed(best, knows, each, goal) for each in (True, False)))
+            for knows, goal in product(_OUTSIDERS, GOALS)
+        ),
+    )
+
+
+def _point(
+    exam: Exam,
+    hits: Bools,
+    rivals: int,
+    attack: str,
+    knows: Knowledge,
+    explanations: bool,
+    calls: int,
+) -> tuple[CurvePoint, float]:
+    """The point, and a lower bound that holds together with those of its rivals."""
+    shares, equal = hits.astype(float), np.ones(len(exam.counts))
+    agreement, balanced = (
+        repeated_share(shares, exam.truth, each) for each in (exam.counts * 1.0, equal)
+    )
+    joint = repeated_share(shares, exam.truth, equal, 1 - (1 - LEVEL) / rivals)
+    return CurvePoint(attack, knows, explanations, calls, agreement, balanced), joint.low
+
+
+def _best(points: Sequence[tuple[CurvePoint, float]]) -> Iterator[CurvePoint]:
+    def scenario(pair: tuple[CurvePoint, float]) -> tuple[int, bool, int]:
+        return _OUTSIDERS.index(pair[0].outsider), pair[0].explanations, pair[0].calls
+
+    for _, group in groupby(sorted(points, key=scenario), scenario):
+        rivals, lows = zip(*group, strict=True)
+        winner = max(rivals, key=lambda point: point.balanced_agreement.value)
+        high = max(point.balanced_agreement.high for point in rivals)
+        yield replace(
+            winner, balanced_agreement=replace(winner.balanced_agreement, low=max(lows), high=high)
+        )
+
+
+def _calls_needed(
+    best: Sequence[CurvePoint], knows: Knowledge, explanations: bool, goal: float
+) -> int | None:
+    curve = [
+        (point.calls, point.balanced_agreement.value)
+        for point in best
+        if (point.outsider, point.explanations) == (knows, explanations)
+    ]
+    if curve and curve[0][1] >= goal:
+        return curve[0][0]
+    for (fewer, below), (more, above) in pairwise(curve):
+        if above >= goal:
+            calls = fewer * (more / fewer) ** ((goal - below) / (above - below))
+            return max(int(round(calls, -1)), fewer + 1)
+    return None

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from counterleak.core.decision import Settings
-from counterleak.core.results.extraction import Extraction
+from counterleak.core.results.extraction import Extraction, Knowledge
 from counterleak.core.results.figures import Estimate
 from counterleak.core.results.findings import LimitCheck, Outcome
 from counterleak.core.results.membership import Membership
@@ -31,6 +31,7 @@ class Limits(Settings):
     min_validity: Share = None
     max_balanced_agreement: Share = None
     calls: Annotated[int | None, Field(ge=10, le=10_000)] = None
+    outsider: Knowledge = "schema"
 
     @model_validator(mode="after")
     def _paired(self) -> Self:
@@ -59,7 +60,7 @@ def check_limits(
     if limits.min_validity is not None:
         checks.append(_validity(limits.min_validity, quality))
     if extraction is not None and limits.max_balanced_agreement is not None:
-        checks.append(_agreement(limits.max_balanced_agreement, limits.calls, extraction))
+        checks.append(_agreement(limits.max_balanced_agreement, limits, extraction))
     return tuple(checks)
 
 
@@ -89,14 +90,17 @@ def _validity(limit: float, quality: Quality) -> LimitCheck:
     return LimitCheck("min_validity", limit, measured, _at_most(-limit, mirrored))
 
 
-def _agreement(limit: float, calls: int | None, extraction: Extraction) -> LimitCheck:
-    name = "max_balanced_agreement"
-    found = [point.balanced_agreement for point in extraction.curves if point.calls == calls]
+def _agreement(limit: float, limits: Limits, extraction: Extraction) -> LimitCheck:
+    """The outsider may ask for explanations or not, whichever serves it better."""
+    name, calls = "max_balanced_agreement", limits.calls
+    found = [
+        point.balanced_agreement
+        for point in extraction.best
+        if point.calls == calls and point.outsider in ("schema", limits.outsider)
+    ]
     if not found or not extraction.is_informative:
         return LimitCheck(name, limit, None, "undecided", calls)
     best = Estimate(
-        max(each.value for each in found),
-        max(each.low for each in found),
-        max(each.high for each in found),
+        *(max(getattr(each, end) for each in found) for end in ("value", "low", "high"))
     )
     return LimitCheck(name, limit, best, _at_most(limit, best), calls)

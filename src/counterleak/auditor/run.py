@@ -18,7 +18,6 @@ from counterleak.auditor.release import describe
 from counterleak.auditor.sampling import assign_roles
 from counterleak.auditor.subject import GivenRelease, Subject
 from counterleak.core.jobs import map_jobs
-from counterleak.core.outsider import Outsider
 from counterleak.core.randomness import stream
 from counterleak.core.results.findings import Findings
 from counterleak.core.schema import Schema
@@ -61,9 +60,10 @@ def run_audit(
 
     def extract() -> Any:
         progress("Copying the model, with and without explanations")
-        outsider = Outsider(schema, service, roles.reference, release.rows)
         budgets = sorted({*BUDGETS, limits.calls or BUDGETS[0]})
-        return check_extraction(outsider, roles.evaluation.rows, budgets, options.seed)
+        return check_extraction(
+            subject.model, service, roles, options.extraction, budgets, options.seed, options.jobs
+        )
 
     work: dict[str, Callable[[], Any]] = {
         "membership": lambda: check_membership(

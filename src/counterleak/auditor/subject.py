@@ -16,6 +16,7 @@ from counterleak.models.cloning import Learner
 from counterleak.models.model import Model
 from counterleak.serving.function import FunctionExplainer
 from counterleak.serving.local import LocalService
+from counterleak.serving.policies import Policy
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +35,7 @@ class Subject:
     explainer: Explainer | FunctionExplainer
     population: Population
     learner: Learner
+    policies: tuple[Policy, ...] = ()
 
     @property
     def train(self) -> Cohort:
@@ -53,11 +55,18 @@ class Subject:
         explainer, model = self.explainer, model or self.model
         if isinstance(explainer, Explainer) and self.can_refit:
             explainer = copy.copy(explainer).fit_checked(model, rows.rows, rows.labels)
-        return LocalService(model, explainer)
+        return self._guarded(LocalService(model, explainer))
 
     def shadow(self, rows: People, rng: np.random.Generator, explains: bool) -> Service:
-        model = retrained(self.model, self.learner, rows, rng)
-        return self.service(rows, model) if explains else LocalService(model, None)
+        """A fresh model too. Without true classes, the real one's decisions stand in for them."""
+        labels = self.model.predict(rows.rows).classes if rows.labels is None else rows.labels
+        model = self.learner(rows.rows[labels >= 0], labels[labels >= 0], rng)
+        return self.service(rows, model) if explains else self._guarded(LocalService(model, None))
+
+    def _guarded(self, service: Service) -> Service:
+        for policy in self.policies:
+            service = policy.apply(service)
+        return service
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,9 +76,3 @@ class GivenRelease:
     queries: pd.DataFrame | None
     population: Population
     model: Model | None
-
-
-def retrained(model: Model, learner: Learner, rows: People, rng: np.random.Generator) -> Model:
-    """Without true classes, the model's own decisions stand in for them."""
-    labels = model.predict(rows.rows).classes if rows.labels is None else rows.labels
-    return learner(rows.rows[labels >= 0], labels[labels >= 0], rng)

@@ -38,3 +38,15 @@ MaxTargets = Annotated[
     int, Option(metavar="N", help="The most members to test. Lower it for a slow explainer.")
 ]
 Jobs = Annotated[int, Option(metavar="N", help="Pieces of work to run at once. Same results.")]
+Policies = Annotated[
+    list[str] | None,
+    Option("--policy", metavar="SPEC", help="round:decimals=2 or labels-only. Repeatable."),
+]
+ExtractionAttacks = Annotated[
+    list[str] | None,
+    Option(
+        "--extraction-attack",
+        metavar="SPEC",
+        help="adaptive, kd, direct, dual_cf or clamp. Repeatable. Default: the first three.",
+    ),
+]

@@ -25,5 +25,6 @@ def boundaries(seen: Predictions) -> Floats:
 
 def recentred(seen: Predictions) -> Floats:
     """The probabilities, reweighted so that the decided class is the likeliest."""
-    weighted = seen.probabilities * np.exp(-np.minimum(boundaries(seen), 0))
+    # Rounding may have left a row with nothing but zeros.
+    weighted = (seen.probabilities + 1e-12) * np.exp(-np.minimum(boundaries(seen), 0))
     return np.asarray(weighted / weighted.sum(axis=1, keepdims=True))

@@ -10,7 +10,7 @@ import pandas as pd
 from counterleak.core.profile import Profile
 from counterleak.core.schema import Schema
 from counterleak.core.service import Service
-from counterleak.core.types import Bools, Ints
+from counterleak.core.types import Bools, Floats, Ints
 
 # `released`: a pile of other people's counterfactuals. `pairs`: those, and the queries that they
 # answer. `query`: calls of the outsider's own as well.
@@ -66,8 +66,11 @@ class Outsider:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SchemaOutsider:
-    """Holds no real row: only each column's kind, its categories, and a rough centre and spread."""
+class Copier:
+    """An outsider who is after the model."""
 
     service: Service
+    # Each column's kind, its categories, and a rough centre and spread.
     outline: Profile
+    # The few real rows that it holds, encoded by the outline. Often none.
+    rows: Floats

@@ -1,14 +1,12 @@
-"""Extraction attacks: copy the model from the answers to random queries.
+"""Extraction attacks: copy the model from its answers. Each is one class in `ATTACKS`."""
 
-Both are from the extraction paper (sections 5.1 and 6). `direct` trains a student on the decided
-classes. `kd` distils the probabilities too, and tries several weights for the two losses.
-"""
+from counterleak.extraction.adaptive import Adaptive
+from counterleak.extraction.attack import Attack, Copy
+from counterleak.extraction.published import Clamp, Direct, DualCf, Kd
 
-from counterleak.extraction.students import Attack, Copy, copy_model
+__all__ = ["ATTACKS", "DEFAULT_ATTACKS", "Attack", "Copy"]
 
-__all__ = ["ATTACKS", "Attack", "Copy", "copy_model"]
-
-ATTACKS = (
-    Attack("direct", alphas=(1.0,)),
-    Attack("kd", alphas=(0.0, 0.25, 0.5)),
-)
+ATTACKS: dict[str, type[Attack]] = {
+    kind.name: kind for kind in (Adaptive, Kd, Direct, DualCf, Clamp)
+}
+DEFAULT_ATTACKS = (Adaptive(), Kd(), Direct())

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from counterleak.core.features import Features
-from counterleak.core.types import Floats
+from counterleak.core.types import Floats, Ints
 
 
 class Network(NamedTuple):
@@ -30,8 +30,8 @@ class Network(NamedTuple):
         logits = self.logits(features.numbers, features.one_hot() @ self.table)
         return np.asarray(special.softmax(logits.astype(float), axis=1))
 
-    def member(self, position: int) -> "Network":
-        """One network of a stack."""
+    def member(self, position: int | Ints) -> "Network":
+        """One network of a stack, or a smaller stack."""
         return Network(
             self.table[position],
             tuple(weights[position] for weights in self.weights),

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from counterleak.core.results.extraction import Extraction
+from counterleak.core.results.extraction import Extraction, Knowledge
 from counterleak.core.results.figures import Estimate
 from counterleak.core.results.membership import AttackResult, Membership
 
@@ -96,7 +96,7 @@ def growth_chart(membership: Membership) -> Chart:
     )
 
 
-def agreement_chart(extraction: Extraction, attack: str) -> Chart:
+def agreement_chart(extraction: Extraction, attack: str, outsider: Knowledge) -> Chart:
     calls = sorted({point.calls for point in extraction.curves})
     floor = extraction.balanced_floor
     lowest = (
@@ -106,7 +106,11 @@ def agreement_chart(extraction: Extraction, attack: str) -> Chart:
     y = _scale(lowest, 1, BOTTOM, TOP, log=False)
     lines = []
     for n, (explained, label) in enumerate([(True, "with explanations"), (False, "without")]):
-        curve = [p for p in extraction.curves if (p.attack, p.explanations) == (attack, explained)]
+        curve = [
+            p
+            for p in extraction.curves
+            if (p.attack, p.outsider, p.explanations) == (attack, outsider, explained)
+        ]
         figures = [p.balanced_agreement for p in curve]
         lines.append(_banded(label, f"c{n} d{n}", x, y, [p.calls for p in curve], figures))
     lines.append(

@@ -24,20 +24,21 @@ def within_unit(value: float, low: float, high: float) -> Estimate:
     return Estimate(float(value), float(np.clip(low, 0, value)), float(np.clip(high, value, 1)))
 
 
-def repeated_share(hits: Floats, strata: Ints) -> Estimate:
-    """The share of hits, averaged over strata, from repeats (axis 0) on the same rows (axis 1).
+def repeated_share(hits: Floats, strata: Ints, weights: Floats, level: float = LEVEL) -> Estimate:
+    """A weighted mean of the strata's shares of hits, from repeats (axis 0) on the same rows.
 
     Both the repeats and the rows are samples, so the interval combines Student's over the first
     with Wilson's over the second, by adding their squared half-widths (Zou and Donner's MOVER).
     """
     groups = [hits[:, strata == stratum] for stratum in np.unique(strata)]
-    by_repeat = np.mean([group.mean(axis=1) for group in groups], axis=0)
+    weights = weights / weights.sum()
+    by_repeat = weights @ [group.mean(axis=1) for group in groups]
     repeats = len(by_repeat)
-    half = special.stdtrit(repeats - 1, 0.5 + LEVEL / 2) * by_repeat.std(ddof=1) / repeats**0.5
-    shares = [proportion(group.mean(), group.shape[1]) for group in groups]
-    below = np.linalg.norm([share.value - share.low for share in shares]) / len(groups)
-    above = np.linalg.norm([share.high - share.value for share in shares]) / len(groups)
-    value = by_repeat.mean()
+    half = special.stdtrit(repeats - 1, 0.5 + level / 2) * by_repeat.std(ddof=1) / repeats**0.5
+    shares = [proportion(group.mean(), group.shape[1], level) for group in groups]
+    below = np.linalg.norm(weights * [share.value - share.low for share in shares])
+    above = np.linalg.norm(weights * [share.high - share.value for share in shares])
+    value = min(by_repeat.mean(), 1.0)
     return within_unit(value, value - np.hypot(half, below), value + np.hypot(half, above))
 
 

@@ -5,15 +5,32 @@ from typing import Literal
 
 from counterleak.core.results.figures import Calls, Estimate
 
+# `schema`: the columns and their rough scale. `rows`: a few real rows as well.
+Knowledge = Literal["schema", "rows"]
+
 
 @dataclass(frozen=True)
 class CurvePoint:
     attack: str
-    outsider: Literal["schema"]
+    outsider: Knowledge
     explanations: bool
     calls: int
     agreement: Estimate
     balanced_agreement: Estimate
+
+
+@dataclass(frozen=True)
+class Cost:
+    """The calls that the best attack needs for a level of balanced agreement.
+
+    They are interpolated between the budgets tried. None means that the largest was not enough, and
+    the smallest stands for any number up to it.
+    """
+
+    outsider: Knowledge
+    balanced_agreement: float
+    with_explanations: int | None
+    without_explanations: int | None
 
 
 @dataclass(frozen=True)
@@ -23,9 +40,14 @@ class Extraction:
     repeats: int
     evaluation_rows: int
     calls: Calls
-    # The share of the outsider's queries that the model could not score.
+    # The real rows that the second outsider holds.
+    outsider_rows: int
+    # The share of queries that the model could not score, for the attack that fared best in that.
     refused: float
     curves: tuple[CurvePoint, ...]
+    # The best attack at each point, with bounds that allow for having chosen it.
+    best: tuple[CurvePoint, ...]
+    costs: tuple[Cost, ...]
 
     @property
     def is_informative(self) -> bool:

@@ -62,6 +62,7 @@ class Run:
     training_rows: int
     holdout_rows: int
     holdout_given: bool
+    policies: tuple[str, ...]
     checks: tuple[str, ...]
     seed: int
     config: dict[str, Any]

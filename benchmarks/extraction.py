@@ -1,0 +1,160 @@
+"""The extraction attacks against each other, and the time that the paper's students take.
+
+python benchmarks/extraction.py DATA_DIR [attacks] [others] [boundary] [students]
+"""
+
+import os
+import sys
+import tempfile
+import time
+import warnings
+
+import numpy as np
+from sklearn.neural_network import MLPClassifier
+from tables import load
+
+from counterleak import Config
+from counterleak.api.data import load_table
+from counterleak.api.inputs import open_model
+from counterleak.api.specs import build_explainer
+from counterleak.api.subjects import build_subject
+from counterleak.auditor.extraction import BUDGETS, check_extraction, outline_of
+from counterleak.auditor.run import steady
+from counterleak.auditor.sampling import assign_roles
+from counterleak.core.features import Layout
+from counterleak.core.outsider import Copier
+from counterleak.extraction import students as student
+from counterleak.extraction.adaptive import Adaptive
+from counterleak.extraction.published import Clamp, Direct, DualCf, Kd, random_queries
+from counterleak.extraction.transcript import interrogate
+
+PAPERS = [
+    (name, "deep", "countergan", True) for name in ("gmsc", "credit_fraud", "california_housing")
+]
+PAPERS += [(name, "boosting", "nice", False) for name in ("adult", "heloc")]
+OTHERS = [
+    ("acs_income", "mlp", "nice", False),
+    ("compas", "forest", "dice-kdtree", False),
+    ("gmsc_raw", "boosting", "nice", False),
+    ("heloc", "logistic", "scfe", False),
+]
+SEEDS = (0, 1)
+
+
+def deploy(folder, name, model, explainer, balanced, seed, config=None):
+    rows = load(folder, name)
+    target, config = rows.columns[-1], Config.parse(config or {})
+    if balanced:
+        rows = rows.groupby(target).sample(rows[target].value_counts().min(), random_state=seed)
+    tables = [load_table(rows, None, target, name, [])]
+    chosen = build_explainer(explainer, config, seed)
+    subject = build_subject(
+        open_model(model, False), chosen, tables, config, seed, lambda step: None
+    )
+    return subject, assign_roles(subject.holdout, 1_000, np.random.default_rng(seed))
+
+
+def agreements(folder, setting, attacks, budgets, config=None):
+    """Balanced agreement by outsider, attack, explanations and calls, averaged over the seeds."""
+    found = {}
+    for seed in SEEDS:
+        subject, roles = deploy(folder, *setting, seed, config)
+        service = subject.service(subject.train)
+        for p in check_extraction(subject.model, service, roles, attacks, budgets, seed, 1).curves:
+            key = p.outsider, p.attack, p.explanations, p.calls
+            found[key] = found.get(key, 0) + p.balanced_agreement.value / len(SEEDS)
+    return found
+
+
+def attacks(folder, settings=PAPERS):
+    columns = {
+        "`direct`, 100": ("schema", "direct", True, 100),
+        "`kd`, 100": ("schema", "kd", True, 100),
+        "`kd`, 200": ("schema", "kd", True, 200),
+        "`adaptive`, 100": ("schema", "adaptive", True, 100),
+        "the same, no explanations": ("schema", "adaptive", False, 100),
+        "the same, real rows": ("rows", "adaptive", True, 100),
+    }
+    print(f"| table, model, explainer | {' | '.join(columns)} | errors saved |")
+    print("|---" + "|--:" * (len(columns) + 1) + "|")
+    lines = {}
+    for setting in settings:
+        found = agreements(folder, setting, (Adaptive(), Kd(), Direct()), (100, 200))
+        lines[", ".join(setting[:3])] = [found[key] for key in columns.values()]
+    for label, line in (lines | {"mean": np.mean(list(lines.values()), axis=0)}).items():
+        saved = 1 - (1 - line[3]) / (1 - line[1])
+        print(
+            f"| {label} | {' | '.join(f'{each:.3f}' for each in line)} | {saved:.0%} |", flush=True
+        )
+
+
+def others(folder):
+    attacks(folder, OTHERS)
+
+
+def boundary(folder):
+    """As in their papers: real rows as queries, and counterfactuals just across the boundary."""
+    print("| table | explained | calls | no explanations | `direct` | attack | its agreement |")
+    print("|---|---|--:|--:|--:|---|--:|")
+    plans = [(name, DualCf(), 20, None) for name in ("gmsc", "heloc")]
+    plans += [
+        (n, Clamp(), 100, c) for n, c in (("adult", ">50K"), ("compas", 1), ("heloc", "Good"))
+    ]
+    for name, attack, calls, favourable in plans:
+        config = {"decision": {"favourable": favourable}}
+        found = agreements(
+            folder, (name, "mlp", "scfe", True), (Direct(), attack), (calls,), config
+        )
+        keys = [("direct", False), ("direct", True), (attack.name, True)]
+        alone, plain, theirs = (found["rows", *key, calls] for key in keys)
+        explained = "every decision" if favourable is None else "rejections"
+        print(
+            f"| {name} | {explained} | {calls} | {alone:.3f} | {plain:.3f} | `{attack.name}` | {theirs:.3f} |",
+            flush=True,
+        )
+
+
+def students(folder):
+    """Three kinds of service, five budgets and ten repeats, for `direct` and for six alphas."""
+    rng, lessons = np.random.default_rng(0), []
+    for explainer, explains in (
+        ("countergan", False),
+        ("countergan", True),
+        ("countergan:steps=100", True),
+    ):
+        subject, roles = deploy(folder, "gmsc", "deep", explainer, True, 0)
+        outline = outline_of(subject.model, roles.reference.rows)
+        outsider = Copier(subject.service(subject.train), outline, np.empty((0, len(outline.low))))
+        queries = [random_queries(outsider, max(BUDGETS), rng) for _ in range(10)]
+        heard = interrogate(outsider.service, outline, queries, explains)
+        lessons += [transcript.within(calls) for transcript in heard for calls in BUDGETS]
+    sweeps = [[student.Loss()], [student.Loss(alpha) for alpha in np.linspace(0, 0.5, 6)]]
+
+    start = time.process_time()
+    for losses in sweeps:
+        student.teach(outline, lessons, losses, rng)
+    ours, start = time.process_time() - start, time.process_time()
+    # Every student takes one phase of steps, and each sweep's best a second.
+    phases = sum(len(losses) + 1 for losses in sweeps)
+    for lesson in lessons * phases:
+        rows = rng.choice(len(lesson), student.STEPS_PER_PHASE * student.BATCH)
+        network = MLPClassifier(
+            student.HIDDEN, batch_size=student.BATCH, learning_rate_init=student.LEARNING_RATE
+        )
+        network.partial_fit(
+            Layout(outline).dense(lesson.values)[rows], lesson.classes[rows], [0, 1]
+        )
+    theirs = time.process_time() - start
+    count = len(lessons) * sum(map(len, sweeps))
+    print(
+        f"{count} students: {ours:.1f} s, against {theirs:.1f} s in scikit-learn: {theirs / ours:.1f} times"
+    )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as cache, steady(), warnings.catch_warnings(action="ignore"):
+        # An empty cache, so that compiling is timed too.
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = cache
+        parts = {part.__name__: part for part in (students, attacks, others, boundary)}
+        for name in sys.argv[2:] or parts:
+            parts[name](sys.argv[1])

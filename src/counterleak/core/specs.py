@@ -1,0 +1,52 @@
+"""Methods that users choose by `name` or `name:key=value,key=value`."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any, ClassVar, TypeVar, get_type_hints
+
+from pydantic import TypeAdapter, ValidationError
+
+from counterleak.core.errors import InputError, unknown
+
+
+class Specified:
+    """A dataclass whose fields, other than the keyword-only ones, can be set in a spec."""
+
+    name: ClassVar[str]
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    @classmethod
+    def own_settings(cls) -> dict[str, Any]:
+        """The method's own settings, with their defaults."""
+        return {each.name: each.default for each in fields(cls) if not each.kw_only}
+
+    @property
+    def spec(self) -> str:
+        """The name and its own settings that are not the defaults, as an option takes them."""
+        changed = [key for key, value in self.own_settings().items() if getattr(self, key) != value]
+        settings = ",".join(f"{key}={getattr(self, key)}" for key in changed)
+        return f"{self.name}:{settings}" if settings else self.name
+
+
+Method = TypeVar("Method", bound=Specified)
+
+
+def parse_spec(spec: object, kinds: Mapping[str, type[Method]], what: str, **given: Any) -> Method:
+    if not isinstance(spec, str):
+        raise InputError(f"Give the {what} by name, not as a {type(spec).__name__}.")
+    name, _, rest = (part.strip() for part in spec.partition(":"))
+    if name not in kinds:
+        raise unknown(what, name, kinds)
+    known, hints = kinds[name].own_settings(), get_type_hints(kinds[name], include_extras=True)
+    for pair in filter(None, rest.split(",")):
+        key, _, text = (part.strip() for part in pair.partition("="))
+        if not known:
+            raise InputError(f"The {what} {name!r} has no settings.")
+        if key not in known:
+            raise unknown(f"{name} setting", key, known)
+        try:
+            given[key] = TypeAdapter(hints[key]).validate_python(text)
+        except ValidationError as error:
+            expected = error.errors()[0]["msg"].removeprefix("Input ")
+            raise InputError(f"The {name} setting {key!r} {expected}.") from None
+    return kinds[name](**given)

@@ -1,0 +1,66 @@
+"""Bayesian linear regression that learns how much each group of features matters (MacKay, 1992)."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import linalg
+
+from counterleak.core.types import Floats, Ints
+
+# Each group's variance is drawn towards the usual one, with the weight of this many features.
+_PULL = 0.3
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Regression:
+    # One column per output. All outputs share the variances.
+    weights: Floats
+    group_variances: Floats
+    noise: float
+    _scales: Floats
+    # In units of `_scales`, the weights' posterior covariance is I less this times its transpose.
+    _learnt: Floats
+
+    @classmethod
+    def fit(
+        cls, features: Floats, groups: Ints, targets: Floats, start: Self | None, iterations: int
+    ) -> Self:
+        """`start` is an earlier fit with the same groups, whose variances need less adjusting."""
+        count, outputs = targets.shape
+        features, total = features.astype(float), float(np.mean(targets**2)) + 1e-6
+        unexplained = 0.0
+        if count > features.shape[1]:
+            # The same likelihood, from as many rows as there are features.
+            gram = features.T @ features
+            root = linalg.cholesky(gram + 1e-9 * np.trace(gram) / len(gram) * np.eye(len(gram)))
+            features, targets = root, linalg.solve_triangular(root, features.T @ targets, trans="T")
+            unexplained = max(count * total - (targets**2).sum() / outputs, 0)
+        size = groups.max() + 1
+        variances, noise = np.full(size, total / size), total / 10
+        if start is not None:
+            variances, noise = start.group_variances + total / size / 100, start.noise
+        for _ in range(iterations):
+            scales = np.sqrt(variances[groups])
+            scaled = features * scales
+            covariance = scaled @ scaled.T
+            covariance[np.diag_indices(len(scaled))] += noise
+            root = linalg.cholesky(covariance, lower=True, check_finite=False)
+            learnt = linalg.solve_triangular(root, scaled, lower=True, check_finite=False).T
+            weights = scales[:, None] * (
+                learnt @ linalg.solve_triangular(root, targets, lower=True)
+            )
+            squares = np.bincount(groups, (weights**2).mean(axis=1))
+            determined = np.bincount(groups, (learnt**2).sum(axis=1))
+            usual = squares.sum() / (determined.sum() + 1e-12)
+            variances = (squares + _PULL * usual) / (determined + _PULL) + 1e-12
+            misfit = ((targets - features @ weights) ** 2).sum() / outputs + unexplained
+            noise = (misfit + total / 100) / (max(count - determined.sum(), 0) + 1)
+        return cls(weights, variances, noise, scales, learnt)
+
+    def covariances(self, features: Floats, among: Ints) -> tuple[Floats, Floats]:
+        """Of the fitted function: each row's variance, and its covariance with the rows `among`."""
+        scaled = features * self._scales.astype(np.float32)
+        known = scaled @ self._learnt.astype(np.float32)
+        variances = np.maximum((scaled**2).sum(axis=1) - (known**2).sum(axis=1), 0)
+        return variances, scaled[among] @ scaled.T - known[among] @ known.T
