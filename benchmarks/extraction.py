@@ -109,7 +109,8 @@ def boundary(folder):
         alone, plain, theirs = (found["rows", *key, calls] for key in keys)
         explained = "every decision" if favourable is None else "rejections"
         print(
-            f"| {name} | {explained} | {calls} | {alone:.3f} | {plain:.3f} | `{attack.name}` | {theirs:.3f} |",
+            f"| {name} | {explained} | {calls} | {alone:.3f} | {plain:.3f} "
+            f"| `{attack.name}` | {theirs:.3f} |",
             flush=True,
         )
 
@@ -142,13 +143,11 @@ def students(folder):
             student.HIDDEN, batch_size=student.BATCH, learning_rate_init=student.LEARNING_RATE
         )
         network.partial_fit(
-            Layout(outline).dense(lesson.values)[rows], lesson.classes[rows], [0, 1]
+            Layout(outline).dense(lesson.values)[rows], lesson.classes[rows], classes=[0, 1]
         )
     theirs = time.process_time() - start
     count = len(lessons) * sum(map(len, sweeps))
-    print(
-        f"{count} students: {ours:.1f} s, against {theirs:.1f} s in scikit-learn: {theirs / ours:.1f} times"
-    )
+    print(f"{count} students: {ours:.1f} s, scikit-learn {theirs:.1f} s, {theirs / ours:.1f} times")
 
 
 if __name__ == "__main__":

@@ -13,6 +13,8 @@ from counterleak.extraction.transcript import Transcript
 
 _GRID = np.linspace(-4, 4, 129)
 _ODDNESS = 0.3
+# A guess at the share of empty cells, in a column that may have them.
+_MISSING = 0.1
 # The most cells of a column that take a value which some counterfactual showed.
 _SEEN_CATEGORIES, _SEEN_NUMBERS = 0.5, 0.7
 # The shares of a real row's cells that come from another real row, and that are made up.
@@ -51,6 +53,7 @@ class Sketch:
             people[:, j] = np.interp(oddness * rng.standard_normal(count), _GRID, quantiles)
         for j, levels in self._outline.levels.items():
             people[:, j] = rng.integers(len(levels), size=count) if len(levels) else np.nan
+        people[self._outline.has_missing & (rng.random(people.shape) < _MISSING)] = np.nan
         return people
 
     def _mix_in(self, people: Floats, found: Transcript, rng: np.random.Generator) -> None:
