@@ -20,14 +20,20 @@ Features = Annotated[
     Option(metavar="A,B", help="The columns to use. Default: those the model reads, or all."),
 ]
 ConfigFile = Annotated[
-    Path | None, Option(metavar="FILE", help="TOML with column kinds, decision rule and limits.")
+    Path | None,
+    Option(metavar="FILE", help="TOML with column kinds, decision rule, constraints, limits."),
 ]
 ModelFile = Annotated[
     Path | None,
-    Option(metavar="FILE", help="Your fitted scikit-learn model, as skops. Needs --holdout."),
+    Option(
+        metavar="FILE",
+        help="Your model: a skops, XGBoost, LightGBM, CatBoost, ONNX or PyTorch file, a pickle, "
+        "or module:attribute.",
+    ),
 ]
 TrustPickle = Annotated[
-    bool, Option("--trust-pickle", help="Load a model file that can run code, such as a pickle.")
+    bool,
+    Option("--trust-pickle", help="Load a model that can run code: a pickle, PyTorch or a module."),
 ]
 Fit = Annotated[
     str | None,
@@ -41,6 +47,7 @@ ExplainerSpec = Annotated[
         "dice-gradient:k=3,proximity=1.",
     ),
 ]
+Queries = Annotated[Path, Option(metavar="FILE", help="The rows to explain: CSV or Parquet.")]
 Checks = Annotated[str, Option(metavar="LIST", help="membership, extraction or both.")]
 Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same report.")]
 Out = Annotated[Path, Option(metavar="DIR", help="Where report.json and report.html go.")]
