@@ -13,10 +13,9 @@ from counterleak.core.errors import unknown
 from counterleak.core.jobs import chunks
 from counterleak.core.margins import recentred
 from counterleak.core.region import Region
-from counterleak.core.service import REFUSED
 from counterleak.core.types import Floats, Ints
 from counterleak.explainers.base import Explainer
-from counterleak.explainers.batch import Queries, Training, is_wanted
+from counterleak.explainers.batch import Queries, Training
 from counterleak.explainers.guide import Guide, balanced, trimmed
 from counterleak.explainers.relaxation import Relaxation
 from counterleak.explainers.settings import check_count, check_weight
@@ -26,6 +25,8 @@ _ROWS = 4_096
 # With no wanted class any other will do, and every row has another among the commonest few.
 _MOST_GENERATORS = 3
 _CELLS = 4_000_000
+_PLAIN_PASSES = 4
+_LEAST_REAL = 20
 
 
 @dataclass(eq=False)
@@ -36,8 +37,8 @@ class CounteRGan(Explainer):
             the model's probabilities, to weight the discriminator's real rows.
         steps: Of training, for each wanted class.
         proximity: The weight of the residual's L1 norm, in standard deviations.
-        passes: How often a row that keeps its class goes through the generator, each time with a
-            longer stride. The published method has 1.
+        passes: How often a row that keeps its class goes through the generator, first with ever
+            longer strides and then after a jolt. The published method has 1.
     """
 
     name = "countergan"
@@ -45,7 +46,7 @@ class CounteRGan(Explainer):
     form: Literal["differentiable", "black-box"] = "differentiable"
     steps: int = 500
     proximity: float = 0.1
-    passes: int = 6
+    passes: int = 12
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -53,7 +54,7 @@ class CounteRGan(Explainer):
             raise unknown("form", self.form, forms)
         check_count("steps", self.steps, 100_000)
         check_weight("proximity", self.proximity)
-        check_count("passes", self.passes, 20)
+        check_count("passes", self.passes, 100)
 
     def _learn(self, training: Training) -> None:
         from counterleak.nets.gan import Lesson, train_generator
@@ -71,12 +72,17 @@ class CounteRGan(Explainer):
             self._space = space = Relaxation(usual, training.terms, extrapolates=False)
 
         counts = np.bincount(decided + 1, minlength=len(profile.schema.classes) + 1)[1:]
-        classes = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+        classes = np.argsort(-counts, kind="stable")[: max(np.count_nonzero(counts), 2)]
+        if profile.schema.favourable is not None:
+            classes = np.array([profile.schema.favourable])
         self._generators: dict[int, Layers] = {}
-        for target in classes[is_wanted(profile.schema, REFUSED, classes)][:_MOST_GENERATORS]:
-            weights = (decided == target).astype(float)
-            if classifier is None:
-                weights = np.nan_to_num(recentred(training.predictions)[:, target]) + 1e-9 * weights
+        for target in classes[:_MOST_GENERATORS]:
+            weights = np.nan_to_num(recentred(training.predictions)[:, target]) + 1e-12
+            if classifier is not None:
+                # A class that is hardly ever decided borrows the rows that come closest.
+                closest = np.argsort(-weights, kind="stable")[:_LEAST_REAL]
+                weights = (decided == target).astype(float)
+                weights[closest] = 1.0
             real = values[rng.choice(len(values), _ROWS, p=weights / weights.sum())]
             others = np.flatnonzero(decided != target)
             sources = values[rng.choice(others if len(others) else len(values), _ROWS)]
@@ -93,6 +99,10 @@ class CounteRGan(Explainer):
                 proximity=float(self.proximity),
             )
             self._generators[int(target)] = train_generator(lesson, self.steps, rng)
+        # Pairs of opposite jolts to the numbers, the same for every query.
+        jolts = rng.uniform(-0.4, 0.4, (self.passes, space.layout.size)) * (space.blocks < 0)
+        jolts[1::2], jolts[:_PLAIN_PASSES] = -jolts[:-1:2], 0.0
+        self._jolts = jolts.astype(np.float32)
 
     def _propose(self, queries: Queries) -> tuple[Floats, Ints]:
         found, solved = queries.values.copy(), np.zeros(len(queries), bool)
@@ -113,12 +123,13 @@ class CounteRGan(Explainer):
 
         space, rows = self._space, queries.region.project(queries.values)
         pending = np.arange(len(queries))
-        for stride in 1.5 ** np.arange(self.passes, dtype=np.float32):
+        for turn, jolt in enumerate(self._jolts):
             region = queries.region.take(pending)
             box = space.box(region, rows[pending])
-            residual = stride * self._generators[target](box.start)
-            numbers = (box.start + residual).clip(box.low, box.high)
-            scores = np.where(box.high > 0, INERTIA * box.start + residual, -np.inf)
+            start = (box.start + jolt * (box.high - box.low)).clip(box.low, box.high)
+            residual = np.float32(1.5 ** min(turn, _PLAIN_PASSES)) * self._generators[target](start)
+            numbers = (start + residual).clip(box.low, box.high)
+            scores = np.where(box.high > 0, INERTIA * start + residual, -np.inf)
             rows[pending] = region.project(
                 space.rows(np.where(space.blocks < 0, numbers, scores), box)
             )

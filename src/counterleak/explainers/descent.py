@@ -8,6 +8,7 @@ still stuck, as on a plateau of a tree, heads for a made-up row of the wanted cl
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,13 @@ from counterleak.explainers.batch import Queries, Training, ranks_within
 from counterleak.explainers.guide import Guide, made_up
 from counterleak.explainers.pool import Pool
 from counterleak.explainers.tidying import shorten, undo_needless
+from counterleak.nets.layers import Layers
 
 _RATE = 0.05
 _CHECK_EVERY = 4
 _CELLS = 2_000_000
 _ANCHORS = 2_048
+_LEAPS = 6
 # A step is a share of a column's range, but an outlier must not make it a leap.
 _WIDEST_RANGE = 12.0
 
@@ -90,8 +93,11 @@ class Descent(Explainer):
             order = np.argsort(owner, kind="stable")
             order = order[ranks_within(owner[order]) < k]
             if len(order):
-                found.append(self._tidy(some, rows[order], owner[order]))
-                owners.append(part.start + owner[order])
+                rows, owner = self._tidy(some, rows[order], owner[order]), owner[order]
+                if k == 1 and self._guide.distilled:
+                    rows = self._or_leap(some.take(owner), rows)
+                found.append(rows)
+                owners.append(part.start + owner)
         return np.vstack([queries.values[:0], *found]), np.concatenate([np.empty(0, int), *owners])
 
     def _descend(self, queries: Queries) -> tuple[Floats, Bools]:
@@ -131,6 +137,33 @@ class Descent(Explainer):
                 if not len(active):
                     break
         return best, valid
+
+    def _or_leap(self, queries: Queries, rows: Floats) -> Floats:
+        """Each row or, if that is nearer, a change of the one number that the guide rates highest.
+
+        Trees often fall before they rise, and no gradient leads across such a dip.
+        """
+        guide, space = self._guide, self._guide.space
+        assert isinstance(guide.network, Layers)
+        box = space.box(queries.region, queries.region.project(queries.values))
+        leaps, best, wanted = box.start.copy(), np.full(len(rows), -np.inf), queries.wanted
+        sway = np.abs(guide.network.weights[0][: len(space.layout.numeric)]).sum(axis=1)
+        for j, end in product(np.argsort(-sway)[:_LEAPS], (box.low, box.high)):
+            points = box.start.copy()
+            points[:, j] = end[:, j]
+            logits = guide.network(points)
+            lead = logits.max(1, where=wanted, initial=-np.inf)
+            lead -= logits.max(1, where=~wanted, initial=-np.inf)
+            leaps[lead > best], best = points[lead > best], np.maximum(lead, best)
+        others = queries.region.project(space.rows(leaps, box))
+        valid = np.flatnonzero(queries.accepts(others, np.arange(len(rows))))
+        others = shorten(queries.take(valid), others[valid])
+        old, new = (
+            np.abs(space.points(each) - box.start[valid]) @ self._costs
+            for each in (rows[valid], others)
+        )
+        rows[valid[new < old]] = others[new < old]
+        return rows
 
     def _tightened(
         self, queries: Queries, rows: Floats, shunned: Bools | bool = False, largest: float = np.inf

@@ -29,6 +29,7 @@ class Guide:
     network: Layers | Differentiable
     # Added to the logits, so that the decided class is the likeliest whatever the threshold.
     shift: Floats
+    distilled: bool = False
 
     @classmethod
     def of(cls, training: Training, traceable: bool = False) -> Self:
@@ -42,7 +43,9 @@ class Guide:
             return cls(space, network, shift)
         rows = training.values[balanced(training.predictions.classes, _ROWS, training.rng)]
         space = Relaxation(trimmed(profile, rows), terms, extrapolates=False)
-        return cls(space, _distilled(training, space, rows, shift), np.zeros_like(shift))
+        return cls(
+            space, _distilled(training, space, rows, shift), np.zeros_like(shift), distilled=True
+        )
 
     def margins(self, points: Floats, wanted: Bools) -> tuple[Floats, Floats]:
         """How far the best wanted class leads the best other, in logits, and the gradient of that.

@@ -1,0 +1,63 @@
+"""CPU seconds to fit each explainer and answer queries, on simulated tables of extreme shapes.
+
+python benchmarks/explain_scale.py [SPEC ...]
+"""
+
+import resource
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+from validity import make_model
+
+from counterleak import Config
+from counterleak.api.specs import build_explainer
+from counterleak.explainers import EXPLAINERS
+
+# Training rows, numeric columns, categorical columns, categories in each, classes and queries.
+SHAPES = [
+    (1_000, 10, 2, 5, 2, 100),
+    (1_000_000, 20, 2, 10, 2, 2_000),
+    (20_000, 20, 2, 10, 2, 20_000),
+    (5_000, 300, 0, 0, 2, 200),
+    (50_000, 10, 2, 5_000, 2, 2_000),
+    (10_000, 15, 0, 0, 20, 2_000),
+]
+
+
+def simulate(count, numbers, words, levels, classes):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(count, numbers))).add_prefix("x")
+    merit = rows.to_numpy() @ (
+        rng.normal(size=(numbers, classes)) / np.arange(1, numbers + 1)[:, None]
+    )
+    for j in range(words):
+        codes = rng.zipf(1.3, count) % levels
+        rows[f"w{j}"] = pd.Series(codes).map("c{}".format)
+        merit += 0.5 * rng.normal(size=(levels, classes))[codes]
+    return rows, (3 * merit + rng.gumbel(size=merit.shape)).argmax(axis=1)
+
+
+def main(specs):
+    print(f"| rows | numbers | categories | classes | queries | model | {' | '.join(specs)} |")
+    print("|--:|--:|--:|--:|--:|---|" + "--:|" * len(specs))
+    for count, numbers, words, levels, classes, asked in SHAPES:
+        table, labels = simulate(count + asked, numbers, words, levels, classes)
+        rows, labels, queries = table[:count], labels[:count], table[count:]
+        for name in ("mlp", "boosting"):
+            model, cells = make_model(name, 0).fit(rows[:10_000], labels[:10_000]), []
+            for spec in specs:
+                start = time.process_time()
+                explainer = build_explainer(spec, Config(), 0).fit(model, rows, labels)
+                fitted = time.process_time()
+                missed = len(explainer.explain(queries).failures) / asked
+                seconds = f"{fitted - start:.1f} + {time.process_time() - fitted:.1f}"
+                cells.append(f"{seconds} ({missed:.1%} missed)" if missed else seconds)
+            shape = f"{count:,} | {numbers} | {words * levels:,} | {classes} | {asked:,}"
+            print(f"| {shape} | {name} | {' | '.join(cells)} |", flush=True)
+    print(f"\nPeak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GB")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or list(EXPLAINERS))
