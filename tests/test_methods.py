@@ -52,6 +52,14 @@ def test_nice_equals_the_published_algorithm(model):
     np.testing.assert_array_equal(found, [plain_nice(model, rows, labels, q) for q in queries])
 
 
+def test_nice_copies_single_precision_values_exactly_into_wider_queries():
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 3)).round(2), dtype="float32")
+    model = LogisticRegression().fit(rows, rows.sum(axis=1) > 0)
+    found = Nice().fit(model, rows).explain(rows[:50].astype(float)).counterfactuals
+    assert len(found) == 50
+    assert np.isin(found, rows.astype(float)).all()
+
+
 def test_nice_for_proximity_moves_less_but_changes_more(model, train, queries):
     sparse, near = (moves(Nice(each), model, train, queries) for each in ("sparsity", "proximity"))
     assert near.sum().sum() < sparse.sum().sum()

@@ -29,7 +29,7 @@ from sklearn.svm import LinearSVC
 from counterleak import Decision, InputError
 from counterleak.core.profile import Profile
 from counterleak.core.service import REFUSED
-from counterleak.explainers import Nice
+from counterleak.explainers import Nice, Scfe
 from counterleak.models.builtin import LEARNERS, fit_builtin
 from counterleak.models.estimators import wrap
 from counterleak.models.loading import load_estimator
@@ -157,6 +157,17 @@ def test_a_pipeline_that_is_not_linear_gets_no_mirror(step):
     model = wrap(estimator, rows, {}, Decision())
     assert model.anatomy is not None
     assert Shortcut.of(model, *Profile.with_values(model.schema, rows)) is None
+
+
+def test_a_rule_that_no_training_row_shows_is_still_honoured():
+    class Cautious(LogisticRegression):
+        def predict(self, X):
+            return self.predict_proba(X)[:, 1] > 0.6
+
+    rows = np.concatenate([np.linspace(-3, -1, 50), np.linspace(1, 3, 50)]).reshape(-1, 1)
+    estimator = Cautious().fit(rows, rows[:, 0] > 0)
+    found = Scfe().fit(estimator, rows).explain(rows[:50]).counterfactuals
+    assert estimator.predict(found.to_numpy()).sum() == 50
 
 
 def test_where_a_mirror_is_wrong_the_model_has_the_last_word():

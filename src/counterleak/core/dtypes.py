@@ -1,5 +1,6 @@
 """Give columns the dtypes that a user's frames and models expect, without changing any value."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -88,18 +89,20 @@ def _fits(column: pd.Series, dtype: Any) -> bool:
     return bool(np.array_equal(before, after, equal_nan=True))
 
 
-def narrow_float(dtype: Any) -> Any:
-    """The NumPy type behind a float dtype of fewer than 64 bits, or None."""
-    plain = getattr(dtype, "numpy_dtype", dtype)
-    return plain.type if plain.kind == "f" and plain.itemsize < 8 else None
+def narrow_floats(dtypes: Sequence[Any], skipped: Bools) -> dict[int, Any]:
+    """By position of each float dtype of fewer than 64 bits: the NumPy type behind it."""
+    plain = (getattr(dtype, "numpy_dtype", dtype) for dtype in dtypes)
+    return {
+        j: dtype.type
+        for j, dtype in enumerate(plain)
+        if dtype.kind == "f" and getattr(dtype, "itemsize", 8) < 8 and not skipped[j]
+    }
 
 
-def limits_of(dtype: Any, low: float, high: float) -> tuple[float, float]:
-    """The widest range within `low` and `high` whose ends `dtype` can hold."""
-    if kind := narrow_float(dtype):
-        with np.errstate(over="ignore"):
-            least, most = kind(low), kind(high)
-        least = np.nextafter(least, kind(np.inf)) if float(least) < low else least
-        most = np.nextafter(most, kind(-np.inf)) if float(most) > high else most
-        return float(least), float(most)
-    return low, high
+def limits_of(kind: Any, low: float, high: float) -> tuple[float, float]:
+    """The widest range within `low` and `high` whose ends the float type `kind` can hold."""
+    with np.errstate(over="ignore"):
+        least, most = kind(low), kind(high)
+    least = np.nextafter(least, kind(np.inf)) if float(least) < low else least
+    most = np.nextafter(most, kind(-np.inf)) if float(most) > high else most
+    return float(least), float(most)

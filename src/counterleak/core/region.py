@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from counterleak.core.dtypes import limits_of, narrow_float
+from counterleak.core.dtypes import limits_of, narrow_floats
 from counterleak.core.profile import Profile, same, whole_codes
 from counterleak.core.rules import Rule
 from counterleak.core.schema import class_name
@@ -40,18 +40,14 @@ class Region:
         cls, terms: Terms, profile: Profile, queries: Floats, dtypes: Sequence[Any] = ()
     ) -> Self:
         """`dtypes` are those in which the answers will be stored."""
-        narrow = {
-            j: kind
-            for j, dtype in enumerate(dtypes)
-            if (kind := narrow_float(dtype)) and j not in profile.levels
-        }
+        narrow = narrow_floats(dtypes, profile.schema.categorical)
         bounded, ranks = terms.bounded, {}
         low, high = terms.low[bounded], terms.high[bounded]
         for place, j in enumerate(bounded.tolist()):
             if j in profile.levels:
                 ranks[j], low[place] = _ranks(profile, j, terms.categories.get(j)), 0
-            elif len(dtypes):
-                low[place], high[place] = limits_of(dtypes[j], low[place], high[place])
+            elif j in narrow:
+                low[place], high[place] = limits_of(narrow[j], low[place], high[place])
         own = _keys(bounded, ranks, queries)
         # A missing value cannot rise or fall. Its bounds become NaN, which admits no key.
         low = np.where(terms.no_fall[bounded], np.maximum(low, own), low)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from counterleak.core.constraints import Constraints
-from counterleak.core.dtypes import narrow_float
+from counterleak.core.dtypes import narrow_floats
 from counterleak.core.errors import InputError, listed, unknown
 from counterleak.core.profile import Profile
 from counterleak.core.rules import Rule, parse_rule
@@ -70,8 +70,9 @@ class Terms:
         for name, decimals in constraints.decimals.items():
             j = self._number(name, "decimals")
             self.decimals[j] = np.fmin(decimals, self.decimals[j])
+        self._narrow = narrow_floats(dtypes, schema.categorical)
         for j in np.flatnonzero(np.isnan(self.decimals) & ~schema.categorical).tolist():
-            self.decimals[j] = _decimals_in(values[:, j], dtypes[j])
+            self.decimals[j] = _decimals_in(values[:, j], self._narrow.get(j, np.float64))
 
         bounded = self.no_fall | self.no_rise | self._marked(constraints.ranges)
         bounded |= self._marked(constraints.categories)
@@ -91,6 +92,12 @@ class Terms:
         fine = (np.rint(values * scale) + steps) / scale
         if (coarse := self.decimals < 0).any():
             fine = np.where(coarse, (np.rint(values / scale) + steps) * scale, fine)
+        for j, kind in self._narrow.items():
+            # Single precision has no exact 0.1, and its nearest value counts as rounded already.
+            with np.errstate(over="ignore"):
+                fine[:, j] = np.where(
+                    fine[:, j].astype(kind) == values[:, j], values[:, j], fine[:, j]
+                )
         # Adding zero turns a negative zero into a plain one.
         return np.where(np.isnan(scale), values, fine + 0.0)
 
@@ -153,9 +160,7 @@ class Terms:
         return np.array([self._number(name, "a rule") for name in rule.weights]), rule
 
 
-def _decimals_in(column: Floats, dtype: Any) -> float:
-    precision = narrow_float(dtype) or np.float64
-
+def _decimals_in(column: Floats, precision: Any) -> float:
     def fits(part: Floats, decimals: int) -> bool:
         return np.array_equal(part.round(decimals).astype(precision), part, equal_nan=True)
 

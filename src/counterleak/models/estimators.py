@@ -16,13 +16,20 @@ from counterleak.core.schema import Kind, Schema, infer_kinds, select_columns
 from counterleak.core.types import Floats, Ints
 from counterleak.models.foreign import Foreign, adapted
 from counterleak.models.foreign.base import no_classifier
-from counterleak.models.inspection import anatomy_of, can_predict, encoded_columns, needed_columns
+from counterleak.models.inspection import (
+    anatomy_of,
+    can_predict,
+    encoded_columns,
+    may_have_own_rule,
+    needed_columns,
+)
 from counterleak.models.model import Model
 from counterleak.models.naming import class_names
-from counterleak.models.signature import classes_in, schema_for
+from counterleak.models.signature import MAX_CLASSES, classes_in, schema_for
 
 # Rows on which to look for a rule of the model's own. A plain network has none to find.
-_CHECKED_ROWS, _CHECKED_FOR_NETWORKS = 20_000, 500
+_CHECKED_ROWS, _CHECKED_FOR_NETWORKS = 5_000, 500
+_CHECKED_PER_LABEL = 100
 
 
 def prepared(model: Any, rows: pd.DataFrame) -> Any:
@@ -72,7 +79,9 @@ def wrap(
     unnamed = expected is not None and not names and isinstance(rows.columns[0], str)
     scorer = _Scorer(estimator, rows.iloc[:0], unnamed and not foreign, decides=True)
     anatomy = anatomy_of(estimator, scorer.inputs)
-    sample = _checked(rows, _CHECKED_FOR_NETWORKS if anatomy and not foreign else _CHECKED_ROWS)
+    sample = _checked(
+        rows, labels, _CHECKED_FOR_NETWORKS if anatomy and not foreign else _CHECKED_ROWS
+    )
     try:
         if foreign:
             with warnings.catch_warnings(action="ignore"):
@@ -94,17 +103,23 @@ def wrap(
         rows, kinds, class_names(estimator.classes_, rule, truth, probabilities), rule
     )
     # Calling predict as well doubles the cost, so it is kept only for models with their own rule.
-    decides = hasattr(estimator, "response_method") or (decided != probabilities.argmax(1)).any()
+    decides = may_have_own_rule(estimator) or (decided != probabilities.argmax(1)).any()
     scorer = replace(scorer, decides=bool(decides) and rule.threshold is None)
     return Model(
         schema, scorer, rows, rule, anatomy=None if scorer.decides else anatomy, typed=True
     )
 
 
-def _checked(rows: pd.DataFrame, count: int) -> Ints:
-    """Positions of about `count` rows, among them each column's first missing value."""
-    gaps = rows.isna().to_numpy().argmax(axis=0)
-    return np.union1d(np.arange(0, len(rows), 1 + len(rows) // count), gaps)
+def _checked(rows: pd.DataFrame, labels: pd.Series | None, count: int) -> Ints:
+    """Positions of about `count` rows, of each column's first gap, and of some of every label."""
+    picked = [np.arange(0, len(rows), 1 + len(rows) // count), rows.isna().to_numpy().argmax(0)]
+    if labels is not None:
+        codes = pd.factorize(labels)[0]
+        picked += [
+            np.flatnonzero(codes == n)[:_CHECKED_PER_LABEL]
+            for n in range(min(codes.max() + 1, MAX_CLASSES))
+        ]
+    return np.unique(np.concatenate(picked))
 
 
 @dataclass(frozen=True, repr=False)

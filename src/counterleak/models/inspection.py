@@ -17,6 +17,7 @@ from counterleak.nets.layers import Layers
 # An encoder's list is taken to describe a column only if it covers this share of the cells. A step
 # before the encoder may have put other values under the same name.
 _COVERED = 0.9
+_LIKELIEST = ("imblearn.", "lightgbm.", "sklearn.", "xgboost.")
 _NETWORKS = ("sklearn.discriminant_analysis", "sklearn.linear_model", "sklearn.neural_network")
 
 
@@ -75,6 +76,23 @@ def encoded_columns(estimator: Any, rows: pd.DataFrame) -> dict[Hashable, dict[s
             ):
                 found[name] = known
     return found
+
+
+def may_have_own_rule(estimator: Any) -> bool:
+    """Whether `predict` may be other than the likeliest class.
+
+    Rows alone cannot rule that out: few of them lie as near the boundary as counterfactuals do.
+    """
+    if isinstance(estimator, Foreign):
+        threshold = getattr(estimator.model, "get_probability_threshold", lambda: 0.5)
+        return bool(threshold() != 0.5)
+    for part in (estimator, *_parts(estimator)):
+        if hasattr(part, "predict") and hasattr(part, "predict_proba"):
+            home = getattr(part.predict, "__module__", None) or ""
+            plain = home.startswith(_LIKELIEST) and not home.startswith("sklearn.svm")
+            if not plain or hasattr(part, "response_method"):
+                return True
+    return False
 
 
 def anatomy_of(estimator: Any, prepare: Callable[[pd.DataFrame], Any]) -> Anatomy | None:

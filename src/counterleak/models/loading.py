@@ -11,38 +11,11 @@ from typing import Any
 
 import joblib
 
-from counterleak.core.errors import InputError, listed
+from counterleak.core.errors import InputError
 from counterleak.core.files import accessing
+from counterleak.models.skops_files import load_skops
 
 _IMPORTABLE = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
-
-# Inner parts of scikit-learn's own classifiers, which skops does not trust by default. An entry
-# that ends with a dot stands for a whole module.
-_PARTS = (
-    "functools.partial",
-    "numpy.dtype",
-    "scipy.interpolate._bsplines.BSpline",
-    "sklearn.calibration.",
-    "sklearn.compose._column_transformer.",
-    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
-    "sklearn.feature_selection._mutual_info.",
-    "sklearn.feature_selection._univariate_selection.",
-    "sklearn.gaussian_process._gpc.",
-    "sklearn.gaussian_process.kernels.",
-    "sklearn.metrics._classification.",
-    "sklearn.metrics._dist_metrics.",
-    "sklearn.metrics._ranking.",
-    "sklearn.metrics._scorer.",
-    "sklearn.model_selection._split.",
-    "sklearn.multiclass._ConstantPredictor",
-    "sklearn.neighbors._ball_tree.BallTree",
-    "sklearn.neighbors._kd_tree.KDTree",
-    "sklearn.neural_network._stochastic_optimizers.",
-    "sklearn.tree._tree.Tree",
-    "sklearn.utils._bunch.Bunch",
-    "sklearn.utils._metadata_requests.",
-    "sklearn.utils.validation.check_array",
-)
 
 
 def is_importable(source: str) -> bool:
@@ -71,7 +44,7 @@ def load_estimator(path: Path, trust_pickle: bool) -> Any:
             _loaded(path, lambda: zipfile.ZipFile(file).namelist()) if start[:2] == b"PK" else []
         )
     if "schema.json" in members:
-        return _loaded(path, lambda: _load_skops(path, trust_pickle))
+        return _loaded(path, lambda: load_skops(path, trust_pickle))
     if start.startswith(b"CBM1") or re.match(rb'\s*{\s*"(features_info|ctr_data)"', start):
         return _loaded(path, lambda: _load_catboost(path, start), "catboost")
     if start.startswith(b"{") and b"learner" in start:
@@ -159,23 +132,3 @@ def _load_torch(path: Path, members: list[str]) -> Any:
             "or build it in a Python module and give that as module:attribute."
         )
     return model
-
-
-def _load_skops(path: Path, trust_all: bool) -> Any:
-    import skops.io
-
-    names = skops.io.get_untrusted_types(file=path)
-    if not trust_all and (foreign := [name for name in names if not _is_part(name)]):
-        raise InputError(
-            f"{path} would run code from outside scikit-learn's models ({listed(foreign)}); "
-            "add --trust-pickle if you made it yourself."
-        )
-    return skops.io.load(path, trusted=names)
-
-
-def _is_part(name: str) -> bool:
-    # Only what the module defines itself: it may also have imported something dangerous.
-    if name in _PARTS:
-        return True
-    module = name.rpartition(".")[0]
-    return f"{module}." in _PARTS and getattr(resolve_name(name), "__module__", None) == module
