@@ -164,3 +164,9 @@ def test_the_output_never_overwrites_a_column_of_the_queries(model, train, queri
     with pytest.raises(InputError, match="'cf_reason'"):
         result.save("out.csv")
     assert not Path("out.csv").exists()
+
+
+def test_the_manuals_example_runs():
+    page = (Path(__file__).parents[1] / "docs" / "explaining.md").read_text("utf-8")
+    exec(page.partition("```python\n")[2].partition("```")[0], {})
+    assert pd.read_parquet("answers.parquet").cf_option.max() == 2

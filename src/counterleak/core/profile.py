@@ -97,10 +97,21 @@ class Profile:
     def _codes(self) -> dict[int, dict[Hashable, int]]:
         return {j: {each: n for n, each in enumerate(known)} for j, known in self.levels.items()}
 
-    def cells(self, values: Floats, column: int) -> np.ndarray:
-        """One column's encoded values as numbers, or as an object array of its categories."""
+    @cached_property
+    def _numbered(self) -> dict[int, Floats]:
+        """The categories of each column in which floats can stand for them, and then NaN."""
+        return {
+            j: np.array([*known, np.nan], float)
+            for j, known in self.levels.items()
+            if known.inferred_type in ("integer", "floating") and max(map(abs, known)) < 2**53
+        }
+
+    def cells(self, values: Floats, column: int, exact: bool = False) -> np.ndarray:
+        """One column's encoded values. Categories are objects if `exact`, or if not numbers."""
         if column not in self.levels:
             return values
+        if column in self._numbered and not exact:
+            return self._numbered[column][whole_codes(values)]
         return np.append(self.levels[column].to_numpy(), [np.nan])[whole_codes(values)]
 
     def decode(self, values: Floats, dtypes: Sequence[Any] | None = None) -> pd.DataFrame:
@@ -108,10 +119,13 @@ class Profile:
 
         `cast_like` deals with the other cases.
         """
-        alike = dtypes is not None and not self.levels and len(set(dtypes)) == 1
-        if dtypes and alike and (numbers := as_numbers(values, dtypes[0])) is not None:
-            # One block, which pandas builds and reads far faster than many columns.
-            return pd.DataFrame(numbers, columns=self._names, copy=False)
+        if dtypes and len(set(dtypes)) == 1 and len(self._numbered) == len(self.levels):
+            plain = values.copy() if self.levels else values
+            for j in self.levels:
+                plain[:, j] = self.cells(values[:, j], j)
+            if (numbers := as_numbers(plain, dtypes[0])) is not None:
+                # One block, which pandas builds and reads far faster than many columns.
+                return pd.DataFrame(numbers, columns=self._names, copy=False)
         if dtypes is None:
             rows = pd.DataFrame(values, columns=self._names, copy=False)
             for j, levels in self.levels.items():

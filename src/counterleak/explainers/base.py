@@ -118,9 +118,9 @@ class Explainer(ExplainerSettings, ABC):
         changed[:, places] = ~same(found, values[owner])
         answers = given.take(owner)
         for j in np.flatnonzero(changed[:, places].any(axis=0)).tolist():
-            cells = profile.cells(found[changed[:, places[j]], j], j)
-            column = overlay(answers[schema.columns[j]], changed[:, places[j]], cells)
-            answers.isetitem(places[j], column)
+            column, here = answers[schema.columns[j]], changed[:, places[j]]
+            cells = profile.cells(found[here, j], j, exact=column.dtype.kind not in "iuf")
+            answers.isetitem(places[j], overlay(column, here, cells))
         failed = np.flatnonzero(np.bincount(owner, minlength=len(given)) == 0)
         failures = self._reasons(rows, classes, failed)
         return Explanations(
