@@ -38,7 +38,7 @@ OTHERS = [
     ("gmsc_raw", "boosting", "nice", False),
     ("heloc", "logistic", "scfe", False),
 ]
-SEEDS = (0, 1)
+SEEDS = (0, 1, 2)
 
 
 def deploy(folder, name, model, explainer, balanced, seed, config=None):
@@ -96,7 +96,7 @@ def boundary(folder):
     """As in their papers: real rows as queries, and counterfactuals just across the boundary."""
     print("| table | explained | calls | no explanations | `direct` | attack | its agreement |")
     print("|---|---|--:|--:|--:|---|--:|")
-    plans = [(name, DualCf(), 20, None) for name in ("gmsc", "heloc")]
+    plans = [(name, DualCf(), calls, None) for name in ("gmsc", "heloc") for calls in (20, 40)]
     plans += [
         (n, Clamp(), 100, c) for n, c in (("adult", ">50K"), ("compas", 1), ("heloc", "Good"))
     ]

@@ -12,7 +12,7 @@ from counterleak.core.types import Floats
 from counterleak.extraction.transcript import Transcript
 
 _GRID = np.linspace(-4, 4, 129)
-_ODDNESS = 0.3
+_ODDNESS = 0.5
 # A guess at the share of empty cells, in a column that may have them.
 _MISSING = 0.1
 # The most cells of a column that take a value which some counterfactual showed.

@@ -18,6 +18,7 @@ _ROWS_AT_ONCE = 512
 _FEW_ROWS = 300
 _DOUBTERS = 200
 _FLAT = 1.5
+_CONTRADICTIONS = 0.02
 
 
 class Student:
@@ -75,4 +76,9 @@ def _targets(seen: Predictions) -> Floats:
     # A probability of 0 is one that was rounded or hidden, and only says that it is small.
     least = min(seen.probabilities[seen.probabilities > 0].min(), 0.5) / 2
     seen = Predictions(seen.classes, np.maximum(seen.probabilities, least))
-    return np.asarray(_FLAT * np.arcsinh((leads(seen.probabilities) - boundaries(seen)) / _FLAT))
+    decided = seen.classes[:, None] == np.arange(seen.probabilities.shape[1])
+    margins = leads(seen.probabilities) - boundaries(seen)
+    if (margins[~decided] > 1e-6).mean() > _CONTRADICTIONS:
+        # No threshold explains the decisions, so the probabilities are noisy and the classes not.
+        margins = np.where(decided, 1.0, -1.0) + leads(seen.probabilities.clip(0.1, 0.9)) / 2
+    return np.asarray(_FLAT * np.arcsinh(margins / _FLAT))
