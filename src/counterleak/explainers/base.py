@@ -19,7 +19,7 @@ from counterleak.core.schema import Kind, Schema, class_position
 from counterleak.core.service import REFUSED
 from counterleak.core.tables import as_frame
 from counterleak.core.terms import Terms
-from counterleak.core.types import Floats, Ints
+from counterleak.core.types import Bools, Floats, Ints
 from counterleak.explainers.batch import Queries, Training, needs_explaining, ranks_within
 from counterleak.explainers.batch import is_wanted as is_wanted
 from counterleak.explainers.results import Explanations
@@ -29,8 +29,8 @@ from counterleak.models.mirror import Shortcut
 from counterleak.models.model import Model
 from counterleak.models.signature import as_labels, label_positions
 
-ALREADY_WANTED = "the outcome is already favourable"
-NOT_FOUND = "no row with the wanted outcome was found"
+_ALREADY_WANTED = "the outcome is already favourable"
+_NOT_FOUND = "no row with the wanted outcome was found"
 
 
 @dataclass(eq=False, repr=False)
@@ -111,16 +111,7 @@ class Explainer(ExplainerSettings, ABC):
             kept = distinct[ranks_within(owner[distinct]) < self.per_query]
             found, owner = found[kept], owner[kept]
 
-        changed = np.zeros((len(owner), given.shape[1]), bool)
-        places = np.arange(given.shape[1])
-        if not given.columns.equals(rows.columns):
-            places = given.columns.get_indexer_for(rows.columns)
-        changed[:, places] = ~same(found, values[owner])
-        answers = given.take(owner)
-        for j in np.flatnonzero(changed[:, places].any(axis=0)).tolist():
-            column, here = answers[schema.columns[j]], changed[:, places[j]]
-            cells = profile.cells(found[here, j], j, exact=column.dtype.kind not in "iuf")
-            answers.isetitem(places[j], overlay(column, here, cells))
+        answers, changed = _written_over(given, profile, found, values, owner)
         failed = np.flatnonzero(np.bincount(owner, minlength=len(given)) == 0)
         failures = self._reasons(rows, classes, failed)
         return Explanations(
@@ -177,10 +168,27 @@ class Explainer(ExplainerSettings, ABC):
         return replace(schema, favourable=wanted)
 
     def _reasons(self, rows: pd.DataFrame, classes: Ints, failed: Ints) -> pd.Series:
-        reason = NOT_FOUND + (" within the constraints" if self._terms.restrictive else "")
+        reason = _NOT_FOUND + (" within the constraints" if self._terms.restrictive else "")
         reasons = np.full(len(failed), reason, dtype=object)
-        reasons[classes[failed] == self._profile.schema.favourable] = ALREADY_WANTED
+        reasons[classes[failed] == self._profile.schema.favourable] = _ALREADY_WANTED
         if (refused := classes[failed] == REFUSED).any():
             why = self._model.refusals(rows.iloc[failed[refused]])
             reasons[refused] = np.where(why == "", "the model gave no probabilities", why)
         return pd.Series(reasons, index=rows.index[failed], dtype=str, name="reason")
+
+
+def _written_over(
+    given: pd.DataFrame, profile: Profile, found: Floats, queries: Floats, owner: Ints
+) -> tuple[pd.DataFrame, Bools]:
+    """The `given` queries with only the changed cells replaced, and which cells those are."""
+    names, answers = list(profile.schema.columns), given.take(owner)
+    places = np.arange(len(names))
+    if given.columns.tolist() != names:
+        places = given.columns.get_indexer_for(pd.Index(names))
+    changed = np.zeros(answers.shape, bool)
+    changed[:, places] = ~same(found, queries[owner])
+    for j in np.flatnonzero(changed[:, places].any(axis=0)).tolist():
+        column, here = answers[names[j]], changed[:, places[j]]
+        cells = profile.cells(found[here, j], j, exact=column.dtype.kind not in "iuf")
+        answers.isetitem(places[j], overlay(column, here, cells))
+    return answers, changed

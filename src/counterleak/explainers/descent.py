@@ -8,7 +8,6 @@ still stuck, as on a plateau of a tree, heads for a made-up row of the wanted cl
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -19,14 +18,15 @@ from counterleak.explainers.base import Explainer
 from counterleak.explainers.batch import Queries, Training, ranks_within
 from counterleak.explainers.guide import Guide, made_up
 from counterleak.explainers.pool import Pool
-from counterleak.explainers.tidying import shorten, undo_needless
-from counterleak.nets.layers import Layers
+from counterleak.explainers.tidying import or_leap
 
 _RATE = 0.05
+_STEPS = 60
+# The lead in logits at which the prediction stops pulling, unless the model still disagrees.
+_LEAD = 1.0
 _CHECK_EVERY = 4
 _CELLS = 2_000_000
 _ANCHORS = 2_048
-_LEAPS = 6
 # A step is a share of a column's range, but an outlier must not make it a leap.
 _WIDEST_RANGE = 12.0
 
@@ -59,6 +59,11 @@ class Descent(Explainer):
     @abstractmethod
     def _tidy(self, queries: Queries, rows: Floats, owner: Ints) -> Floats:
         """Valid rows made smaller. They come in the order of their queries."""
+
+    @property
+    def _least_steps(self) -> int:
+        """How long a query goes on moving even if it is valid already."""
+        return 0
 
     def _learn(self, training: Training) -> None:
         self._guide = guide = Guide.of(training)
@@ -95,7 +100,7 @@ class Descent(Explainer):
             if len(order):
                 rows, owner = self._tidy(some, rows[order], owner[order]), owner[order]
                 if k == 1 and self._guide.distilled:
-                    rows = self._or_leap(some.take(owner), rows)
+                    rows = or_leap(self._guide, self._costs, some.take(owner), rows)
                 found.append(rows)
                 owners.append(part.start + owner)
         return np.vstack([queries.values[:0], *found]), np.concatenate([np.empty(0, int), *owners])
@@ -108,10 +113,10 @@ class Descent(Explainer):
         wanted, jolts = each.wanted, np.tile(self._jolts * self._rates, (len(queries), 1))
         points = (box.start + jolts).clip(box.low, box.high)
         best, valid = each.values.copy(), np.zeros(len(each), bool)
-        lead_needed = np.full(len(each), self._lead, np.float32)
+        lead_needed = np.full(len(each), _LEAD, np.float32)
         mean, square = np.zeros((2, *points.shape), np.float32)
         active, slope = np.arange(len(each)), self._slope(len(queries))
-        for step in range(1, self._steps + 1):
+        for step in range(1, _STEPS + 1):
             lead, pull = self._guide.margins(points, wanted[active])
             pull *= (lead < lead_needed[active])[:, None]
             arrays: list[Any] = [points, box.start, box.high > box.low, pull]
@@ -122,7 +127,7 @@ class Descent(Explainer):
             rates = self._rates * np.float32((1 - 0.999**step) ** 0.5 / (1 - 0.9**step))
             points -= rates * mean / (np.sqrt(square) + 1e-9)
             np.minimum(np.maximum(points, box.low, out=points), box.high, out=points)
-            if step % _CHECK_EVERY and 2 < step < self._steps:
+            if step % _CHECK_EVERY and 2 < step < _STEPS:
                 continue
             rows = each.region.take(active).project(space.rows(points, box))
             accepted = each.accepts(rows, active)
@@ -137,59 +142,6 @@ class Descent(Explainer):
                 if not len(active):
                     break
         return best, valid
-
-    def _or_leap(self, queries: Queries, rows: Floats) -> Floats:
-        """Each row or, if that is nearer, a change of the one number that the guide rates highest.
-
-        Trees often fall before they rise, and no gradient leads across such a dip.
-        """
-        guide, space = self._guide, self._guide.space
-        assert isinstance(guide.network, Layers)
-        box = space.box(queries.region, queries.region.project(queries.values))
-        leaps, best, wanted = box.start.copy(), np.full(len(rows), -np.inf), queries.wanted
-        sway = np.abs(guide.network.weights[0][: len(space.layout.numeric)]).sum(axis=1)
-        for j, end in product(np.argsort(-sway)[:_LEAPS], (box.low, box.high)):
-            points = box.start.copy()
-            points[:, j] = end[:, j]
-            logits = guide.network(points)
-            lead = logits.max(1, where=wanted, initial=-np.inf)
-            lead -= logits.max(1, where=~wanted, initial=-np.inf)
-            leaps[lead > best], best = points[lead > best], np.maximum(lead, best)
-        others = queries.region.project(space.rows(leaps, box))
-        valid = np.flatnonzero(queries.accepts(others, np.arange(len(rows))))
-        others = shorten(queries.take(valid), others[valid])
-        old, new = (
-            np.abs(space.points(each) - box.start[valid]) @ self._costs
-            for each in (rows[valid], others)
-        )
-        rows[valid[new < old]] = others[new < old]
-        return rows
-
-    def _tightened(
-        self, queries: Queries, rows: Floats, shunned: Bools | bool = False, largest: float = np.inf
-    ) -> Floats:
-        """Undo the needless changes up to the `largest` gap, and shorten the rest.
-
-        Those in `shunned` columns go first, and then those that gain least for their size.
-        """
-        space = self._guide.space
-        points, gaps = space.points(rows), queries.profile.gaps(rows, queries.values)
-        moves = points - space.points(queries.values)
-        # Halfway, because at either end the network may be flat.
-        gains = moves * self._guide.margins(points - moves / 2, queries.wanted)[1]
-        worth = np.zeros(rows.shape)
-        np.add.at(worth.T, space.layout.columns, gains.T)
-        worth = np.nan_to_num(worth[:, self._terms.units] / np.maximum(gaps, 1e-12))
-        worth = np.where(gaps > largest, np.nan, np.where(shunned, -np.inf, worth))
-        return shorten(queries, undo_needless(queries, rows, worth))
-
-    # The lead in logits at which the prediction stops pulling, and bounds on the number of steps.
-    _lead = 1.0
-    _steps = 60
-
-    @property
-    def _least_steps(self) -> int:
-        return 0
 
 
 def _adapted(queries: Queries, anchors: Floats) -> Floats:

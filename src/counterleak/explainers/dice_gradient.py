@@ -13,6 +13,7 @@ from counterleak.core.types import Floats, Ints
 from counterleak.explainers.batch import Queries, ranks_within
 from counterleak.explainers.descent import Descent, Slope, State
 from counterleak.explainers.settings import check_count, check_weight
+from counterleak.explainers.tidying import tightened
 
 MAX_K = 20
 _ONE_HOT_WEIGHT = 0.1
@@ -68,16 +69,16 @@ class DiceGradient(Descent):
     def _tidy(self, queries: Queries, rows: Floats, owner: Ints) -> Floats:
         """Tightening pulls candidates together, so each takes the form that has the least loss."""
         if self.k == 1:
-            return self._tightened(queries.take(owner), rows)
+            return tightened(self._guide, queries.take(owner), rows)
         space, ranks, rows = self._guide.space, ranks_within(owner), rows.copy()
         for rank in range(ranks.max() + 1):
             here = np.flatnonzero(ranks == rank)
             some, earlier = queries.take(owner[here]), [rows[here - n - 1] for n in range(rank)]
-            forms = [self._tightened(some, rows[here])]
+            forms = [tightened(self._guide, some, rows[here])]
             if earlier:
                 used = np.any([~same(each, some.values) for each in earlier], axis=0)
-                forms.append(self._tightened(some, rows[here], shunned=used))
-                forms.append(self._tightened(some, rows[here], largest=_SMALL_GAP))
+                forms.append(tightened(self._guide, some, rows[here], shunned=used))
+                forms.append(tightened(self._guide, some, rows[here], largest=_SMALL_GAP))
             start, fixed = space.points(some.values), [space.points(each) for each in earlier]
             losses = []
             for form in forms:

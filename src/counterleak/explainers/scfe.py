@@ -11,6 +11,7 @@ import numpy as np
 from counterleak.core.types import Floats, Ints
 from counterleak.explainers.batch import Queries
 from counterleak.explainers.descent import Descent, Slope, State
+from counterleak.explainers.tidying import tightened
 
 _GROWTH = 1.15
 
@@ -38,4 +39,4 @@ class Scfe(Descent):
         return slope
 
     def _tidy(self, queries: Queries, rows: Floats, owner: Ints) -> Floats:
-        return self._tightened(queries.take(owner), rows)
+        return tightened(self._guide, queries.take(owner), rows)

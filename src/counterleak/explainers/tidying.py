@@ -1,17 +1,73 @@
 """Make valid counterfactuals smaller. The model confirms every step, so they stay valid."""
 
+from itertools import product
+
 import numpy as np
 
 from counterleak.core.profile import same
 from counterleak.core.types import Bools, Floats, Ints
 from counterleak.explainers.batch import Queries
+from counterleak.explainers.guide import Guide
+from counterleak.nets.layers import Layers
 
 # Beyond this many, changes are undone in bulk only, so the model calls do not grow with the table.
 _ONE_BY_ONE = 16
 _HALVINGS = 8
+# A leap is tried in this many columns, those that sway the guide most.
+_LEAPS = 6
 
 
-def undo_needless(queries: Queries, rows: Floats, worth: Floats) -> Floats:
+def tightened(
+    guide: Guide,
+    queries: Queries,
+    rows: Floats,
+    shunned: Bools | bool = False,
+    largest: float = np.inf,
+) -> Floats:
+    """Undo the needless changes up to the `largest` gap, and shorten the rest.
+
+    Those in `shunned` columns go first, and then those that gain least for their size.
+    """
+    space = guide.space
+    points, gaps = space.points(rows), queries.profile.gaps(rows, queries.values)
+    moves = points - space.points(queries.values)
+    # Halfway, because at either end the network may be flat.
+    gains = moves * guide.margins(points - moves / 2, queries.wanted)[1]
+    worth = np.zeros(rows.shape)
+    np.add.at(worth.T, space.layout.columns, gains.T)
+    worth = np.nan_to_num(worth[:, queries.region.terms.units] / np.maximum(gaps, 1e-12))
+    worth = np.where(gaps > largest, np.nan, np.where(shunned, -np.inf, worth))
+    return _shorten(queries, _undo_needless(queries, rows, worth))
+
+
+def or_leap(guide: Guide, costs: Floats, queries: Queries, rows: Floats) -> Floats:
+    """Each row or, if that is nearer, a change of the one number that the guide rates highest.
+
+    Trees often fall before they rise, and no gradient leads across such a dip.
+    """
+    space = guide.space
+    assert isinstance(guide.network, Layers)
+    box = space.box(queries.region, queries.region.project(queries.values))
+    leaps, best, wanted = box.start.copy(), np.full(len(rows), -np.inf), queries.wanted
+    sway = np.abs(guide.network.weights[0][: len(space.layout.numeric)]).sum(axis=1)
+    for j, end in product(np.argsort(-sway)[:_LEAPS], (box.low, box.high)):
+        points = box.start.copy()
+        points[:, j] = end[:, j]
+        logits = guide.network(points)
+        lead = logits.max(1, where=wanted, initial=-np.inf)
+        lead -= logits.max(1, where=~wanted, initial=-np.inf)
+        leaps[lead > best], best = points[lead > best], np.maximum(lead, best)
+    others = queries.region.project(space.rows(leaps, box))
+    valid = np.flatnonzero(queries.accepts(others, np.arange(len(rows))))
+    others = _shorten(queries.take(valid), others[valid])
+    old, new = (
+        np.abs(space.points(each) - box.start[valid]) @ costs for each in (rows[valid], others)
+    )
+    rows[valid[new < old]] = others[new < old]
+    return rows
+
+
+def _undo_needless(queries: Queries, rows: Floats, worth: Floats) -> Floats:
     """Restore the query's values, those of least `worth` first. NaN marks a change to be kept."""
     starts, units = queries.region.project(queries.values), queries.region.terms.units
     rows, worth = rows.copy(), np.where(same(rows, starts), np.nan, worth)
@@ -42,7 +98,7 @@ def undo_needless(queries: Queries, rows: Floats, worth: Floats) -> Floats:
     return rows
 
 
-def shorten(queries: Queries, rows: Floats) -> Floats:
+def _shorten(queries: Queries, rows: Floats) -> Floats:
     """Pull the changed numbers back along their line, to just beyond the decision boundary."""
     starts = queries.region.project(queries.values)
     moves = np.where(queries.profile.schema.categorical, 0.0, np.nan_to_num(rows - starts))

@@ -22,6 +22,7 @@ from counterleak.models.inspection import (
     encoded_columns,
     may_have_own_rule,
     needed_columns,
+    recorded_columns,
 )
 from counterleak.models.model import Model
 from counterleak.models.naming import class_names
@@ -56,28 +57,12 @@ def wrap(
     Their `labels` name the classes of a model that only numbers them.
     """
     estimator = prepared(estimator, rows)
-    names = needed_columns(estimator, rows)
-    rows = select_columns(rows, names or rows.columns, "the training data")
-    expected = getattr(estimator, "n_features_in_", None)
-    if not names and expected not in (None, rows.shape[1]):
-        raise InputError(
-            f"The model was fitted on {expected} unnamed features, but the data has "
-            f"{rows.shape[1]}; choose the features, in the model's order."
-        )
-    if not len(rows):
-        raise InputError("The training data has no rows.")
     foreign = isinstance(estimator, Foreign)
-    encoded = [
-        *encoded_columns(estimator, rows),
-        *(rows.columns[list(estimator.lists)] if foreign else ()),
-    ]
-    kinds = {**dict.fromkeys(map(str, encoded), "categorical"), **kinds}
-    rows = Schema(tuple(rows.columns), infer_kinds(rows, kinds), ()).select(
-        rows, "the training data"
-    )
+    rows, kinds = _features(estimator, rows, kinds)
     # scikit-learn records only names that are text, so without them it was given an array.
-    unnamed = expected is not None and not names and isinstance(rows.columns[0], str)
-    scorer = _Scorer(estimator, rows.iloc[:0], unnamed and not foreign, decides=True)
+    unnamed = hasattr(estimator, "n_features_in_") and not recorded_columns(estimator)
+    as_array = unnamed and not foreign and isinstance(rows.columns[0], str)
+    scorer = _Scorer(estimator, rows.iloc[:0], as_array, decides=True)
     anatomy = anatomy_of(estimator, scorer.inputs)
     sample = _checked(
         rows, labels, _CHECKED_FOR_NETWORKS if anatomy and not foreign else _CHECKED_ROWS
@@ -108,6 +93,27 @@ def wrap(
     return Model(
         schema, scorer, rows, rule, anatomy=None if scorer.decides else anatomy, typed=True
     )
+
+
+def _features(
+    estimator: Any, rows: pd.DataFrame, kinds: Mapping[str, Kind]
+) -> tuple[pd.DataFrame, Mapping[str, Kind]]:
+    """The columns that the estimator reads, in its order, and `kinds` with those it encodes."""
+    names = needed_columns(estimator, rows)
+    rows = select_columns(rows, names or rows.columns, "the training data")
+    expected = getattr(estimator, "n_features_in_", None)
+    if not names and expected not in (None, rows.shape[1]):
+        raise InputError(
+            f"The model was fitted on {expected} unnamed features, but the data has "
+            f"{rows.shape[1]}; choose the features, in the model's order."
+        )
+    if not len(rows):
+        raise InputError("The training data has no rows.")
+    listed_at = list(estimator.lists) if isinstance(estimator, Foreign) else []
+    encoded = [*encoded_columns(estimator, rows), *rows.columns[listed_at]]
+    kinds = {**dict.fromkeys(map(str, encoded), "categorical"), **kinds}
+    schema = Schema(tuple(rows.columns), infer_kinds(rows, kinds), classes=())
+    return schema.select(rows, "the training data"), kinds
 
 
 def _checked(rows: pd.DataFrame, labels: pd.Series | None, count: int) -> Ints:
