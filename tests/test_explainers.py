@@ -123,6 +123,13 @@ def test_categories_stored_as_integers_stay_categories(kind, train):
     assert set(result.counterfactuals.band) <= set(rows.band)
 
 
+def test_none_stays_none_for_an_encoder_that_tells_it_from_nan(kind):
+    words = np.random.default_rng(0).choice(np.array(["a", "b", None]), (200, 2))
+    rows = pd.DataFrame(words, columns=["first", "second"], dtype=object)
+    model = make_pipeline().fit(rows, rows["first"].isna())
+    assert_flipped(model, rows[:30], kind().fit(model, rows).explain(rows[:30]), share=0.2)
+
+
 def test_a_rare_feature_can_change_and_a_constant_one_does_no_harm(kind):
     rng = np.random.default_rng(0)
     gains = np.where(rng.random(600) < 0.04, rng.uniform(5, 9, 600), 0.0)

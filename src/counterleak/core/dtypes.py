@@ -1,6 +1,6 @@
 """Give columns the dtypes that a user's frames and models expect, without changing any value."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -69,7 +69,7 @@ def _cast(column: pd.Series, dtype: Any) -> Any:
         # Cast the few categories rather than the many cells.
         codes, found = pd.factorize(column)
         values = pd.Series([*found, *([np.nan] if (codes < 0).any() else [])], dtype=object)
-        return pd.Series(_cast(values, dtype)).take(codes).array
+        return cast(values, dtype).take(codes).array
     if not _fits(column, dtype):
         return column.infer_objects().array
     return column.astype(dtype).array
@@ -106,3 +106,12 @@ def limits_of(kind: Any, low: float, high: float) -> tuple[float, float]:
     least = np.nextafter(least, kind(np.inf)) if float(least) < low else least
     most = np.nextafter(most, kind(-np.inf)) if float(most) > high else most
     return float(least), float(most)
+
+
+def none_columns(rows: pd.DataFrame) -> list[Hashable]:
+    """The columns whose missing values are None. To an encoder, NaN would be another category."""
+    return [
+        name
+        for name, dtype in rows.dtypes.items()
+        if types.is_object_dtype(dtype) and None in rows[name][rows[name].isna()].tolist()[:1]
+    ]

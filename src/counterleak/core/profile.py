@@ -88,7 +88,7 @@ class Profile:
         """A category that the profile lacks becomes `UNSEEN`."""
         values = _numbers(rows, self.schema.categorical)
         for j, known in self._codes.items():
-            codes, found = pd.factorize(rows[rows.columns[j]].array)
+            codes, found = pd.factorize(rows[rows.columns[j]])
             positions = [known.get(each, UNSEEN) for each in np.asarray(found, dtype=object)]
             values[:, j] = np.array([*positions, np.nan])[codes]
         return values

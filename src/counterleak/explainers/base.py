@@ -1,7 +1,7 @@
 """What all explainers share: a method only proposes rows, and this module checks them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from counterleak.core.decision import Decision
-from counterleak.core.dtypes import overlay
+from counterleak.core.dtypes import none_columns, overlay
 from counterleak.core.errors import InputError, unknown
 from counterleak.core.profile import Profile, first_of_each, same, twin_groups
 from counterleak.core.randomness import stream
@@ -88,6 +88,7 @@ class Explainer(ExplainerSettings, ABC):
         vars(self).pop("_model", None)
         profile, values = Profile.with_values(self._aimed(model.schema), rows)
         self._terms = Terms(self.constraints, profile, values, rows.dtypes.tolist())
+        self._nones = none_columns(rows)
         self._profile, self._shortcut = profile, Shortcut.of(model, profile, values)
         predict = partial((self._shortcut or model).predict_encoded, profile)
         rng = stream(self.seed, "explainer")
@@ -111,7 +112,7 @@ class Explainer(ExplainerSettings, ABC):
             kept = distinct[ranks_within(owner[distinct]) < self.per_query]
             found, owner = found[kept], owner[kept]
 
-        answers, changed = _written_over(given, profile, found, values, owner)
+        answers, changed = _written_over(given, profile, found, values, owner, self._nones)
         failed = np.flatnonzero(np.bincount(owner, minlength=len(given)) == 0)
         failures = self._reasons(rows, classes, failed)
         return Explanations(
@@ -178,7 +179,12 @@ class Explainer(ExplainerSettings, ABC):
 
 
 def _written_over(
-    given: pd.DataFrame, profile: Profile, found: Floats, queries: Floats, owner: Ints
+    given: pd.DataFrame,
+    profile: Profile,
+    found: Floats,
+    queries: Floats,
+    owner: Ints,
+    nones: list[Hashable],
 ) -> tuple[pd.DataFrame, Bools]:
     """The `given` queries with only the changed cells replaced, and which cells those are."""
     names, answers = list(profile.schema.columns), given.take(owner)
@@ -190,5 +196,7 @@ def _written_over(
     for j in np.flatnonzero(changed[:, places].any(axis=0)).tolist():
         column, here = answers[names[j]], changed[:, places[j]]
         cells = profile.cells(found[here, j], j, exact=column.dtype.kind not in "iuf")
+        if names[j] in nones and cells.dtype.kind == "O":
+            cells[pd.isna(cells)] = None
         answers.isetitem(places[j], overlay(column, here, cells))
     return answers, changed

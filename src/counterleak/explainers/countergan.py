@@ -37,8 +37,8 @@ class CounteRGan(Explainer):
             the model's probabilities, to weight the discriminator's real rows.
         steps: Of training, for each wanted class.
         proximity: The weight of the residual's L1 norm, in standard deviations.
-        passes: How often a row that keeps its class goes through the generator, first with ever
-            longer strides and then after a jolt. The published method has 1.
+        passes: How often a row that keeps its class goes through the generator, with longer
+            strides, and from the fifth time after a jolt. The published method has 1.
     """
 
     name = "countergan"
@@ -127,7 +127,7 @@ class CounteRGan(Explainer):
             region = queries.region.take(pending)
             box = space.box(region, rows[pending])
             start = (box.start + jolt * (box.high - box.low)).clip(box.low, box.high)
-            residual = np.float32(1.5 ** min(turn, _PLAIN_PASSES)) * self._generators[target](start)
+            residual = np.float32(1.5 ** (turn % _PLAIN_PASSES)) * self._generators[target](start)
             numbers = (start + residual).clip(box.low, box.high)
             scores = np.where(box.high > 0, INERTIA * start + residual, -np.inf)
             rows[pending] = region.project(

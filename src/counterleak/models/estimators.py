@@ -1,7 +1,7 @@
 """Any fitted classifier, pipeline or prediction function as a `Model`."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import special
 
 from counterleak.core.decision import Decision
-from counterleak.core.dtypes import cast_like
+from counterleak.core.dtypes import cast_like, none_columns
 from counterleak.core.errors import InputError, listed, redacted
 from counterleak.core.schema import Kind, Schema, infer_kinds, select_columns
 from counterleak.core.types import Floats, Ints
@@ -62,7 +62,7 @@ def wrap(
     # scikit-learn records only names that are text, so without them it was given an array.
     unnamed = hasattr(estimator, "n_features_in_") and not recorded_columns(estimator)
     as_array = unnamed and not foreign and isinstance(rows.columns[0], str)
-    scorer = _Scorer(estimator, rows.iloc[:0], as_array, decides=True)
+    scorer = _Scorer(estimator, rows.iloc[:0], none_columns(rows), as_array, decides=True)
     anatomy = anatomy_of(estimator, scorer.inputs)
     sample = _checked(
         rows, labels, _CHECKED_FOR_NETWORKS if anatomy and not foreign else _CHECKED_ROWS
@@ -132,6 +132,7 @@ def _checked(rows: pd.DataFrame, labels: pd.Series | None, count: int) -> Ints:
 class _Scorer:
     estimator: Any
     template: pd.DataFrame
+    nones: list[Hashable]
     as_array: bool
     decides: bool
 
@@ -143,6 +144,9 @@ class _Scorer:
 
     def inputs(self, rows: pd.DataFrame) -> Any:
         rows = cast_like(rows, self.template)
+        for name in self.nones:
+            rows = rows.copy(deep=False)
+            rows[name] = rows[name].astype(object).where(rows[name].notna(), None)
         return rows.to_numpy() if self.as_array else rows
 
     def _decisions(self, inputs: Any) -> Ints:
