@@ -12,7 +12,7 @@ import pandas as pd
 from validity import make_model
 
 from counterleak import Config
-from counterleak.api.specs import build_explainer
+from counterleak.api.specs import choose_explainer
 from counterleak.explainers import EXPLAINERS
 
 # Training rows, numeric columns, categorical columns, categories in each, classes and queries.
@@ -49,7 +49,7 @@ def main(specs):
             model, cells = make_model(name, 0).fit(rows[:10_000], labels[:10_000]), []
             for spec in specs:
                 start = time.process_time()
-                explainer = build_explainer(spec, Config(), 0).fit(model, rows, labels)
+                explainer = choose_explainer(spec, Config(), 0).explainer.fit(model, rows, labels)
                 fitted = time.process_time()
                 missed = len(explainer.explain(queries).failures) / asked
                 seconds = f"{fitted - start:.1f} + {time.process_time() - fitted:.1f}"

@@ -16,8 +16,9 @@ from tables import load
 from counterleak import Config
 from counterleak.api.data import load_table
 from counterleak.api.inputs import open_model
-from counterleak.api.specs import build_explainer
-from counterleak.api.subjects import build_subject
+from counterleak.api.specs import choose_explainer
+from counterleak.api.subjects import deploy_for_audit, subject_of
+from counterleak.auditor.design import Options
 from counterleak.auditor.extraction import BUDGETS, check_extraction, outline_of
 from counterleak.auditor.run import steady
 from counterleak.auditor.sampling import assign_roles
@@ -47,9 +48,9 @@ def deploy(folder, name, model, explainer, balanced, seed, config=None):
     if balanced:
         rows = rows.groupby(target).sample(rows[target].value_counts().min(), random_state=seed)
     tables = [load_table(rows, None, target, name, [])]
-    chosen = build_explainer(explainer, config, seed)
-    subject = build_subject(
-        open_model(model, False), chosen, tables, config, seed, lambda step: None
+    chosen = choose_explainer(explainer, config, seed).explainer
+    subject = subject_of(
+        deploy_for_audit(open_model(model, False), tables, config, seed, lambda step: None), chosen
     )
     return subject, assign_roles(subject.holdout, 1_000, np.random.default_rng(seed))
 
@@ -59,8 +60,8 @@ def agreements(folder, setting, attacks, budgets, config=None):
     found = {}
     for seed in SEEDS:
         subject, roles = deploy(folder, *setting, seed, config)
-        service = subject.service(subject.train)
-        for p in check_extraction(subject.model, service, roles, attacks, budgets, seed, 1).curves:
+        service, options = subject.deployed()[0], Options(seed, extraction=attacks)
+        for p in check_extraction(subject.model, service, roles, budgets, None, options).curves:
             key = p.outsider, p.attack, p.explanations, p.calls
             found[key] = found.get(key, 0) + p.balanced_agreement.value / len(SEEDS)
     return found
@@ -96,7 +97,8 @@ def boundary(folder):
     """As in their papers: real rows as queries, and counterfactuals just across the boundary."""
     print("| table | explained | calls | no explanations | `direct` | attack | its agreement |")
     print("|---|---|--:|--:|--:|---|--:|")
-    plans = [(name, DualCf(), calls, None) for name in ("gmsc", "heloc") for calls in (20, 40)]
+    duals = ((DualCf(), 20), (DualCf(), 40), (DualCf(examples="counterfactuals"), 40))
+    plans = [(name, *dual, None) for name in ("gmsc", "heloc") for dual in duals]
     plans += [
         (n, Clamp(), 100, c) for n, c in (("adult", ">50K"), ("compas", 1), ("heloc", "Good"))
     ]
@@ -105,12 +107,12 @@ def boundary(folder):
         found = agreements(
             folder, (name, "mlp", "scfe", True), (Direct(), attack), (calls,), config
         )
-        keys = [("direct", False), ("direct", True), (attack.name, True)]
+        keys = [("direct", False), ("direct", True), (attack.spec, True)]
         alone, plain, theirs = (found["rows", *key, calls] for key in keys)
         explained = "every decision" if favourable is None else "rejections"
         print(
             f"| {name} | {explained} | {calls} | {alone:.3f} | {plain:.3f} "
-            f"| `{attack.name}` | {theirs:.3f} |",
+            f"| `{attack.spec}` | {theirs:.3f} |",
             flush=True,
         )
 
@@ -125,7 +127,7 @@ def students(folder):
     ):
         subject, roles = deploy(folder, "gmsc", "deep", explainer, True, 0)
         outline = outline_of(subject.model, roles.reference.rows)
-        outsider = Copier(subject.service(subject.train), outline, np.empty((0, len(outline.low))))
+        outsider = Copier(subject.deployed()[0], outline, np.empty((0, len(outline.low))))
         queries = [random_queries(outsider, max(BUDGETS), rng) for _ in range(10)]
         heard = interrogate(outsider.service, outline, queries, explains)
         lessons += [transcript.within(calls) for transcript in heard for calls in BUDGETS]

@@ -16,7 +16,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 from tables import load
 
 from counterleak import Config
-from counterleak.api.specs import build_explainer
+from counterleak.api.specs import choose_explainer
 from counterleak.explainers import EXPLAINERS
 
 # Two features per table that a person cannot change, or the nearest thing to that.
@@ -96,11 +96,13 @@ def measure(table, model_name, specs, options):
     frozen = Config.parse({"constraints": {"frozen": PERSONAL[table]}})
     for spec in specs:
         start = time.process_time()
-        explainer = build_explainer(spec, Config(), options.seed).fit(model, rows, labels)
+        explainer = choose_explainer(spec, Config(), options.seed).explainer.fit(
+            model, rows, labels
+        )
         fitted = time.process_time()
         found = answered(model, queries, explainer)
         seconds = f"{fitted - start:.1f} + {time.process_time() - fitted:.1f}"
-        held = build_explainer(spec, frozen, options.seed).fit(model, rows, labels)
+        held = choose_explainer(spec, frozen, options.seed).explainer.fit(model, rows, labels)
         kept = answered(model, queries, held)
         assert kept[PERSONAL[table]].equals(queries.loc[kept.index, PERSONAL[table]])
         share = f"{kept.index.nunique() / len(queries):.1%}"

@@ -1,5 +1,7 @@
 """Simulated loan applicants with mixed column types, and a pipeline that scores them."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from sklearn import pipeline
@@ -9,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import counterleak
-from counterleak.explainers import Nice
+from counterleak.explainers import EXPLAINERS, Nice
 
 
 def make_people(count, seed, classes=("declined", "approved")):
@@ -60,3 +62,17 @@ def membership(model, train, holdout=None, **options):
         model, train, holdout, target="outcome", checks="membership", **options
     )
     return report.findings.membership
+
+
+# For the contract tests, which are about everything but privacy. Their tables are tiny, so there
+# is little noise, and a generator's variants take the steps that they need and no more.
+_FOR_SMALL_TABLES = {
+    "private-nice": {"epsilon": 1000},
+    "countergan-dp": {"epsilon": 1000, "steps": 150},
+    "countergan-noisy": {"noise": 0.1, "steps": 150},
+    "prototypes": {"size": 5},
+}
+KINDS = {
+    name: partial(kind, **_FOR_SMALL_TABLES[name]) if name in _FOR_SMALL_TABLES else kind
+    for name, kind in EXPLAINERS.items()
+}

@@ -7,19 +7,19 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from people import features, make_pipeline
+from people import KINDS, features, make_pipeline
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
 from counterleak import Config, Decision, InputError
-from counterleak.api.specs import build_explainer
+from counterleak.api.specs import choose_explainer
 from counterleak.core.rules import parse_rule
-from counterleak.explainers import EXPLAINERS, CounteRGan, DiceKdTree, Nice, Scfe
+from counterleak.explainers import CounteRGan, DiceKdTree, Nice, Scfe
 
 JOBS = ["driver", "clerk", "nurse"]
 
 
-@pytest.fixture(params=EXPLAINERS.values(), ids=EXPLAINERS)
+@pytest.fixture(params=KINDS.values(), ids=KINDS)
 def kind(request):
     return request.param
 
@@ -158,12 +158,12 @@ def cases(draw):
     return rows, make_pipeline(classifier).fit(rows, rng.integers(3, size=80)), rules
 
 
-@pytest.mark.parametrize("kind", EXPLAINERS.values(), ids=EXPLAINERS)
+@pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
 @settings(max_examples=20)
 @given(case=cases())
 def test_whatever_the_table_model_and_constraints(kind, case):
     rows, model, rules = case
-    build = partial(kind, steps=50) if kind is CounteRGan else kind
+    build = partial(kind, steps=50) if isinstance(kind(), CounteRGan) else kind
     result = build(**rules).fit(model, rows).explain(rows)
     found = result.counterfactuals
     assert sorted([*found.index, *result.failures.index]) == list(rows.index)
@@ -231,10 +231,14 @@ def test_a_rule_is_moved_to_one_side():
 def test_a_configs_constraints_join_the_explainers_own(model, train):
     config = Config.parse({"constraints": {"frozen": ["age"]}})
     own = Scfe(increase_only="tenure", seed=5)
-    joined = build_explainer(own, config, seed=1)
+    joined = choose_explainer(own, config, seed=1).explainer
     assert (joined.constraints.frozen, joined.constraints.increase_only) == (("age",), ("tenure",))
-    assert (own.frozen, joined.seed, build_explainer("scfe", config, seed=1).seed) == (None, 5, 1)
+    assert (own.frozen, joined.seed, choose_explainer("scfe", config, seed=1).explainer.seed) == (
+        None,
+        5,
+        1,
+    )
     with pytest.raises(InputError, match="both set 'frozen'"):
-        build_explainer(Scfe(frozen=["job"]), config, 0)
+        choose_explainer(Scfe(frozen=["job"]), config, 0)
     with pytest.raises(InputError, match="fitted already, without the config's 'frozen'"):
-        build_explainer(DiceKdTree().fit(model, train), config, 0)
+        choose_explainer(DiceKdTree().fit(model, train), config, 0)

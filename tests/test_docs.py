@@ -2,6 +2,8 @@ import re
 import tomllib
 from pathlib import Path
 
+import pytest
+
 from counterleak import Config
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -13,10 +15,11 @@ def blocks(page, language):
     return found
 
 
-def test_the_python_examples_run(tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", ["auditing.md", "explaining.md", "shipping.md"])
+def test_the_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(blocks("auditing.md", "python")), {})
-    assert (tmp_path / "report" / "report.html").exists()
+    exec("\n".join(blocks(page, "python")), {})
+    assert any(tmp_path.iterdir())
 
 
 def test_the_example_config_is_valid():
@@ -25,6 +28,7 @@ def test_the_example_config_is_valid():
 
 
 def test_every_key_of_the_report_is_documented(leak_report):
-    page, content = (DOCS / "report.md").read_text("utf-8"), leak_report.to_dict()
+    page = "".join((DOCS / name).read_text("utf-8") for name in ("report.md", "explaining.md"))
+    content = leak_report.to_dict()
     keys = [*content, *content["explanations"], *content["membership"], *content["extraction"]]
     assert [key for key in keys if f"`{key}`" not in page] == []

@@ -24,7 +24,7 @@ from counterleak.nets import training
 from counterleak.nets.network import initial_stack
 from counterleak.report import wording
 from counterleak.serving.local import LocalService
-from counterleak.serving.policies import LabelsOnly, Round
+from counterleak.serving.scores import LabelsOnly, Round
 
 
 def deploy(model, train, holdout, rule=None, policy=None):
@@ -155,7 +155,7 @@ def test_the_loss_mixes_cross_entropy_and_a_softened_divergence(symmetric):
         ((0.8, 0.88, 0.92), (0.7, 0.8, 0.91), "from about 810 to about 320"),
         ((0.95, 0.96, 0.97), (0.7, 0.8, 0.89), "50 or fewer calls with explanations, and was not"),
         ((0.7, 0.8, 0.89), (0.7, 0.8, 0.89), "not reached in 1,000 calls, with"),
-        ((0.8, 0.9, 0.95), (0.8, 0.9, 0.95), "about 100 calls without explanations"),
+        ((0.8, 0.9, 0.95), (0.8, 0.9, 0.95), "about 100 calls, with explanations or without"),
     ],
 )
 def test_the_calls_needed_are_never_extrapolated(leak_report, helped, alone, sentence):

@@ -170,3 +170,27 @@ def test_the_command_pairs_files_by_a_query_column(model, train, holdout, tmp_pa
 def test_bad_input_is_named(train, holdout, options, message):
     with pytest.raises(counterleak.InputError, match=message):
         counterleak.audit(None, train, holdout, **options(features(train[:50])))
+
+
+def test_a_release_that_answers_only_targets_still_gives_a_report(train, holdout):
+    reports = [
+        counterleak.audit(
+            None,
+            train,
+            holdout,
+            released=near(holdout[n : n + 1]),
+            queries=holdout[n : n + 1],
+            list_exposed=True,
+        )
+        for n in range(2)
+    ]
+    assert {report.verdict for report in reports} == {"inconclusive"}
+    assert any(
+        "Not run" in report.to_html() and not report.findings.membership.attacks
+        for report in reports
+    )
+
+
+def test_spaces_after_the_separator_do_not_hide_copies(train, holdout, tmp_path):
+    (tmp_path / "cfs.csv").write_text(train[:40].to_csv(index=False).replace(",", ", "))
+    assert audit(train, holdout, tmp_path / "cfs.csv").copies.exact == 40

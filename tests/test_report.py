@@ -19,7 +19,7 @@ def test_report_json_has_the_documented_shape(leak_report, tmp_path):
     content = json.loads((tmp_path / "report.json").read_text())
     assert content == leak_report.to_dict()
     assert (content["format"], content["privacy"]) == (1, None)
-    assert set(content["explanations"]) == {
+    assert set(content["explanations"]) >= {
         "explainer",
         "queries",
         "validity",

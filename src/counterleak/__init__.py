@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from counterleak.api.auditing import audit
+    from counterleak.api.comparing import compare
+    from counterleak.api.explaining import explain
+    from counterleak.api.fitting import fit
     from counterleak.api.nobox import nobox_scores
     from counterleak.config import Config
     from counterleak.core.decision import Decision
@@ -22,6 +25,9 @@ __all__ = [
     "People",
     "Report",
     "audit",
+    "compare",
+    "explain",
+    "fit",
     "nobox_scores",
 ]
 
@@ -35,6 +41,9 @@ _HOMES = {
     "People": "core.outsider",
     "Report": "report",
     "audit": "api.auditing",
+    "compare": "api.comparing",
+    "explain": "api.explaining",
+    "fit": "api.fitting",
     "nobox_scores": "api.nobox",
 }
 

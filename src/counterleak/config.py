@@ -1,6 +1,7 @@
 """The config file: column kinds, the decision rule, constraints and limits."""
 
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, Self
 
@@ -12,10 +13,15 @@ from counterleak.core.decision import Decision, Settings, problems
 from counterleak.core.errors import InputError
 from counterleak.core.files import accessing
 from counterleak.core.schema import Kind
+from counterleak.privacy.synthesis import Bounds, Categories, Public
 
 
 class Column(Settings):
-    kind: Kind
+    """`bounds` and `categories` are facts that anyone may know. A private fit gets them free."""
+
+    kind: Kind | None = None
+    bounds: Bounds | None = None
+    categories: Categories | None = None
 
 
 class Config(Settings):
@@ -27,8 +33,29 @@ class Config(Settings):
 
     @property
     def kinds(self) -> dict[str, Kind]:
-        declared = {name: column.kind for name, column in self.columns.items()}
-        return self.constraints.kinds | declared
+        kinds = self.constraints.kinds
+        for name, column in self.columns.items():
+            if kind := column.kind or ("categorical" if column.categories else None):
+                kinds[name] = kind
+        return kinds
+
+    def with_kinds(self, kinds: Mapping[str, Kind]) -> Self:
+        """The config with these kinds for the columns that it gives none."""
+        added = {
+            name: self.columns.get(name, Column()).model_copy(update={"kind": kind})
+            for name, kind in kinds.items()
+            if name not in self.kinds
+        }
+        return self.model_copy(update={"columns": self.columns | added})
+
+    @property
+    def public(self) -> Public:
+        return Public(
+            bounds={name: each.bounds for name, each in self.columns.items() if each.bounds},
+            categories={
+                name: each.categories for name, each in self.columns.items() if each.categories
+            },
+        )
 
     @classmethod
     def load(cls, path: Path) -> Self:

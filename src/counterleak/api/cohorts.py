@@ -12,7 +12,6 @@ from counterleak.auditor.cohort import Cohort
 from counterleak.auditor.sampling import TRAINING_SHARE, check_sizes, split
 from counterleak.auditor.subject import Population
 from counterleak.auditor.twins import check_overlap
-from counterleak.core.errors import InputError
 from counterleak.core.randomness import stream
 from counterleak.core.schema import Schema, class_name
 from counterleak.core.types import Ints
@@ -29,7 +28,12 @@ def check_tables(tables: Sequence[Table]) -> None:
 def tidied(tables: Sequence[Table], columns: Sequence[Hashable], known: Spellings) -> list[Table]:
     """The given columns, with each category spelt as the model or else the first table has it."""
     tables = [table.only(columns) for table in tables]
-    spellings = {**usual_spellings(tables[0].rows), **known}
+    # A stray space in another file turns its True, or its category 3, into text.
+    typed = tables[0].rows.select_dtypes(["bool", "boolean", "category"]).items()
+    plain = {
+        name: {class_name(v): v for v in cells.dropna().unique().tolist()} for name, cells in typed
+    }
+    spellings = {**plain, **usual_spellings(tables[0].rows), **known}
     return [replace(table, rows=respell(table.rows, spellings)) for table in tables]
 
 
@@ -50,18 +54,10 @@ def populate(schema: Schema, tables: Sequence[Table], seed: int) -> Population:
 
 def _persons(tables: Sequence[Table]) -> list[Ints]:
     ends = np.cumsum([len(table.rows) for table in tables])
-    names = [table.persons for table in tables if table.persons is not None]
-    if not names:
-        return np.split(np.arange(ends[-1]), ends[:-1])
-    for table, column in zip(tables, names, strict=True):
-        if (missing := column.isna().to_numpy()).any():
-            raise InputError(
-                f"Column {column.name!r} says whose each row is, but it is empty in row "
-                f"{missing.argmax() + 1:,} of {table.what}; fill it in or remove that row."
-            )
-    codes, found = pd.factorize(pd.concat([column.astype(object) for column in names]))
-    # One file may have 17 where the other has 17.0 or "17".
-    return np.split(pd.factorize(found.map(class_name))[0][codes], ends[:-1])
+    codes = np.arange(ends[-1])
+    if tables[0].persons is not None:
+        codes = pd.factorize(np.concatenate([table.person_names() for table in tables]))[0]
+    return np.split(codes, ends[:-1])
 
 
 def _cohort(schema: Schema, table: Table, persons: Ints) -> Cohort:

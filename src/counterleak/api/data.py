@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from counterleak.core.errors import InputError, unknown
-from counterleak.core.schema import select_columns
+from counterleak.core.schema import class_name, select_columns
 from counterleak.core.tables import UNNAMED, as_frame, read_table
 from counterleak.core.types import Bools
 from counterleak.models.signature import as_labels
@@ -22,6 +23,8 @@ class Table:
     # How messages refer to it.
     what: str
     path: Path | None
+    # The columns as given, which an array of other rows is taken to have too.
+    columns: tuple[Hashable, ...] = ()
     # The frame's own index, where it came as one.
     index: pd.Index | None = None
     # The columns that say whose each row is, and which group it is in.
@@ -34,6 +37,27 @@ class Table:
             for each in (self.labels, self.persons, self.groups)
         )
         return replace(self, rows=self.rows[kept], labels=labels, persons=persons, groups=groups)
+
+    @property
+    def text_columns(self) -> list[Hashable]:
+        """Those that another file must be read as text in, even if it holds only digits there."""
+        notes = [each.to_frame() for each in (self.persons, self.groups) if each is not None]
+        return [
+            name
+            for rows in (self.rows, *notes)
+            for name in rows.select_dtypes(["string", "object"])
+        ]
+
+    def person_names(self) -> np.ndarray:
+        """In one spelling: a file may have 17 where another has 17.0 or "17"."""
+        assert self.persons is not None
+        codes, found = pd.factorize(self.persons)
+        if (codes < 0).any():
+            raise InputError(
+                f"Column {self.persons.name!r} says whose each row is, but it is empty in row "
+                f"{codes.argmin() + 1:,} of {self.what}; fill it in or remove that row."
+            )
+        return np.array([class_name(each) for each in found], object)[codes]
 
     def noting(self, person: str | None, group: str | None) -> Self:
         """The person's column is never a feature. The group's may be one."""
@@ -63,7 +87,7 @@ def load_table(
     if path is not None:
         rows, what = read_table(path, text_columns), str(path)
     else:
-        rows = as_frame(source, what, None if like is None else list(like.rows.columns))
+        rows = as_frame(source, what, None if like is None else like.columns)
     if target is not None:
         if labels is not None:
             raise InputError("Give the labels either as a target column or as y, not both.")
@@ -73,8 +97,9 @@ def load_table(
         rows = rows.drop(columns=target)
     if labels is not None:
         labels = as_labels(labels, len(rows), what)
+    columns = tuple(rows.columns)
     index = rows.index.get_level_values(0) if isinstance(source, pd.DataFrame) else None
-    return Table(rows.reset_index(drop=True), labels, what, path, index)
+    return Table(rows.reset_index(drop=True), labels, what, path, columns, index)
 
 
 def choose_features(

@@ -1,27 +1,26 @@
 """`counterleak.explain`: from tables and a model, in any form, to counterfactuals."""
 
-import copy
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from counterleak.api.cleaning import Spellings, check_text_columns, respell, usual_spellings
-from counterleak.api.data import Table, choose_features, load_table
-from counterleak.api.inputs import ConfigSource, names_in, open_config, open_model
-from counterleak.api.specs import build_explainer
-from counterleak.config import Config
-from counterleak.core.errors import InputError, unknown
-from counterleak.core.randomness import stream
+from counterleak.api.arguments import Names, policies_from
+from counterleak.api.cleaning import Spellings, respell
+from counterleak.api.data import Table
+from counterleak.api.deployment import Deployment, Notify, warn
+from counterleak.api.inputs import ConfigSource, open_config, open_model
+from counterleak.api.specs import choose_explainer
+from counterleak.api.training import load_training
+from counterleak.core.errors import InputError
 from counterleak.core.schema import Schema, class_name
 from counterleak.core.tables import as_frame, read_table
 from counterleak.core.types import Progress
 from counterleak.explainers import Explainer, Explanations
-from counterleak.models.builtin import fit_builtin
-from counterleak.models.signature import classes_in, label_positions, schema_for
+from counterleak.explainers.private import PrivateExplainer
+from counterleak.serving.shaping import Shaped, Shaping
 
 
 def explain(
@@ -29,78 +28,87 @@ def explain(
     X_train: Any,
     X_queries: Any,
     *,
-    explainer: str | Explainer,
+    explainer: str | os.PathLike[str] | Explainer | None = None,
     y_train: Any = None,
     target: str | None = None,
     features: str | Sequence[str] | None = None,
+    person: str | None = None,
+    policies: Names = (),
     config: ConfigSource = None,
+    refit: bool = False,
     seed: int = 0,
     trust_pickle: bool = False,
     progress: Progress | None = None,
+    notify: Notify = warn,
 ) -> Explanations:
     """Find what would change the decision of `model` for each of `X_queries`.
 
     The other arguments are those of `audit`. A stand-in is fitted on all of `X_train`.
 
     Args:
+        X_train: May be None for a saved explainer.
         X_queries: A DataFrame, an array, or the path of a CSV or Parquet file, whose rows are
             numbered from 1. Columns that are not features, such as an ID, are passed through.
-        explainer: A spec such as "scfe" or "dice-gradient:k=3", or an explainer object.
+        explainer: A spec, the path of a saved explainer, or an object. A private one, such as the
+            default "private-nice", is fitted once, saved in the working folder and then reused.
+        policies: Only those that change a counterfactual have any effect here.
+        refit: Fit a private explainer anew, which spends its budget again.
+        notify: Told where a private explainer is kept, and what it cost.
 
     Raises:
         InputError: If the input cannot be used. The message names the cause.
     """
     progress = progress or (lambda step: None)
-    settings = open_config(config)
-    chosen = build_explainer(explainer, settings, seed)
-    if chosen.is_fitted:
+    settings, guards = open_config(config), policies_from(policies)
+    chosen = choose_explainer(explainer or "private-nice", settings, seed)
+    method, settings = chosen.explainer, chosen.agreed(settings)
+    if method.is_fitted:
         raise InputError("This explainer is fitted already; call its own explain method.")
-    declared = {name: {"kind": kind} for name, kind in chosen.constraints.kinds.items()}
-    named = list(settings.columns)
-    settings = settings.model_copy(
-        update={"columns": Config.parse({"columns": declared}).columns | settings.columns}
-    )
-    source = open_model(model, trust_pickle)
-    train = load_table(X_train, y_train, target, "the training data", source.text_columns)
-    for name in named:
-        if name != target and name not in map(str, train.rows.columns):
-            raise unknown("column", name, train.rows.columns, train.what)
-    asked = None if features is None else names_in(features)
-    train = train.only(choose_features(train, asked, source.recorded_columns, target))
-
-    if source.stand_in:
-        spellings = usual_spellings(train.rows)
-        train = replace(train, rows=respell(train.rows, spellings))
-        schema = _stand_in_schema(train, settings)
+    if refit and chosen.saved:
+        raise InputError("A saved explainer is used as it is; replace it with counterleak fit.")
+    source = chosen.model_source(open_model(model, trust_pickle), is_default=model is None)
+    if (
+        isinstance(method, PrivateExplainer)
+        and method.saved
+        and (source.saved or not source.stand_in)
+    ):
+        train = Table(method.synthetic_rows, None, "the saved explainer", None)
+        rule = settings.decision.model_copy(update={"classes": method.saved.classes})
+        settings = settings.model_copy(update={"decision": rule})
+    elif X_train is None:
+        raise InputError("Give the training rows, or else a saved explainer and its model.")
     else:
-        given, spellings = source.bind(train, settings)
-        train, schema = replace(train, rows=respell(train.rows, spellings)), given.schema
-    rows = schema.select(train.rows, train.what)
-    labels = None
-    if train.labels is not None:
-        labels = label_positions(train.labels, schema.classes, train.what)
-    queries = _load_queries(X_queries, schema, train.rows, spellings, target)
+        train = load_training(source, X_train, y_train, target, features, settings, person)
+    deployment = Deployment(source, train, settings, seed, progress)
+    # The queries are checked before any budget is spent.
+    queries = _load_queries(X_queries, deployment.schema, train.rows, target)
 
-    if source.stand_in:
-        assert labels is not None
-        progress(f"Fitting a stand-in {source.stand_in} on {len(rows):,} rows")
-        rng = stream(seed, "model")
-        given = fit_builtin(source.stand_in, schema, rows, labels, settings.decision, rng)
-    progress(f"Explaining {len(queries):,} queries with {chosen.spec}")
-    return copy.copy(chosen).fit_checked(given, rows, labels).explain(queries)
+    fitted: Explainer
+    if isinstance(method, PrivateExplainer) and not method.saved:
+        given, fitted = deployment.reused(method, Path(), refit, notify)
+    else:
+        given, fitted = deployment.fitted(method)
+    known, spellings = deployment.rows, deployment.spellings
+    if isinstance(fitted, PrivateExplainer):
+        # Correcting a query's spelling by a rare category would show that someone has it.
+        known, spellings = fitted.synthetic_rows, {}
+    if shaping := [each for each in guards if isinstance(each, Shaping)]:
+        fitted = Shaped.of(fitted, shaping, given, deployment.rows)
+    progress(f"Explaining {len(queries):,} queries with {method.spec}")
+    return fitted.explain(respell(queries, {**_categories(deployment.schema, known), **spellings}))
 
 
-def _stand_in_schema(train: Table, config: Config) -> Schema:
-    if train.labels is None:
-        raise InputError("Fitting a stand-in model needs labels; give a target column or y_train.")
-    check_text_columns(train.rows, config.kinds, train.what)
-    # Sorted, so that the order of a file's columns changes nothing.
-    rows = train.rows[sorted(train.rows.columns, key=str)]
-    return schema_for(rows, config.kinds, classes_in(train.labels), config.decision)
+def _categories(schema: Schema, rows: pd.DataFrame) -> Spellings:
+    """One odd cell makes a file's whole column text, and its other cells must still be known."""
+    return {
+        name: {class_name(each): each for each in rows[name].dropna().unique().tolist()}
+        for name, kind in zip(schema.columns, schema.kinds, strict=True)
+        if kind == "categorical"
+    }
 
 
 def _load_queries(
-    source: Any, schema: Schema, train: pd.DataFrame, spellings: Spellings, target: str | None
+    source: Any, schema: Schema, train: pd.DataFrame, target: str | None
 ) -> pd.DataFrame:
     if isinstance(source, str | os.PathLike):
         text = train.select_dtypes(["string", "object"]).columns
@@ -111,18 +119,12 @@ def _load_queries(
     else:
         what = "the queries"
         queries = as_frame(source, what, list(train.columns))
-    # One odd cell makes a file's whole column text, and its other cells must still be recognised.
-    known = {
-        name: {class_name(each): each for each in train[name].dropna().unique().tolist()}
-        for name, kind in zip(schema.columns, schema.kinds, strict=True)
-        if kind == "categorical"
-    }
     # A counterfactual's true class is not its query's.
     queries = queries.drop(columns=[target], errors="ignore") if target else queries
     rows = schema.select(queries, what)
     if isinstance(source, str | os.PathLike):
         _check_whole(rows.loc[:, schema.integer], what)
-    return respell(queries, {**known, **spellings})
+    return queries
 
 
 def _check_whole(rows: pd.DataFrame, what: str) -> None:

@@ -13,6 +13,7 @@ from counterleak.api.cleaning import Spellings, respell, usual_spellings
 from counterleak.api.data import Table
 from counterleak.config import Config
 from counterleak.core.results.findings import Input
+from counterleak.explainers.saving import Saved
 from counterleak.models.builtin import LEARNERS
 from counterleak.models.estimators import prepared, wrap
 from counterleak.models.foreign import adapted
@@ -24,6 +25,7 @@ from counterleak.models.inspection import (
 )
 from counterleak.models.loading import import_estimator, is_importable, load_estimator
 from counterleak.models.model import Model
+from counterleak.models.private_network import DpMlp
 
 ConfigSource = Config | Mapping[str, Any] | str | os.PathLike[str] | None
 
@@ -48,6 +50,8 @@ class ModelSource:
     estimator: Any
     stand_in: str | None
     inputs: tuple[Input, ...] = ()
+    # A saved explainer that brings its own private model.
+    saved: Saved | None = None
 
     @property
     def name(self) -> str:
@@ -78,9 +82,13 @@ class ModelSource:
         return wrap(estimator, rows, config.kinds, config.decision, train.labels), spellings
 
 
+def is_stand_in(name: str) -> bool:
+    return name in LEARNERS or name.partition(":")[0] == DpMlp.name
+
+
 def open_model(model: Any, trust_pickle: bool) -> ModelSource:
     model = "mlp" if model is None else model
-    if isinstance(model, str) and model in LEARNERS:
+    if isinstance(model, str) and is_stand_in(model):
         return ModelSource(None, model)
     if not isinstance(model, str | os.PathLike):
         return ModelSource(model, None)

@@ -19,8 +19,9 @@ from counterleak.core.schema import Schema, infer_kinds
 from counterleak.core.types import Ints
 from counterleak.models.signature import classes_in
 
-# The column in which a release may give each row's query, as a row number from 1.
-QUERY_COLUMN = "query"
+# Columns in which a release may give each row's query, as a row number from 1. `explain` writes
+# the second.
+QUERY_COLUMNS = ("query", "cf_query")
 
 
 def build_release(
@@ -88,8 +89,9 @@ def _owners(released: Table, queries: Table, features: Collection[Hashable]) -> 
     for name in theirs.columns:
         if name not in features and name in ours.columns:
             links.append((pd.Index(theirs[name]), pd.Index(ours[name])))
-    if QUERY_COLUMN in theirs.columns and QUERY_COLUMN not in features:
-        links.insert(0, (pd.Index(theirs[QUERY_COLUMN]), pd.RangeIndex(1, len(ours) + 1)))
+    for name in QUERY_COLUMNS:
+        if name in theirs.columns and name not in features:
+            links.insert(0, (pd.Index(theirs[name]), pd.RangeIndex(1, len(ours) + 1)))
     for keys, known in links:
         # Rows that are merely counted from 0 say nothing about their queries.
         counted = np.array_equal(keys, np.arange(len(keys)))
@@ -110,6 +112,6 @@ def _without(
     except InputError:
         raise InputError(
             "Too few rows are left once the queries are set aside; add a column "
-            f"{QUERY_COLUMN!r} to {released.what} with the row number of each one's query."
+            f"{QUERY_COLUMNS[0]!r} to {released.what} with the row number of each one's query."
         ) from None
     return kept

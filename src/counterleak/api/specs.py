@@ -1,40 +1,84 @@
-"""Turn `name` or `name:key=value,key=value` into an explainer."""
+"""Turn a spec, the path of a saved explainer or an object into the explainer to use."""
 
-from dataclasses import replace
-from typing import Any, get_type_hints
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
-
+from counterleak.api import provenance
+from counterleak.api.inputs import ModelSource
 from counterleak.config import Config
 from counterleak.core.constraints import Constraints
-from counterleak.core.errors import InputError, listed, unknown
-from counterleak.explainers import EXPLAINERS, Explainer
+from counterleak.core.errors import InputError, listed
+from counterleak.core.results.findings import Input
+from counterleak.core.schema import class_name
+from counterleak.core.specs import parse_spec
+from counterleak.explainers import EXPLAINERS, Explainer, saving
+from counterleak.explainers.private import PrivateExplainer
+from counterleak.models.private_network import DpMlp
 
 
-def build_explainer(spec: str | Explainer, config: Config, seed: int) -> Explainer:
-    """The config's constraints are added to the explainer's own. An object keeps its own seed."""
-    if isinstance(spec, Explainer):
-        return _constrained(spec, config.constraints)
-    if not isinstance(spec, str):
-        raise InputError(
-            f"Give the explainer as a name or an Explainer, not a {type(spec).__name__}."
+@dataclass(frozen=True, eq=False, repr=False)
+class Chosen:
+    explainer: Explainer
+    # As `--explainer` takes it.
+    option: str
+    saved: saving.Saved | None = None
+    inputs: tuple[Input, ...] = ()
+
+    def agreed(self, config: Config) -> Config:
+        """The config, with the kinds and the decision rule that the explainer was saved with."""
+        config = config.with_kinds(self.explainer.constraints.kinds)
+        if self.saved is None:
+            return config
+        learnt = self.saved.explainer.learnt
+        ours, theirs = (
+            {
+                key: class_name(value)
+                for key, value in each.model_dump(exclude_none=True, exclude={"classes"}).items()
+            }
+            for each in (config.decision, learnt.decision)
         )
-    name, _, rest = (part.strip() for part in spec.partition(":"))
-    if name not in EXPLAINERS:
-        raise unknown("explainer", name, EXPLAINERS)
-    kind = EXPLAINERS[name]
-    known, hints = kind.own_settings(), get_type_hints(kind)
-    settings: dict[str, Any] = {"seed": seed}
-    for pair in filter(None, rest.split(",")):
-        key, _, text = (part.strip() for part in pair.partition("="))
-        if key not in known:
-            raise unknown(f"{name} setting", key, known)
-        try:
-            settings[key] = TypeAdapter(hints[key]).validate_python(text)
-        except ValidationError as error:
-            expected = error.errors()[0]["msg"].removeprefix("Input ")
-            raise InputError(f"The {name} setting {key!r} {expected}.") from None
-    return _constrained(kind(**settings), config.constraints)
+        if ours and theirs and ours != theirs:
+            raise InputError(
+                f"{self.option} was saved with another decision rule than the config has; "
+                "leave that out of the config, or fit it again."
+            )
+        rule = config.decision if ours else learnt.decision
+        rule = rule.model_copy(
+            update={"classes": config.decision.classes or learnt.decision.classes}
+        )
+        kinds = {str(each.name): each.kind for each in learnt.columns}
+        return config.with_kinds(kinds).model_copy(update={"decision": rule})
+
+    def model_source(self, source: ModelSource, is_default: bool) -> ModelSource:
+        """A private model that was saved with the explainer serves, unless another is named."""
+        if self.saved and self.saved.has_model and (is_default or source.stand_in == DpMlp.name):
+            return ModelSource(None, DpMlp.name, saved=self.saved)
+        return source
+
+
+def choose_explainer(given: object, config: Config, seed: int) -> Chosen:
+    """The config's constraints and public facts are added to its own. An object keeps its seed."""
+    if isinstance(given, os.PathLike) or (isinstance(given, str) and _is_path(given)):
+        saved = saving.read(path := Path(given))
+        inputs = (provenance.of_file("explainer", path),)
+        return Chosen(_constrained(saved.explainer, config.constraints), str(path), saved, inputs)
+    if not isinstance(given, Explainer):
+        given = parse_spec(given, EXPLAINERS, "explainer", seed=seed)
+    explainer = _constrained(given, config.constraints)
+    if isinstance(explainer, PrivateExplainer) and not explainer.has_learnt:
+        own, public = explainer.public, config.public
+        explainer = replace(
+            explainer,
+            bounds=public.bounds | own.bounds,
+            public_categories=public.categories | own.categories,
+        )
+    return Chosen(explainer, explainer.spec)
+
+
+def _is_path(text: str) -> bool:
+    name = text.partition(":")[0].strip()
+    return name not in EXPLAINERS and (any(mark in name for mark in "./\\") or Path(text).is_file())
 
 
 def _constrained(explainer: Explainer, constraints: Constraints) -> Explainer:

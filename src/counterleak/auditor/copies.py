@@ -17,7 +17,7 @@ import pandas as pd
 
 from counterleak.auditor.cohort import Cohort
 from counterleak.auditor.release import Release
-from counterleak.core.profile import Profile, first_of_each, same, twin_groups
+from counterleak.core.profile import Profile, first_of_each, twin_groups
 from counterleak.core.schema import Schema
 from counterleak.core.types import Bools, Floats, Ints
 from counterleak.search.neighbours import Neighbours
@@ -28,6 +28,7 @@ EXACT, NEAREST = 0, 1
 _CLOSE = 0.5
 _CHANCE_ROWS = 2_000
 _MOST_OWN_ROWS = 16
+_MOST_SEARCHED = 20_000
 _NOBODY = -1
 
 
@@ -80,15 +81,24 @@ class Matcher:
         holders = pd.Series(self._persons).groupby(self._groups).nunique()
         self._holders: Ints = holders.to_numpy()
         self._index = Neighbours(self._profile, self._distinct)
+        self._hashes = _hashed(self._distinct)
         self._sampled = rng.permutation(len(values))[:_CHANCE_ROWS]
 
     def match(self, release: Release) -> Matches:
         """Where queries are known, the query's own rows do not count, on either side."""
-        own = np.full(len(release), _NOBODY)
+        values, own = self._profile.encode(release.rows), np.full(len(release), _NOBODY)
         if release.is_given and release.queries is not None:
-            asked = self._search(self._profile.encode(release.queries), own)
-            own = np.where(asked.exact, asked.group, _NOBODY)
-        hits = self._search(self._profile.encode(release.rows), own)
+            own = self._twins_of(self._profile.encode(release.queries))
+        twins = self._twins_of(values)
+        copies = (twins != _NOBODY) & ~self._is_own(twins, own)
+        # Every exact copy counts, and costs a look-up. Searches cost far more, and are capped.
+        others = np.flatnonzero(~copies)
+        others = others[:: 1 + len(others) // (_MOST_SEARCHED + 1)]
+        searched = self._search(values[others], own[others])
+        group, close = twins.copy(), copies.copy()
+        group[others], close[others] = searched.group, searched.close
+        kept = np.union1d(np.flatnonzero(copies), others)
+        hits = _Hits(group[kept], copies[kept], close[kept])
         hit = np.zeros((len(self._distinct), 2))
         hit[hits.group[hits.exact], EXACT] = 1
         hit[hits.group, NEAREST] = 1
@@ -127,14 +137,27 @@ class Matcher:
         twinned = np.ones((self._holders[groups] == 2).sum(), bool)
         return np.append(hits.exact[trials], twinned), np.append(hits.close[trials], twinned)
 
+    def _twins_of(self, values: Floats) -> Ints:
+        """The group that each row equals, or `_NOBODY`."""
+        return np.asarray(self._hashes.get_indexer(_hashed(values)))
+
+    def _is_own(self, groups: Ints, own: Ints) -> Bools:
+        """Whether a group is the `own` one, or another that is only that person's."""
+        theirs = (self._owners[groups] == self._owners[own]) & (self._holders[groups] == 1)
+        return np.asarray((own != _NOBODY) & (theirs | (groups == own)))
+
     def _search(self, values: Floats, own: Ints) -> _Hits:
-        """The nearest group, apart from the `own` one and any other that is only that person's."""
+        """For rows that are no copies: the nearest group that is not their own."""
         most = min(np.bincount(self._persons).max(), _MOST_OWN_ROWS) if (own >= 0).any() else 0
         distances, found = self._index.nearest(values, 2 + most)
-        theirs = (self._owners[found] == self._owners[own, None]) & (self._holders[found] == 1)
-        skipped = (own >= 0)[:, None] & (theirs | (found == own[:, None]))
+        skipped = self._is_own(found, own[:, None])
         order = np.argsort(skipped, axis=1, kind="stable")[:, :2]
         first, second = np.take_along_axis(distances, order[:, [0, -1]], axis=1).T
         group = np.take_along_axis(found, order, axis=1)[:, 0]
-        exact = np.asarray(same(values, self._distinct[group]).all(axis=1))
-        return _Hits(group, exact, exact | (first < _CLOSE * second))
+        return _Hits(group, np.zeros(len(group), bool), first < _CLOSE * second)
+
+
+def _hashed(values: Floats) -> pd.Index:
+    # Adding zero makes a negative zero plain, and infinity stands for every kind of NaN.
+    plain = pd.DataFrame(np.where(np.isnan(values), np.inf, values + 0.0))
+    return pd.Index(pd.util.hash_pandas_object(plain, index=False))

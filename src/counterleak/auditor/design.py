@@ -1,6 +1,7 @@
 """Choose a fair membership game, and the attacks that can be played in it."""
 
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -48,13 +49,11 @@ def refit(game: Game, subject: Subject, queries: People, options: Options) -> Ga
     """
     rng = game.rng("refit")
     inside, outside = sampling.split(subject.train, _REFIT_SHARE, rng)
-    service = subject.service(inside)
+    service = subject.refitted(inside)
     alone = None
     if len(inside) <= MAX_RETRAINED_ROWS and inside.labels is not None:
-        try:
+        with suppress(InputError):
             alone = subject.shadow(inside, rng, explains=False)
-        except InputError:
-            alone = None
     return replace(
         game,
         sample=sampling.draw_targets(inside, outside, options.max_targets, rng),
@@ -64,9 +63,9 @@ def refit(game: Game, subject: Subject, queries: People, options: Options) -> Ga
     )
 
 
-def with_shadows(game: Game, subject: Subject) -> Game:
-    """Raises InputError, with the reason as a clause, if the model cannot be trained again."""
-    recipe = partial(subject.shadow, explains=subject.can_refit)
+def with_shadows(game: Game, subject: Subject, explains: bool) -> Game:
+    """Raises InputError if they cannot be fitted."""
+    recipe = partial(subject.shadow, explains=explains)
     targets = game.sample.targets.anonymous
     return replace(
         game, shadows=fit_shadows(recipe, targets, game.reference, game.rng("shadows"), game.jobs)
@@ -96,7 +95,7 @@ def _obstacle(game: Game, attack: Attack, access: Access, no_shadows: dict[str, 
             else "it needs the query behind each counterfactual"
         )
     elif attack.access != "query" and not len(game.shown):
-        return "no counterfactual was released"
+        return "no counterfactual was released to anyone but the targets"
     return no_shadows.get(attack.shadows or "")
 
 
@@ -104,10 +103,18 @@ def shadow_obstacles(game: Game, subject: Subject | None) -> tuple[Game, dict[st
     """The game with its shadows if they can be fitted, and else the reasons."""
     if subject is None:
         return game, dict.fromkeys(("model", "explainer"), "nothing is fitted for a given release")
-    reasons = {}
+    reasons = {
+        "explainer": "it needs shadows, and the explainer cannot be fitted again on so few rows"
+    }
     if not subject.can_refit:
-        reasons["explainer"] = "it needs shadows, and the explainer cannot be fitted again"
+        reasons = {"explainer": "it needs shadows, and the explainer cannot be fitted again"}
+    else:
+        with suppress(InputError):
+            return with_shadows(game, subject, explains=True), {}
     try:
-        return with_shadows(game, subject), reasons
+        return with_shadows(game, subject, explains=False), reasons
     except InputError as error:
-        return game, dict.fromkeys(("model", "explainer"), f"it needs shadows, and {error}")
+        cause = str(error).partition(";")[0].rstrip(".")
+        return game, dict.fromkeys(
+            ("model", "explainer"), f"it needs shadows, and {cause[:1].lower()}{cause[1:]}"
+        )

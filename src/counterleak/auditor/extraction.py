@@ -8,6 +8,7 @@ from itertools import groupby, pairwise, product
 import numpy as np
 import pandas as pd
 
+from counterleak.auditor.design import Options
 from counterleak.auditor.sampling import Roles
 from counterleak.core.features import MAX_CATEGORIES
 from counterleak.core.jobs import map_jobs
@@ -57,11 +58,13 @@ def check_extraction(
     model: Model,
     service: Service,
     roles: Roles,
-    attacks: Sequence[Attack],
     budgets: Sequence[int],
-    seed: int,
-    jobs: int,
+    most_calls: int | None,
+    options: Options,
 ) -> Extraction:
+    """A copier whom the service cuts off at `most_calls` keeps the copy that it had by then."""
+    attacks, seed = options.extraction, options.seed
+    allowed = {calls: min(calls, most_calls or calls) for calls in budgets}
     outline = outline_of(model, roles.reference.rows)
     exam, real = (
         Exam(model, outline, roles.evaluation.rows),
@@ -73,16 +76,20 @@ def check_extraction(
         outsider = Copier(meter, outline, real if knows == "rows" else real[:0])
         hits = defaultdict(list)
         # One stream for all attacks, so that the published ones are compared on the same queries.
-        for copy in attack.copy(outsider, budgets, REPEATS, stream(seed, f"extraction {knows}")):
+        for copy in attack.copy(
+            outsider, sorted(set(allowed.values())), REPEATS, stream(seed, f"extraction {knows}")
+        ):
             hits[copy.explanations, copy.calls].append(copy.decide(exam.values) == exam.truth)
         points = [
-            _point(exam, np.array(repeats), 2 * len(attacks), attack.spec, knows, *scenario)
-            for scenario, repeats in sorted(hits.items())
-            if len(repeats) == REPEATS
+            _point(
+                exam, np.array(repeats), 2 * len(attacks), attack.spec, knows, explanations, calls
+            )
+            for explanations, calls in product((False, True), budgets)
+            if len(repeats := hits[explanations, allowed[calls]]) == REPEATS
         ]
         return points, meter
 
-    results = map_jobs(run, list(product(_OUTSIDERS, attacks)), jobs)
+    results = map_jobs(run, list(product(_OUTSIDERS, attacks)), options.jobs)
     points, meters = (
         [each for found, _ in results for each in found],
         [meter for _, meter in results],

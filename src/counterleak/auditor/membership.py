@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from counterleak.auditor import controls, design, sampling, scoring, verdict
@@ -73,7 +74,7 @@ def check_membership(
     if signals.released and not refitted and verdict.leak_source(signals, checks, refitted) is None:
         paired = sham.beaten(no_box, alpha, copies_only=not checks.rows_alike)
         checks, p_value = replace(checks, beats_sham=paired), max(p_value, paired.p_value)
-    if verdict.leak_source(signals, checks, refitted) is None and len(game.release):
+    if verdict.leak_source(signals, checks, refitted) in (None, "model") and len(game.release):
         checks = replace(checks, planted=controls.planted(game, alpha))
 
     records = None
@@ -82,12 +83,14 @@ def check_membership(
             schema, source.queries, population.train, population.holdout, controls.CONTROL_LEVEL
         )
     is_member, released = game.sample.is_member, game.release.rows
-    best = scoring.Best.of(plays, is_member)
+    # A tiny release may answer nobody but targets, and then only its copies can be counted.
+    guesses = {play.name: play.scores for play in plays} or {"none": np.zeros(len(is_member))}
+    best = scoring.Best(guesses, is_member)
     setting = verdict.Circumstances(
         access,
         refitted,
         results.alone is not None,
-        len(released),
+        len(game.shown),
         records is not None and records.are_members,
     )
     ruling = verdict.rule(signals, checks, best.headline, setting)
@@ -125,11 +128,12 @@ def check_membership(
         controls=checks,
         sampling=_sampling(game, population, refitted),
         trusted=ruling.trusted,
+        explanations_tested=verdict.spoiled(checks, setting) is None,
     )
     if not options.list_exposed:
         return found, None
     progress("Finding the most exposed training rows")
-    strongest = next(play for play in plays if play.name == best.name)
+    strongest = next((play for play in plays if play.name == best.name), None)
     return found, exposed_rows(game, lambda batch: _replay(batch, subject, strongest), matches)
 
 
@@ -154,9 +158,11 @@ def _first_controls(
     )
 
 
-def _replay(game: Game, subject: Subject | None, play: Play) -> Floats:
+def _replay(game: Game, subject: Subject | None, play: Play | None) -> Floats:
+    if play is None:
+        return np.zeros(len(game.sample.targets))
     if subject is not None and play.attack.shadows:
-        game = design.with_shadows(game, subject)
+        game = design.with_shadows(game, subject, play.attack.shadows == "explainer")
     return next(each.scores for each in game.play([play.attack]) if each.name == play.name)
 
 

@@ -69,6 +69,10 @@ def recoded_columns(schema: Schema, released: pd.DataFrame, known: pd.DataFrame)
         each.quantile(list(_BULK)).to_numpy() for each in (theirs, ours)
     )
     apart = ~schema.categorical & ((high < usual_low) | (low > usual_high))
+    # A rare class lies apart too, but it is not squeezed together, and it is among the known rows.
+    apart &= (
+        (high - low < (usual_high - usual_low) / 4) | (high < profile.low) | (low > profile.high)
+    )
     # Counterfactuals do move a column or two, but not most of them.
     moved = apart & (apart.sum() >= max((~schema.categorical).sum() / 3, 2))
     return tuple(str(schema.columns[j]) for j in np.flatnonzero(unknown | moved))

@@ -25,6 +25,7 @@ from counterleak.core.service import Answers
 from counterleak.core.types import Progress
 from counterleak.explainers.batch import is_wanted
 from counterleak.serving.local import LocalService
+from counterleak.serving.policies import most_calls
 
 CHECKS = ("membership", "extraction")
 
@@ -53,7 +54,7 @@ def run_audit(
     roles = assign_roles(subject.holdout, options.max_targets, stream(options.seed, "roles"))
 
     progress(f"Explaining {len(roles.queries):,} holdout rows with {subject.explainer.spec}")
-    service = subject.service(subject.train)
+    service, privacy = subject.deployed()
     answers = service.explain(roles.queries.rows)
     quality = measure_quality(subject, roles.queries.rows, _valid(schema, answers))
     release = release_of(roles.queries, answers)
@@ -62,7 +63,7 @@ def run_audit(
         progress("Copying the model, with and without explanations")
         budgets = sorted({*BUDGETS, limits.calls or BUDGETS[0]})
         return check_extraction(
-            subject.model, service, roles, options.extraction, budgets, options.seed, options.jobs
+            subject.model, service, roles, budgets, most_calls(subject.policies), options
         )
 
     work: dict[str, Callable[[], Any]] = {
@@ -78,7 +79,7 @@ def run_audit(
     extraction = done.get("extraction")
     gates = gate.check_limits(limits, quality, membership, extraction)
     status = gate.exit_status(limits, gates, membership)
-    return Findings(decision, quality, membership, extraction, gates, status), exposed
+    return Findings(decision, quality, membership, extraction, gates, status, privacy), exposed
 
 
 def run_release_audit(

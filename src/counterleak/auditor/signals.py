@@ -52,9 +52,9 @@ class Results:
     def _beyond_predictions(self) -> float:
         """Whether successful attacks still succeed among targets of equal confidence and class.
 
-        An attack that fails overall is left out. Given the confidence, any measure of density tells
-        members apart, with or without explanations. So is one that needs shadows: it reads the
-        model's boundary through the explanations, and would do so through any.
+        Given the confidence, any measure of density tells members apart, with or without
+        explanations, so a no-box attack counts only if it succeeds clearly by itself. One with
+        shadows never counts: it reads the model's boundary, and would through any explainer.
         """
         assert self.alone is not None
         bands = np.ceil(
@@ -64,7 +64,9 @@ class Results:
         attacks = {
             play.name: self._evidence.attacks[play.name]
             for play in self.successful
-            if play.attack.reads_explanations and not play.attack.shadows
+            if play.attack.reads_explanations
+            and not play.attack.shadows
+            and (play.attack.access != "released" or self.p_values[play.name] <= CONTROL_LEVEL)
         }
         return (
             replace(self._evidence, attacks=attacks).test(self._game.rng("added"), strata).overall()

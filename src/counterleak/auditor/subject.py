@@ -9,14 +9,16 @@ import pandas as pd
 from counterleak.auditor.cohort import Cohort
 from counterleak.auditor.release import Release
 from counterleak.core.outsider import People
+from counterleak.core.results.privacy import Privacy
 from counterleak.core.schema import Schema
 from counterleak.core.service import Service
 from counterleak.explainers import Explainer
+from counterleak.explainers.private import PrivateExplainer
 from counterleak.models.cloning import Learner
 from counterleak.models.model import Model
 from counterleak.serving.function import FunctionExplainer
-from counterleak.serving.local import LocalService
-from counterleak.serving.policies import Policy
+from counterleak.serving.policies import serve
+from counterleak.serving.policy import Policy
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,26 +49,42 @@ class Subject:
 
     @property
     def can_refit(self) -> bool:
-        """An explainer that arrives fitted is audited as it is: its rows may be any rows."""
-        return isinstance(self.explainer, Explainer) and not self.explainer.is_fitted
+        """One that arrives fitted may hold any rows, but a private one is known by its recipe."""
+        explainer = self.explainer
+        return isinstance(explainer, PrivateExplainer) or (
+            isinstance(explainer, Explainer) and not explainer.is_fitted
+        )
 
-    def service(self, rows: People, model: Model | None = None) -> Service:
-        """The model, and the explainer fitted on `rows` unless it is fitted already."""
+    def deployed(self) -> tuple[Service, Privacy | None]:
+        """The service under audit. An explainer that has learnt already is taken as it is."""
+        explainer = self.explainer
+        if isinstance(explainer, Explainer) and not explainer.is_fitted:
+            explainer = _fitted(copy.copy(explainer), self.model, self.train)
+        privacy = explainer.privacy if isinstance(explainer, PrivateExplainer) else None
+        return serve(self.model, explainer, self.train.rows, self.policies), privacy
+
+    def refitted(self, rows: People, model: Model | None = None) -> Service:
+        """The same service, with an explainer of the same settings fitted on other rows."""
         explainer, model = self.explainer, model or self.model
-        if isinstance(explainer, Explainer) and self.can_refit:
-            explainer = copy.copy(explainer).fit_checked(model, rows.rows, rows.labels)
-        return self._guarded(LocalService(model, explainer))
+        assert isinstance(explainer, Explainer)
+        fresh = (
+            explainer.fresh() if isinstance(explainer, PrivateExplainer) else copy.copy(explainer)
+        )
+        return serve(model, _fitted(fresh, model, rows), rows.rows, self.policies)
 
     def shadow(self, rows: People, rng: np.random.Generator, explains: bool) -> Service:
         """A fresh model too. Without true classes, the real one's decisions stand in for them."""
         labels = self.model.predict(rows.rows).classes if rows.labels is None else rows.labels
         model = self.learner(rows.rows[labels >= 0], labels[labels >= 0], rng)
-        return self.service(rows, model) if explains else self._guarded(LocalService(model, None))
+        return (
+            self.refitted(rows, model) if explains else serve(model, None, rows.rows, self.policies)
+        )
 
-    def _guarded(self, service: Service) -> Service:
-        for policy in self.policies:
-            service = policy.apply(service)
-        return service
+
+def _fitted(explainer: Explainer, model: Model, rows: People) -> Explainer:
+    if isinstance(explainer, PrivateExplainer) and isinstance(rows, Cohort):
+        rows = rows.one_row_each()
+    return explainer.fit_checked(model, rows.rows, rows.labels)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -81,8 +81,8 @@ def rule(signals: Signals, controls: Controls, best: Headline, setting: Circumst
     if source := leak_source(signals, controls, setting.refitted):
         # A few copied rows are a leak that the targets' figures do not show, but those are sound.
         return Ruling("leak", source, _LEAKS[source] + note, trusted=fair)
-    if spoiled := _spoiled(controls, setting):
-        return Ruling("inconclusive", None, spoiled + note, trusted=False)
+    if why := spoiled(controls, setting):
+        return Ruling("inconclusive", None, why + note, trusted=False)
     if signals.released_clearly or signals.singled_out:
         reason = (
             "The explanations lie nearer to training rows than chance allows, but not clearly "
@@ -100,14 +100,14 @@ def rule(signals: Signals, controls: Controls, best: Headline, setting: Circumst
     return Ruling("none-found", None, reason + note, trusted=True)
 
 
-def _spoiled(controls: Controls, setting: Circumstances) -> str | None:
+def spoiled(controls: Controls, setting: Circumstances) -> str | None:
     """Why the attacks' failure shows nothing, if it does not."""
     own_records = (
         ". A counterfactual is mostly its own query, so this is what explaining holdout rows looks "
         "like, and such a release holds those people's own records."
     )
     if not setting.released:
-        return "The explainer gave no counterfactual for any holdout row, so nothing was tested."
+        return "There was no counterfactual for the attacks to look at, so nothing was tested."
     if _copies_holdout(controls):
         return f"The explanations are made from holdout rows, copied exactly or nearly{own_records}"
     if setting.queries_are_members:

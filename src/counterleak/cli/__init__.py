@@ -3,8 +3,10 @@
 import typer
 
 from counterleak.cli.audit_command import audit
+from counterleak.cli.compare_command import compare
 from counterleak.cli.demo_command import demo
 from counterleak.cli.explain_command import explain
+from counterleak.cli.fit_command import fit
 
 app = typer.Typer(
     help="Find out whether counterfactual explanations reveal who is in your training data, "
@@ -17,6 +19,8 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command()(audit)
+app.command()(compare)
+app.command()(fit)
 app.command()(explain)
 
 

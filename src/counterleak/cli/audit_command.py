@@ -7,7 +7,7 @@ import typer
 import counterleak
 from counterleak.cli import audit_options, options
 from counterleak.cli.terminal import run_and_show, user_errors
-from counterleak.core.errors import InputError, unknown
+from counterleak.core.errors import InputError
 from counterleak.core.files import check_writable, write_together
 
 
@@ -16,7 +16,7 @@ def audit(
     target: options.Target = None,
     holdout: options.Holdout = None,
     features: options.Features = None,
-    person: audit_options.Person = None,
+    person: options.Person = None,
     config: options.ConfigFile = None,
     model: options.ModelFile = None,
     trust_pickle: options.TrustPickle = False,
@@ -24,7 +24,7 @@ def audit(
     explainer: options.ExplainerSpec = None,
     released: audit_options.Released = None,
     queries: audit_options.ReleasedQueries = None,
-    policies: audit_options.Policies = None,
+    policies: options.Policies = None,
     checks: options.Checks = "membership,extraction",
     attacks: audit_options.Attacks = None,
     extraction_attacks: audit_options.ExtractionAttacks = None,
@@ -41,15 +41,10 @@ def audit(
     Exit status: 0 no leak found, 3 a leak, 4 inconclusive, 2 bad input. Limits in the config
     replace the verdict for what they cover.
     """
-    from counterleak.models.builtin import LEARNERS
-
     with user_errors():
         if target is None and released is None:
             raise InputError("Name the column that holds the true class with --target.")
-        if model is not None and fit is not None:
-            raise InputError("Give either --model or --fit, not both.")
-        if fit is not None and fit not in LEARNERS:
-            raise unknown("built-in model", fit, LEARNERS)
+        chosen = options.model_or_stand_in(model, fit)
         if exposed_rows is not None:
             taken = (
                 train,
@@ -64,7 +59,7 @@ def audit(
             _check_free(exposed_rows, [Path(each) for each in taken if each is not None])
         report = run_and_show(
             lambda progress: counterleak.audit(
-                model or fit,
+                chosen,
                 train,
                 holdout,
                 target=target,

@@ -5,9 +5,6 @@ from typing import Annotated
 
 from typer import Option
 
-Person = Annotated[
-    str | None, Option(metavar="COL", help="The column that says whose each row is.")
-]
 Released = Annotated[
     Path | None,
     Option(metavar="FILE", help="Audit these counterfactuals from any tool. Needs --holdout."),
@@ -38,10 +35,6 @@ MaxTargets = Annotated[
     int, Option(metavar="N", help="The most members to test. Lower it for a slow explainer.")
 ]
 Jobs = Annotated[int, Option(metavar="N", help="Pieces of work to run at once. Same results.")]
-Policies = Annotated[
-    list[str] | None,
-    Option("--policy", metavar="SPEC", help="round:decimals=2 or labels-only. Repeatable."),
-]
 ExtractionAttacks = Annotated[
     list[str] | None,
     Option(

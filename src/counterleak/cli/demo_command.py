@@ -1,5 +1,6 @@
 """`counterleak demo`."""
 
+from functools import partial
 from pathlib import Path
 
 import typer
@@ -27,12 +28,15 @@ _FEATURES = (
 
 
 def demo(out: options.Out = options.DEFAULT_OUT) -> None:
-    """Audit a classifier on the bundled Adult census table."""
+    """Show a leak on the bundled Adult census table, and then its fix."""
     typer.echo("Adult census table: Becker and Kohavi (1996), UCI repository, CC BY 4.0.", err=True)
+    audit = partial(counterleak.audit, None, _ADULT, target="income", features=_FEATURES, jobs=2)
     with user_errors():
+        run_and_show(lambda progress: audit(progress=progress), out)
+        typer.echo("\nThe fix: the same audit with --explainer private-nice.\n")
         run_and_show(
-            lambda progress: counterleak.audit(
-                None, _ADULT, target="income", features=_FEATURES, progress=progress
+            lambda progress: audit(
+                explainer="private-nice", checks="membership", progress=progress
             ),
-            out,
+            out / "fixed",
         )

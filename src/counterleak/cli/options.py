@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from counterleak.core.errors import InputError, unknown
+
 DEFAULT_OUT = Path("counterleak-report")
 
 Train = Annotated[
@@ -37,17 +39,44 @@ TrustPickle = Annotated[
 ]
 Fit = Annotated[
     str | None,
-    Option(metavar="NAME", help="Fit a stand-in: logistic, mlp (default), deep, forest, boosting."),
+    Option(
+        metavar="NAME",
+        help="Fit a stand-in: logistic, mlp (default), deep, forest, boosting or dp-mlp.",
+    ),
 ]
 ExplainerSpec = Annotated[
     str | None,
     Option(
-        metavar="SPEC",
-        help="nice, dice-kdtree, dice-gradient, scfe or countergan, with any settings: "
-        "dice-gradient:k=3,proximity=1.",
+        metavar="SPEC|FILE",
+        help="private-nice, nice, dice-kdtree, dice-gradient, scfe, prototypes, countergan, "
+        "countergan-noisy or countergan-dp, with any settings (dice-gradient:k=3); or a saved one.",
     ),
 ]
+Person = Annotated[
+    str | None, Option(metavar="COL", help="The column that says whose each row is.")
+]
+Policies = Annotated[
+    list[str] | None,
+    Option(
+        "--policy",
+        metavar="SPEC",
+        help="round, labels-only, laplace, budget, similar, margin or plausible, with any "
+        "settings (round:decimals=2). Repeatable.",
+    ),
+]
+Refit = Annotated[bool, Option("--refit", help="Fit a private explainer anew, and pay again.")]
 Queries = Annotated[Path, Option(metavar="FILE", help="The rows to explain: CSV or Parquet.")]
 Checks = Annotated[str, Option(metavar="LIST", help="membership, extraction or both.")]
 Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same report.")]
 Out = Annotated[Path, Option(metavar="DIR", help="Where report.json and report.html go.")]
+
+
+def model_or_stand_in(model: Path | None, fit: str | None) -> Path | str | None:
+    from counterleak.api.inputs import is_stand_in
+    from counterleak.models.builtin import LEARNERS
+
+    if model is not None and fit is not None:
+        raise InputError("Give either --model or --fit, not both.")
+    if fit is not None and not is_stand_in(fit):
+        raise unknown("built-in model", fit, [*LEARNERS, "dp-mlp"])
+    return model or fit

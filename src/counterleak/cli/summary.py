@@ -12,6 +12,7 @@ from counterleak.cli.terminal import printable
 from counterleak.core.results.membership import Membership
 from counterleak.report import Report, wording
 from counterleak.report.advice import advise
+from counterleak.report.comparison import Comparison
 
 _COLOURS = {"leak": "red", "inconclusive": "yellow", "none-found": "green"}
 
@@ -21,6 +22,8 @@ def print_summary(report: Report, out: Path) -> None:
     rows = []
     if membership is not None:
         rows += [("Membership", wording.membership_finding(membership)), ("", _figures(membership))]
+    if findings.privacy is not None:
+        rows.append(("Guarantee", wording.guarantee(findings.privacy)))
     if findings.extraction is not None:
         rows.append(("Extraction", wording.extraction_finding(findings.extraction)))
     rows.append(("Quality", wording.quality_summary(findings.explanations)))
@@ -31,20 +34,41 @@ def print_summary(report: Report, out: Path) -> None:
     rows += [("Limit", f"{wording.limit_name(each)}: {each.outcome}") for each in findings.limits]
     rows += [("Next", step.action) for step in advise(findings, report.run)[:1]]
 
+    heading = Text(wording.title(findings), style="bold")
+    if membership is not None:
+        badge = (f"{membership.verdict.upper()}  ", f"bold {_COLOURS[membership.verdict]}")
+        heading = Text.assemble(badge, heading)
+    _print(heading, rows, out)
+
+
+def print_comparison(comparison: Comparison, out: Path) -> None:
+    rows = []
+    for each in comparison.candidates:
+        outcome = (
+            "Recommended." if each is comparison.recommended else each.objection or "Acceptable."
+        )
+        if each.report is not None and (found := each.report.findings).membership is not None:
+            quality = found.explanations
+            outcome += (
+                f" AUC {found.membership.headline.auc.value:.2f}, validity "
+                f"{wording.percent(quality.validity)}, distance {quality.distance or 0:.2f}."
+            )
+        rows.append((each.name, outcome))
+    rows += [("", ""), *(("Next", sentence) for sentence in comparison.conclusions)]
+    _print(Text(printable(comparison.title), style="bold"), rows, out)
+
+
+def _print(heading: Text, rows: list[tuple[str, str]], out: Path) -> None:
     table = Table.grid(padding=(0, 2))
-    table.add_column(style="bold", no_wrap=True)
+    table.add_column(style="bold", max_width=36, overflow="fold")
     table.add_column(overflow="fold")
     for label, text in rows:
-        table.add_row(label, Text(printable(text)))
+        table.add_row(Text(printable(label)), Text(printable(text)))
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     console = Console(highlight=False)
     console.width = min(console.width, 100)
-    heading = Text(wording.title(findings), style="bold")
-    if membership is not None:
-        badge = (f"{membership.verdict.upper()}  ", f"bold {_COLOURS[membership.verdict]}")
-        heading = Text.assemble(badge, heading)
     console.print(heading, "", table, sep="\n")
     console.print(Text(f"\nFull report: {printable(str(out / 'report.html'))}"), soft_wrap=True)
 

@@ -12,7 +12,7 @@ def import_attribute(name: str, what: str) -> Any:
     """Modules in the working folder count too, as they do for `python -m`."""
     if ":" not in name:
         raise InputError(f"Give the {what} as module:attribute, not {name!r}.")
-    sys.path.append(str(Path.cwd()))
+    sys.path.insert(0, str(Path.cwd()))
     try:
         return resolve_name(name)
     except Exception as error:

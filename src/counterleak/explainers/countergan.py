@@ -5,7 +5,7 @@ discriminator that knows that class's real rows. Answering is then a pass throug
 """
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from counterleak.explainers.guide import Guide, balanced, trimmed
 from counterleak.explainers.relaxation import Relaxation
 from counterleak.explainers.settings import check_count, check_weight
 from counterleak.nets.layers import Layers
+
+if TYPE_CHECKING:
+    from counterleak.nets.gan import Lesson
 
 _ROWS = 4_096
 # With no wanted class any other will do, and every row has another among the commonest few.
@@ -57,7 +60,7 @@ class CounteRGan(Explainer):
         check_count("passes", self.passes, 100)
 
     def _learn(self, training: Training) -> None:
-        from counterleak.nets.gan import Lesson, train_generator
+        from counterleak.nets.gan import Lesson
 
         profile, values, rng = training.profile, training.values, training.rng
         decided, classifier = training.predictions.classes, None
@@ -98,11 +101,16 @@ class CounteRGan(Explainer):
                 wanted=np.arange(len(counts)) == target,
                 proximity=float(self.proximity),
             )
-            self._generators[int(target)] = train_generator(lesson, self.steps, rng)
+            self._generators[int(target)] = self._train(lesson, int(target), training)
         # Pairs of opposite jolts to the numbers, the same for every query.
         jolts = rng.uniform(-0.4, 0.4, (self.passes, space.layout.size)) * (space.blocks < 0)
         jolts[1::2], jolts[:_PLAIN_PASSES] = -jolts[:-1:2], 0.0
         self._jolts = jolts.astype(np.float32)
+
+    def _train(self, lesson: "Lesson", target: int, training: Training) -> Layers:
+        from counterleak.nets.gan import train_generator
+
+        return train_generator(lesson, self.steps, training.rng)
 
     def _propose(self, queries: Queries) -> tuple[Floats, Ints]:
         found, solved = queries.values.copy(), np.zeros(len(queries), bool)

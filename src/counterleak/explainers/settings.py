@@ -1,19 +1,20 @@
 """The settings that every explainer takes, and the checks on each method's own."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any
 
 from pydantic import ValidationError
 
 from counterleak.core.constraints import Constraints
 from counterleak.core.decision import Label, problems
 from counterleak.core.errors import InputError
+from counterleak.core.specs import Specified
 
 
 @dataclass(eq=False, kw_only=True, repr=False)
-class ExplainerSettings:
+class ExplainerSettings(Specified):
     """
     Args:
         frozen: Columns that never change.
@@ -27,8 +28,6 @@ class ExplainerSettings:
         wanted: The class to lead into. By default the favourable one, or else any other.
         seed: The same seed and inputs give the same counterfactuals.
     """
-
-    name: ClassVar[str]
 
     frozen: Sequence[Any] | None = None
     ranges: Mapping[Any, tuple[float | None, float | None]] | None = None
@@ -53,18 +52,6 @@ class ExplainerSettings:
             return Constraints(**{key: value for key, value in given.items() if value is not None})
         except ValidationError as error:
             raise InputError(f"The constraints are not valid: {problems(error)}.") from None
-
-    @classmethod
-    def own_settings(cls) -> dict[str, Any]:
-        """The method's own settings, with their defaults."""
-        return {each.name: each.default for each in fields(cls) if not each.kw_only}
-
-    @property
-    def spec(self) -> str:
-        """The name and its own settings that are not the defaults, as `--explainer` takes them."""
-        changed = [key for key, value in self.own_settings().items() if getattr(self, key) != value]
-        settings = ",".join(f"{key}={getattr(self, key)}" for key in changed)
-        return f"{self.name}:{settings}" if settings else self.name
 
 
 def check_count(name: str, value: object, most: int) -> None:

@@ -1,18 +1,17 @@
 """Read a model from its library's own file, or import it. Code runs only if the user vouches."""
 
 import re
-import sys
 import warnings
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 import joblib
 
 from counterleak.core.errors import InputError
 from counterleak.core.files import accessing
+from counterleak.core.imports import import_attribute
 from counterleak.models.skops_files import load_skops
 
 _IMPORTABLE = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
@@ -29,11 +28,7 @@ def import_estimator(source: str, trust_pickle: bool) -> Any:
         raise InputError(
             f"Importing {source} runs the module's code; add --trust-pickle if you trust it."
         )
-    sys.path.insert(0, folder := str(Path.cwd()))
-    try:
-        return _loaded(source, lambda: resolve_name(source))
-    finally:
-        sys.path.remove(folder)
+    return import_attribute(source, "model")
 
 
 def load_estimator(path: Path, trust_pickle: bool) -> Any:

@@ -1,8 +1,9 @@
 """A classifier together with its decision rule, as every explainer and service sees it."""
 
+import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -55,6 +56,13 @@ class Model:
         self._dtypes = rows.dtypes.tolist() if typed else None
         self._profile = Profile.of(schema, rows)
         self._ordinary_row = self._profile.encode(rows.iloc[:1])
+
+    def knowing(self, rows: pd.DataFrame) -> Self:
+        """The same classifier, with `rows` in place of the ones that it was checked on."""
+        model = copy.copy(self)
+        model._profile = Profile.of(self.schema, rows)
+        model._ordinary_row = model._profile.encode(rows.iloc[:1])
+        return model
 
     def predict(self, rows: pd.DataFrame) -> Predictions:
         classes = np.full(len(rows), REFUSED)

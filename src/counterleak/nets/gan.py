@@ -4,6 +4,7 @@ The layers are those of the extraction paper, section 6.2.3. A one-hot block pas
 argmax with a straight-through gradient, so the discriminator never wins by spotting a fraction.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,10 +12,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from counterleak.core.results.privacy import Spend
 from counterleak.core.types import Bools, Floats, Ints
 from counterleak.nets.compilation import finished, jit
 from counterleak.nets.fitting import BATCH, adam_step, decaying, fresh_state
 from counterleak.nets.layers import Layers, padded_width, to_width
+from counterleak.nets.private_sgd import clipped_sum, draw_round, noise_for, with_gradient
 
 # How far a category's residual must lead to displace the query's own.
 INERTIA = 3.0
@@ -41,7 +44,28 @@ class Lesson(NamedTuple):
     proximity: float
 
 
-def train_generator(lesson: Lesson, steps: int, rng: np.random.Generator) -> Layers:
+class Secret(NamedTuple):
+    """Real rows that only DP-SGD may read. They take the place of a lesson's."""
+
+    size: int
+    points_at: Callable[[Ints], Floats]
+    spend: Spend
+    divisor: float
+
+
+def whole_rounds(steps: int) -> int:
+    """The steps that are taken when this many are asked for."""
+    return -(-steps // _ROUND) * _ROUND
+
+
+def train_generator(
+    lesson: Lesson,
+    steps: int,
+    rng: np.random.Generator,
+    noise: float | None = None,
+    secret: Secret | None = None,
+) -> Layers:
+    """With `noise`, the generator's gradients are clipped, and get that much of it."""
     count, size = lesson.sources.shape
     width = padded_width(size)
     lesson = lesson._replace(
@@ -58,16 +82,25 @@ def train_generator(lesson: Lesson, steps: int, rng: np.random.Generator) -> Lay
     discriminator = Layers.initial((size, *_DISCRIMINATOR, 1), "relu", rng)
     state = fresh_state(generator.resized(width, width)), fresh_state(discriminator.resized(width))
     lesson = jax.device_put(lesson)
-    for decay in decaying(1.0, -(-steps // _ROUND) * _ROUND).reshape(-1, _ROUND):
+    for decay in decaying(1.0, whole_rounds(steps)).reshape(-1, _ROUND):
         batches = rng.integers(count, size=(_ROUND, 2, BATCH), dtype=np.int32)
         kept = rng.random((_ROUND, 2 * BATCH, sum(_DISCRIMINATOR)), np.float32) > _DROPOUT
-        state = _run(finished(state), lesson, batches, kept, decay.astype(np.float32))
+        jitter = None if noise is None else noise_for(state[0][0], noise, _ROUND, rng)
+        private = None
+        if secret is not None:
+            drawn = draw_round(secret.size, secret.points_at, secret.spend, state[1][0], _ROUND)
+            private = (
+                drawn._replace(rows=to_width(drawn.rows, width)),
+                np.full(_ROUND, secret.divisor, np.float32),
+            )
+        state = _run(
+            finished(state), lesson, (batches, kept, decay.astype(np.float32), jitter, private)
+        )
     trained: Layers = jax.device_get(state[0][0])
     return trained.resized(size, size)
 
 
-def _moved(generator: Layers, sources: Any, low: Any, high: Any, blocks: Any) -> Any:
-    residual = generator(sources, jnp)
+def _moved(residual: Any, sources: Any, low: Any, high: Any, blocks: Any) -> Any:
     scores = jnp.where(high > 0, INERTIA * sources + residual, -1e4).T
     # Numbers share the segment 0, whose result is not used.
     segments, count = blocks + 1, len(blocks) + 1
@@ -86,14 +119,14 @@ def _credence(discriminator: Layers, rows: Any, kept: Any) -> Any:
     return (rows @ discriminator.weights[-1] + discriminator.biases[-1])[:, 0]
 
 
-def _train(state: Any, lesson: Lesson, batches: Any, kept: Any, decay: Any) -> Any:
+def _train(state: Any, lesson: Lesson, batches: Any) -> Any:
     def step(state: Any, batch: Any) -> tuple[Any, None]:
-        (maker, critic), ((picked, shown), kept, decay) = state, batch
+        (maker, critic), ((picked, shown), kept, decay, jitter, private) = state, batch
         sources, real = lesson.sources[picked], lesson.real[shown]
         box = lesson.low[picked], lesson.high[picked], lesson.blocks
 
-        def maker_loss(generator: Layers) -> Any:
-            made = _moved(generator, sources, *box)
+        def maker_losses(residual: Any) -> Any:
+            made = _moved(residual, sources, *box)
             loss = jax.nn.softplus(-_credence(critic[0], made, kept[:BATCH]))
             # A changed category moves two slots, and counts 1.
             change = (made - sources) * jnp.where(lesson.blocks < 0, 1.0, 0.5)
@@ -101,19 +134,34 @@ def _train(state: Any, lesson: Lesson, batches: Any, kept: Any, decay: Any) -> A
             if lesson.classifier is not None:
                 logits = jax.nn.log_softmax(lesson.classifier(made, jnp))
                 loss -= 2 * (logits * lesson.wanted).sum(axis=1)
-            return loss.mean()
+            return loss
+
+        def maker_loss(generator: Layers) -> Any:
+            if jitter is None:
+                return maker_losses(generator(sources, jnp)).mean()
+            return with_gradient((clipped_sum(maker[0], sources, maker_losses) + jitter) / BATCH)(
+                generator
+            )
 
         def critic_loss(discriminator: Layers) -> Any:
-            rows = jnp.concatenate([_moved(maker[0], sources, *box), real])
-            made, true = jnp.split(_credence(discriminator, rows, kept), 2)
-            return (jax.nn.softplus(made) + jax.nn.softplus(-true)).mean()
+            fakes = _moved(maker[0](sources, jnp), sources, *box)
+            if private is None:
+                made, true = jnp.split(
+                    _credence(discriminator, jnp.concatenate([fakes, real]), kept), 2
+                )
+                return (jax.nn.softplus(made) + jax.nn.softplus(-true)).mean()
+            (rows, present, noise), divisor = private
+            on_real = clipped_sum(critic[0], rows, lambda odds: jax.nn.softplus(-odds), present)
+            # The fakes need no noise. They are clipped too, or they would outweigh the real rows.
+            on_fakes = clipped_sum(critic[0], fakes, jax.nn.softplus)
+            return with_gradient((on_real + noise) / divisor + on_fakes / BATCH)(discriminator)
 
         return (
             adam_step(maker, maker_loss, _GENERATOR_RATE * decay, _MOMENTUM),
             adam_step(critic, critic_loss, _DISCRIMINATOR_RATE * decay, _MOMENTUM),
         ), None
 
-    return jax.lax.scan(step, state, (batches, kept, decay))[0]
+    return jax.lax.scan(step, state, batches)[0]
 
 
 _run = jit(_train)

@@ -12,6 +12,7 @@ from counterleak.core.files import write_together
 from counterleak.core.results.findings import Findings, Run
 from counterleak.core.results.membership import Verdict
 from counterleak.report import page, wording
+from counterleak.report.advice import advise
 
 FORMAT = 1
 
@@ -37,20 +38,29 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """What report.json holds."""
-        content = {"format": FORMAT, **asdict(self.findings), "privacy": None}
+        content = {"format": FORMAT, **asdict(self.findings)}
         plain: dict[str, Any] = _plain(content | {"run": asdict(self.run)})
         return plain
 
     def to_html(self) -> str:
-        return page.render(self.findings, self.run)
+        return page.render(
+            "report.html",
+            findings=self.findings,
+            run=self.run,
+            advice=advise(self.findings, self.run),
+        )
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write report.json and report.html into `folder`, both or neither."""
-        content = json.dumps(self.to_dict(), indent=2, allow_nan=False) + "\n"
-        write_together(Path(folder), {"report.json": content, "report.html": self.to_html()})
+        save_report(folder, self.to_dict(), self.to_html())
 
     def __repr__(self) -> str:
         return f"<Report: {wording.title(self.findings)}>"
+
+
+def save_report(folder: str | os.PathLike[str], content: dict[str, Any], html: str) -> None:
+    text = json.dumps(content, indent=2, allow_nan=False) + "\n"
+    write_together(Path(folder), {"report.json": text, "report.html": html})
 
 
 def _plain(value: Any) -> Any:

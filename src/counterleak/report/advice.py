@@ -15,7 +15,11 @@ class Advice:
 
 def advise(findings: Findings, run: Run) -> list[Advice]:
     """The most urgent first."""
-    steps = [] if findings.membership is None else list(_on_membership(findings.membership))
+    steps = (
+        []
+        if findings.membership is None
+        else list(_on_membership(findings.membership, findings.privacy is not None))
+    )
     if findings.extraction is not None and findings.extraction.is_informative:
         steps.append(
             Advice(
@@ -33,17 +37,19 @@ def advise(findings: Findings, run: Run) -> list[Advice]:
     return steps
 
 
-def _on_membership(membership: Membership) -> Iterator[Advice]:
+def _on_membership(membership: Membership, is_private: bool) -> Iterator[Advice]:
     controls = membership.controls
-    if membership.source in ("explanations", "both"):
+    if membership.source in ("explanations", "both") and not is_private:
         yield Advice(
-            "Do not give these explanations to anyone who may not see the training data.",
-            "They carry values from real training rows, and a well-chosen question shows whose.",
+            "Do not ship these explanations. Run counterleak compare to find ones that are safe.",
+            "These carry values from real training rows, and a well-chosen question shows whose. "
+            "Removing names or leaving out exact copies does not help; private-nice usually does.",
         )
+    if membership.source == "explanations" and is_private:
         yield Advice(
-            "Build explanations from rows that need no protection, then audit again.",
-            "Public rows or differentially private synthetic ones will do. Removing names or "
-            "leaving out exact copies will not.",
+            "Check the model for overfitting, and epsilon for being too large.",
+            "The guarantee limits what the explainer adds. Explanations also show the model's "
+            "boundary, which may itself follow single training rows.",
         )
     if membership.source in ("model", "both"):
         yield Advice(
@@ -75,7 +81,12 @@ def _on_membership(membership: Membership) -> Iterator[Advice]:
             "Audit the explainer itself before you let people query it.",
             "One that looks harmless in a file can give members away to a chosen question.",
         )
-    if membership.verdict == "none-found":
+    if membership.verdict == "none-found" and is_private:
+        yield Advice(
+            "Ship an explainer that counterleak fit saved, and audit that very file.",
+            "Every new fit spends the budget again. A saved one can serve any number of calls.",
+        )
+    elif membership.verdict == "none-found":
         yield Advice(
             "Audit again whenever the data, the model or the explainer changes.",
             "A stronger attack than these may exist. Only differential privacy is a guarantee.",

@@ -38,17 +38,17 @@ class Chart:
 
 def roc_chart(membership: Membership) -> Chart:
     least = 1 / membership.sampling.non_members
-    x, y = _scale(least, 1, LEFT, RIGHT, log=True), _scale(least, 1, BOTTOM, TOP, log=True)
+    x, y = scale(least, 1, LEFT, RIGHT, log=True), scale(least, 1, BOTTOM, TOP, log=True)
     ticks = [tick for tick in (0.001, 0.01, 0.1, 1) if tick >= least]
     lines = [
         Line(
             attack.name,
             f"c{n} d{n}",
-            _path(x, y, list(zip(attack.roc.fpr, attack.roc.tpr, strict=True))),
+            path(x, y, list(zip(attack.roc.fpr, attack.roc.tpr, strict=True))),
         )
         for n, attack in enumerate(_leading(membership))
     ]
-    lines.append(Line("guessing", "floor", _path(x, y, [(least, least), (1, 1)])))
+    lines.append(Line("guessing", "floor", path(x, y, [(least, least), (1, 1)])))
     return Chart(
         "ROC curves on logarithmic axes",
         "Others wrongly flagged",
@@ -60,14 +60,14 @@ def roc_chart(membership: Membership) -> Chart:
 
 
 def pr_chart(membership: Membership) -> Chart:
-    x, y = _scale(0, 1, LEFT, RIGHT, log=False), _scale(0.4, 1, BOTTOM, TOP, log=False)
+    x, y = scale(0, 1, LEFT, RIGHT, log=False), scale(0.4, 1, BOTTOM, TOP, log=False)
     lines = []
     for n, attack in enumerate(_leading(membership)):
         points = [
             each for each in zip(attack.pr.recall, attack.pr.precision, strict=True) if each[0]
         ]
-        lines.append(Line(attack.name, f"c{n} d{n}", _path(x, y, points)))
-    lines.append(Line("guessing", "floor", _path(x, y, [(0, 0.5), (1, 0.5)])))
+        lines.append(Line(attack.name, f"c{n} d{n}", path(x, y, points)))
+    lines.append(Line("guessing", "floor", path(x, y, [(0, 0.5), (1, 0.5)])))
     return Chart(
         "Precision against recall",
         "Members recognised",
@@ -81,8 +81,8 @@ def pr_chart(membership: Membership) -> Chart:
 def growth_chart(membership: Membership) -> Chart:
     sizes, aucs = [p.released for p in membership.growth], [p.auc for p in membership.growth]
     highest = math.ceil(10 * max(0.6, *(auc.high for auc in aucs))) / 10
-    x = _scale(sizes[0], sizes[-1], LEFT, RIGHT, log=True)
-    y = _scale(0.4, highest, BOTTOM, TOP, log=False)
+    x = scale(sizes[0], sizes[-1], LEFT, RIGHT, log=True)
+    y = scale(0.4, highest, BOTTOM, TOP, log=False)
     return Chart(
         "AUC against the number of explanations released",
         "Explanations released",
@@ -91,7 +91,7 @@ def growth_chart(membership: Membership) -> Chart:
         [(y(tenth / 10), f"{tenth / 10:g}") for tenth in range(4, round(10 * highest) + 1)],
         [
             _banded("best quick attack, with its 95% band", "c0 d0", x, y, sizes, aucs),
-            Line("guessing", "floor", _path(x, y, [(sizes[0], 0.5), (sizes[-1], 0.5)])),
+            Line("guessing", "floor", path(x, y, [(sizes[0], 0.5), (sizes[-1], 0.5)])),
         ],
     )
 
@@ -102,8 +102,8 @@ def agreement_chart(extraction: Extraction, attack: str, outsider: Knowledge) ->
     lowest = (
         math.floor(10 * min(floor, *(p.balanced_agreement.low for p in extraction.curves))) / 10
     )
-    x = _scale(calls[0], max(calls[-1], 2 * calls[0]), LEFT, RIGHT, log=True)
-    y = _scale(lowest, 1, BOTTOM, TOP, log=False)
+    x = scale(calls[0], max(calls[-1], 2 * calls[0]), LEFT, RIGHT, log=True)
+    y = scale(lowest, 1, BOTTOM, TOP, log=False)
     lines = []
     for n, (explained, label) in enumerate([(True, "with explanations"), (False, "without")]):
         curve = [
@@ -114,7 +114,7 @@ def agreement_chart(extraction: Extraction, attack: str, outsider: Knowledge) ->
         figures = [p.balanced_agreement for p in curve]
         lines.append(_banded(label, f"c{n} d{n}", x, y, [p.calls for p in curve], figures))
     lines.append(
-        Line("constant guess", "floor", _path(x, y, [(calls[0], floor), (calls[-1], floor)]))
+        Line("constant guess", "floor", path(x, y, [(calls[0], floor), (calls[-1], floor)]))
     )
     # A limit may add a budget of its own, too close to another for both to be labelled.
     spaced = [b for a, b in zip([0, *calls], calls, strict=False) if b >= 1.5 * a]
@@ -134,7 +134,7 @@ def _leading(membership: Membership) -> list[AttackResult]:
     by_auc = sorted(membership.attacks, key=lambda attack: -attack.auc.value)
     names = dict.fromkeys([*(each.name for each in best if each), *(each.name for each in by_auc)])
     attacks = {attack.name: attack for attack in membership.attacks}
-    return [attacks[name] for name in list(names)[:_CURVES]]
+    return [attacks[name] for name in names if name in attacks][:_CURVES]
 
 
 def _banded(
@@ -143,11 +143,11 @@ def _banded(
     points = list(zip(across, figures, strict=True))
     band = [(at, each.low) for at, each in points] + [(at, each.high) for at, each in points[::-1]]
     return Line(
-        label, style, _path(x, y, [(at, each.value) for at, each in points]), _path(x, y, band)
+        label, style, path(x, y, [(at, each.value) for at, each in points]), path(x, y, band)
     )
 
 
-def _scale(low: float, high: float, start: float, end: float, *, log: bool) -> Scale:
+def scale(low: float, high: float, start: float, end: float, *, log: bool) -> Scale:
     warp: Scale = math.log if log else float
 
     def place(value: float) -> float:
@@ -157,9 +157,9 @@ def _scale(low: float, high: float, start: float, end: float, *, log: bool) -> S
     return place
 
 
-def _path(x: Scale, y: Scale, points: Sequence[Point]) -> str:
+def path(x: Scale, y: Scale, points: Sequence[Point]) -> str:
     return " ".join(f"{x(across)},{y(up)}" for across, up in points)
 
 
-def _percent_ticks(scale: Scale, ticks: Sequence[float]) -> list[tuple[float, str]]:
-    return [(scale(tick), f"{100 * tick:g}%") for tick in ticks]
+def _percent_ticks(place: Scale, ticks: Sequence[float]) -> list[tuple[float, str]]:
+    return [(place(tick), f"{100 * tick:g}%") for tick in ticks]

@@ -4,9 +4,7 @@ import json
 
 import jinja2
 
-from counterleak.core.results.findings import Findings, Run
-from counterleak.report import charts, wording
-from counterleak.report.advice import advise
+from counterleak.report import charts, scatter, wording
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("counterleak.report"),
@@ -16,7 +14,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals.update(say=wording, charts=charts)
+_TEMPLATES.globals.update(say=wording, charts=charts, scatter=scatter)
 _TEMPLATES.filters.update(
     percent=wording.percent,
     number=lambda value, digits=0: "–" if value is None else f"{value:,.{digits}f}",
@@ -25,6 +23,5 @@ _TEMPLATES.filters.update(
 )
 
 
-def render(findings: Findings, run: Run) -> str:
-    template = _TEMPLATES.get_template("report.html")
-    return template.render(findings=findings, run=run, advice=advise(findings, run))
+def render(template: str, **content: object) -> str:
+    return _TEMPLATES.get_template(template).render(content)

@@ -7,6 +7,7 @@ from counterleak.core.results.extraction import Cost, CurvePoint, Extraction, Kn
 from counterleak.core.results.figures import Estimate
 from counterleak.core.results.findings import DecisionSummary, Findings, LimitCheck, Run
 from counterleak.core.results.membership import Membership
+from counterleak.core.results.privacy import Privacy
 from counterleak.core.results.quality import Quality
 
 _LEAK_TITLES = {
@@ -44,7 +45,8 @@ def percent(share: float | None) -> str:
         return "–"
     if 0 < share < 0.001 or 0.999 < share < 1:
         return "<0.1%" if share < 0.5 else ">99.9%"
-    return f"{share:.1%}" if 0 < min(share, 1 - share) < 0.095 else f"{share:.0%}"
+    near_an_end = 0 < min(share, 1 - share) < 0.095 and share != round(share, 2)
+    return f"{share:.1%}" if near_an_end else f"{share:.0%}"
 
 
 def interval(estimate: Estimate) -> str:
@@ -76,8 +78,8 @@ def membership_finding(membership: Membership) -> str:
             f"who is in the training data: the AUC is at most {best.auc.high:.2f}, where guessing "
             "gives 0.50. That is evidence, not a guarantee."
         )
-    attack = next(each for each in membership.attacks if each.name == best.name)
-    if attack.p_value > membership.alpha or not membership.trusted:
+    attack = next((each for each in membership.attacks if each.name == best.name), None)
+    if attack is None or attack.p_value > membership.alpha or not membership.trusted:
         return _leak_without_headline(membership)
     people = membership.sampling.members + membership.sampling.non_members
     if attack.access != "query":
@@ -194,6 +196,8 @@ def _saving(extraction: Extraction, cost: Cost) -> str:
         return (
             f"{goal} takes {ours} calls with explanations, and was not reached in {most:,} without"
         )
+    if ours == theirs:
+        return f"{goal} takes {ours} calls, with explanations or without"
     if helped is not None and helped < _CLEAR_SAVING * alone:
         return f"explanations cut the calls needed to reach {goal} from {theirs} to {ours}"
     return f"{goal} takes {theirs} calls without explanations, and they hardly lower that"
@@ -213,6 +217,30 @@ def counterpart(extraction: Extraction, point: CurvePoint) -> CurvePoint | None:
         p for p in extraction.curves if (p.attack, p.outsider, p.calls, p.explanations) == wanted
     )
     return next(found, None)
+
+
+def copy_at_quoted_calls(findings: Findings) -> Estimate | None:
+    """The best copy that an outsider with no real data makes from that many explanations."""
+    points = (
+        findings.extraction.best
+        if findings.extraction and findings.extraction.is_informative
+        else ()
+    )
+    wanted = ("schema", True, _QUOTED_CALLS)
+    return next(
+        (p.balanced_agreement for p in points if (p.outsider, p.explanations, p.calls) == wanted),
+        None,
+    )
+
+
+def guarantee(privacy: Privacy) -> str:
+    terms = f"epsilon {privacy.epsilon:.2f} and delta {privacy.delta:g} for one {privacy.unit}"
+    if privacy.covers == "explanations":
+        return (
+            f"The explanations are differentially private at {terms}, for any number of calls. "
+            "The model is not covered."
+        )
+    return f"Model and explanations are differentially private at {terms}, for any number of calls."
 
 
 def decision_rule(decision: DecisionSummary) -> str:

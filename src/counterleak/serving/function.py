@@ -1,6 +1,5 @@
 """The user's own explainer: any function from a frame of queries to a frame of counterfactuals."""
 
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -27,14 +26,11 @@ class FunctionExplainer:
         self._schema = schema
         self._template = template
         self._failures_allowed: float = _PATIENCE
-        # It may not be safe to call from two threads.
-        self._lock = threading.Lock()
 
     def answer(self, rows: pd.DataFrame, decided: Ints) -> pd.DataFrame:
         """Counterfactuals under their query's index, for the rows that are owed one."""
         queries = cast_like(rows[needs_explaining(self._schema, decided)], self._template)
-        with self._lock:
-            found = self._ask(queries)
+        found = self._ask(queries)
         return pd.concat(found).sort_index(kind="stable") if found else queries.iloc[:0]
 
     def _ask(self, queries: pd.DataFrame) -> list[pd.DataFrame]:

@@ -1,71 +1,56 @@
-"""Policies change what a service tells, and combine with any model and explainer."""
+"""Every policy, and the service that a model, an explainer and some policies make."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Annotated
 
-import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from counterleak.core.service import REFUSED, Answers, Predictions, Service
-from counterleak.core.specs import Specified
-from counterleak.core.types import Floats
+from counterleak.core.service import Service
+from counterleak.explainers import Explainer
+from counterleak.models.model import Model
+from counterleak.serving.function import FunctionExplainer
+from counterleak.serving.local import LocalService
+from counterleak.serving.policy import Policy
+from counterleak.serving.scores import LabelsOnly, Laplace, Round
+from counterleak.serving.shaping import Margin, Plausible, Shaped, Shaping, Similar
 
 
 @dataclass(frozen=True)
-class Policy(Specified, ABC):
-    @abstractmethod
-    def apply(self, service: Service) -> Service: ...
+class CallBudget(Policy):
+    """The calls that one outsider may make.
+
+    An audit holds each copier to it. Membership attacks ignore it, because their targets can be
+    spread over any number of accounts.
+    """
+
+    name = "budget"
+
+    calls: Annotated[int, Field(ge=10, le=10_000)] = 100
 
 
-@dataclass(frozen=True)
-class _OnProbabilities(Policy):
-    """Decisions stay as they are."""
-
-    @abstractmethod
-    def told(self, seen: Predictions) -> Floats: ...
-
-    def apply(self, service: Service) -> Service:
-        return _Retold(service, self)
+POLICIES: dict[str, type[Policy]] = {
+    kind.name: kind for kind in (Round, LabelsOnly, Laplace, CallBudget, Similar, Margin, Plausible)
+}
 
 
-@dataclass(frozen=True)
-class _Retold:
-    service: Service
-    policy: _OnProbabilities
-
-    def predict(self, rows: pd.DataFrame) -> Predictions:
-        return self._retold(self.service.predict(rows))
-
-    def explain(self, rows: pd.DataFrame) -> Answers:
-        answers = self.service.explain(rows)
-        before, after = answers.predictions, answers.counterfactual_predictions
-        return Answers(self._retold(before), answers.counterfactuals, self._retold(after))
-
-    def _retold(self, seen: Predictions) -> Predictions:
-        told = np.where(seen.classes[:, None] == REFUSED, np.nan, self.policy.told(seen))
-        return replace(seen, probabilities=told)
+def most_calls(policies: Iterable[Policy]) -> int | None:
+    return min((each.calls for each in policies if isinstance(each, CallBudget)), default=None)
 
 
-@dataclass(frozen=True)
-class Round(_OnProbabilities):
-    name = "round"
-
-    decimals: Annotated[int, Field(ge=1, le=6)] = 1
-
-    def told(self, seen: Predictions) -> Floats:
-        return seen.probabilities.round(self.decimals)
-
-
-@dataclass(frozen=True)
-class LabelsOnly(_OnProbabilities):
-    """Hide the probabilities: all that an outsider can write down is 1 for the decided class."""
-
-    name = "labels-only"
-
-    def told(self, seen: Predictions) -> Floats:
-        return np.eye(seen.probabilities.shape[1])[seen.classes]
-
-
-POLICIES: dict[str, type[Policy]] = {kind.name: kind for kind in (Round, LabelsOnly)}
+def serve(
+    model: Model,
+    explainer: Explainer | FunctionExplainer | None,
+    rows: pd.DataFrame,
+    policies: Sequence[Policy],
+) -> Service:
+    """`explainer` is fitted already, on `rows`."""
+    if explainer is not None and (
+        shaping := [each for each in policies if isinstance(each, Shaping)]
+    ):
+        explainer = Shaped.of(explainer, shaping, model, rows)
+    service: Service = LocalService(model, explainer)
+    for policy in policies:
+        service = policy.apply(service)
+    return service

@@ -9,7 +9,7 @@ from scipy import linalg
 from counterleak.core.types import Floats, Ints
 
 # Each group's variance is drawn towards the usual one, with the weight of this many features.
-_PULL = 1.0
+_PULL = 0.6
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from counterleak.core.results.extraction import Extraction
 from counterleak.core.results.figures import Estimate
 from counterleak.core.results.membership import Membership
+from counterleak.core.results.privacy import Privacy
 from counterleak.core.results.quality import Quality
 
 Outcome = Literal["met", "exceeded", "undecided"]
@@ -40,6 +41,7 @@ class Findings:
     extraction: Extraction | None
     limits: tuple[LimitCheck, ...]
     exit_status: int
+    privacy: Privacy | None = None
 
 
 @dataclass(frozen=True)

@@ -150,3 +150,5 @@ class Membership:
     sampling: Sampling
     # False if a control failed, so that the figures cannot settle a limit.
     trusted: bool
+    # False if a leak in the explanations could have gone unseen, whatever the model gives away.
+    explanations_tested: bool

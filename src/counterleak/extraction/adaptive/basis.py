@@ -10,6 +10,8 @@ import numpy as np
 from counterleak.core.features import Layout
 from counterleak.core.types import Floats, Ints
 
+# A trend is straight for about this many spreads, and then flattens.
+_STRAIGHT = 10
 _RIDGES = 192
 _STEPS = 12
 # Wide tables get fewer steps per column.
@@ -59,7 +61,7 @@ class Basis:
         inputs = self._layout.dense(values)
         steps = np.clip((inputs[:, self._stepped] - self._feet) * self._slopes, 0, 1) - 0.5
         numeric = slice(len(self._layout.numeric))
-        inputs[:, numeric] = 2 * np.arcsinh(inputs[:, numeric] / 2)
+        inputs[:, numeric] = _STRAIGHT * np.arcsinh(inputs[:, numeric] / _STRAIGHT)
         return np.hstack([inputs, steps * self._heights])
 
 

@@ -3,6 +3,7 @@
 from typing import Self
 
 import numpy as np
+from scipy import special
 
 from counterleak.core.features import Layout
 from counterleak.core.jobs import chunks
@@ -17,7 +18,7 @@ _ROWS_AT_ONCE = 512
 # With more examples, one round changes the groups' variances little.
 _FEW_ROWS = 300
 _DOUBTERS = 200
-_FLAT = 1.5
+_FLAT = 5.0
 _CONTRADICTIONS = 0.02
 
 
@@ -44,16 +45,25 @@ class Student:
             iterations=3 if len(seen) <= _FEW_ROWS else 1,
         )
         columns = self._basis.columns
-        parts = self._basis(people[:_ROWS_AT_ONCE])[:, : len(columns)]
+        features = self._basis(people[:_ROWS_AT_ONCE])
+        parts = features[:, : len(columns)]
         main = self._fit.weights[: len(columns), np.bincount(seen.classes).argmax()]
         effects = ((parts * main) @ (columns[:, None] == np.arange(width))).std(axis=0)
         self._relevance: Floats = effects / (effects.max() + 1e-12)
+
+        # Where it is in doubt, the copy leans to the rarer class, as balanced agreement rewards.
+        margins = features @ self._fit.weights
+        shares = np.bincount(margins.argmax(axis=1), minlength=margins.shape[1]) / len(margins)
+        doubt = np.sqrt(
+            self._fit.covariances(features, np.empty(0, int))[0].mean() + self._fit.noise
+        )
+        self._lean = -doubt * special.ndtri(shares.clip(0.1, 0.9))
 
     def decide(self, values: Floats) -> Ints:
         weights = self._fit.weights.astype(np.float32)
         parts = chunks(len(values), _ROWS_AT_ONCE)
         return np.concatenate(
-            [(self._basis(values[part]) @ weights).argmax(axis=1) for part in parts]
+            [(self._basis(values[part]) @ weights + self._lean).argmax(axis=1) for part in parts]
         )
 
     def choose(self, people: Floats, count: int, rng: np.random.Generator) -> Ints:

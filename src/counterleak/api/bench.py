@@ -1,0 +1,152 @@
+"""The tables, model and options that audits share, checked once and loaded once."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from counterleak.api import provenance
+from counterleak.api.cohorts import check_tables
+from counterleak.api.data import Table, load_table
+from counterleak.api.inputs import ModelSource
+from counterleak.api.releases import build_release
+from counterleak.api.specs import Chosen
+from counterleak.api.subjects import Deployed, deploy_for_audit, subject_of
+from counterleak.api.training import load_training
+from counterleak.auditor.design import Options
+from counterleak.auditor.run import run_audit, run_release_audit, steady
+from counterleak.auditor.subject import Population
+from counterleak.config import Config
+from counterleak.core.errors import unknown
+from counterleak.core.results.findings import Input, Run
+from counterleak.core.types import Progress
+from counterleak.report import Report
+from counterleak.serving.policy import Policy
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Data:
+    """The arguments that say where the rows are, and what their columns mean."""
+
+    X_train: Any
+    X_holdout: Any
+    y_train: Any
+    y_holdout: Any
+    target: str | None
+    features: str | Sequence[str] | None
+    person: str | None
+
+
+class Bench:
+    def __init__(
+        self,
+        source: ModelSource,
+        data: Data,
+        config: Config,
+        checks: tuple[str, ...],
+        options: Options,
+        progress: Progress,
+    ) -> None:
+        self._source, self._data, self._config = source, data, config
+        self._checks, self._options, self._progress = checks, options, progress
+        train = load_training(
+            source,
+            data.X_train,
+            data.y_train,
+            data.target,
+            data.features,
+            config,
+            data.person,
+            options.group,
+        )
+        self._text = [*source.text_columns, *train.text_columns]
+        self._sides = [train]
+        if data.X_holdout is not None:
+            holdout = load_table(
+                data.X_holdout, data.y_holdout, data.target, "the holdout", self._text, like=train
+            )
+            self._sides.append(holdout.noting(data.person, options.group))
+        check_tables(self._sides)
+
+    @cached_property
+    def deployed(self) -> Deployed:
+        with steady():
+            deployed = deploy_for_audit(
+                self._source, self._sides, self._config, self._options.seed, self._progress
+            )
+        self._check_quasi_identifiers(deployed.population)
+        return deployed
+
+    def audit(
+        self, chosen: Chosen | Callable[[pd.DataFrame], Any], policies: tuple[Policy, ...]
+    ) -> Report:
+        explainer, inputs = (
+            (chosen.explainer, chosen.inputs) if isinstance(chosen, Chosen) else (chosen, ())
+        )
+        subject = subject_of(self.deployed, explainer, policies)
+        # A user's function may have a state of its own, so the order of its calls must be fixed.
+        options = self._options if isinstance(chosen, Chosen) else replace(self._options, jobs=1)
+        with steady():
+            findings, exposed = run_audit(
+                subject, self._checks, self._config.limits, options, self._progress
+            )
+        run = replace(
+            self._run(subject.population, inputs), policies=tuple(each.spec for each in policies)
+        )
+        return Report(findings, run, exposed)
+
+    def audit_release(self, released: Any, queries: Any, has_model: bool) -> Report:
+        tables = {
+            role: load_table(rows, None, None, f"the {role} table", self._text, like=self._sides[0])
+            for role, rows in {"released": released, "queries": queries}.items()
+            if rows is not None
+        }
+        source, seed = self._source if has_model else None, self._options.seed
+        given = build_release(
+            tables["released"], tables.get("queries"), source, self._sides, self._config, seed
+        )
+        self._check_quasi_identifiers(given.population)
+        with steady():
+            findings, exposed = run_release_audit(
+                given, self._config.limits, self._options, self._progress
+            )
+        run = self._run(given.population, _fingerprints(tables, given.population))
+        return Report(
+            findings, replace(run, model=run.model if has_model else None, stand_in=False), exposed
+        )
+
+    def _check_quasi_identifiers(self, population: Population) -> None:
+        for name in self._options.quasi_identifiers:
+            if name not in population.schema.columns:
+                raise unknown("feature", name, population.schema.columns)
+
+    def _run(self, population: Population, inputs: Sequence[Input]) -> Run:
+        schema, sides = (
+            population.schema,
+            dict(zip(("train", "holdout"), self._sides, strict=False)),
+        )
+        return Run(
+            model=self._source.name,
+            stand_in=self._source.stand_in is not None,
+            target=self._data.target,
+            person=self._data.person,
+            features=dict(zip(map(str, schema.columns), schema.kinds, strict=True)),
+            training_rows=len(population.train),
+            holdout_rows=len(population.holdout),
+            holdout_given=self._data.X_holdout is not None,
+            policies=(),
+            checks=self._checks,
+            seed=self._options.seed,
+            config=self._config.model_dump(mode="json", exclude_defaults=True),
+            inputs=(*self._source.inputs, *_fingerprints(sides, population), *inputs),
+            versions=provenance.versions(),
+        )
+
+
+def _fingerprints(tables: dict[str, Table], population: Population) -> list[Input]:
+    return [
+        provenance.of_table(role, each.only(population.schema.columns))
+        for role, each in tables.items()
+    ]

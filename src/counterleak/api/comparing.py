@@ -1,0 +1,87 @@
+"""`counterleak.compare`: audit several candidates alike, and recommend one."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from counterleak.api.arguments import Names, checks_from, no_holdout, options_from, policies_from
+from counterleak.api.bench import Bench, Data
+from counterleak.api.inputs import ConfigSource, open_config, open_model
+from counterleak.api.specs import choose_explainer
+from counterleak.auditor.run import CHECKS
+from counterleak.auditor.sampling import MAX_TARGETS
+from counterleak.core.errors import InputError
+from counterleak.core.types import Progress
+from counterleak.explainers import Explainer
+from counterleak.privacy.marginals import TooFewRowsError
+from counterleak.report.comparison import Candidate, Comparison
+from counterleak.studies.choice import judge
+
+DEFAULT_EXPLAINERS = ("nice", "prototypes", "scfe", "countergan", "private-nice")
+
+
+def compare(
+    model: Any,
+    X_train: Any,
+    X_holdout: Any = None,
+    *,
+    y_train: Any = None,
+    y_holdout: Any = None,
+    target: str | None = None,
+    features: Names | None = None,
+    person: str | None = None,
+    explainers: str | Sequence[str | os.PathLike[str] | Explainer] = (),
+    policies: Names = (),
+    checks: Names = CHECKS,
+    attacks: Any = (),
+    extraction_attacks: Names = ("adaptive",),
+    max_targets: int = MAX_TARGETS,
+    config: ConfigSource = None,
+    seed: int = 0,
+    jobs: int = 1,
+    trust_pickle: bool = False,
+    progress: Progress | None = None,
+) -> Comparison:
+    """Audit each explainer on the same model, split and targets, and recommend the best.
+
+    The other arguments are those of `audit`.
+
+    Args:
+        explainers: Specs, saved explainers or objects. By default, one of each family.
+        policies: With these, each explainer is audited twice: alone, and under all of them.
+    """
+    tell = progress or (lambda step: None)
+    settings, guards = open_config(config), policies_from(policies)
+    options = options_from(seed, jobs, max_targets, attacks, extraction_attacks)
+    checks = checks_from(checks, settings)
+    if "membership" not in checks:
+        raise InputError("A comparison needs the membership check: it recommends nothing untested.")
+    given = list(
+        dict.fromkeys(
+            [explainers] if isinstance(explainers, str) else explainers or DEFAULT_EXPLAINERS
+        )
+    )
+    chosen = [choose_explainer(each, settings, options.seed) for each in given]
+    for each in chosen:
+        settings = each.agreed(settings)
+    source = open_model(model, trust_pickle)
+    if X_holdout is None and not source.stand_in:
+        raise no_holdout("model")
+    if X_holdout is None and any(each.saved for each in chosen):
+        raise no_holdout("saved explainer")
+
+    current = ""
+    data = Data(X_train, X_holdout, y_train, y_holdout, target, features, person)
+    bench = Bench(source, data, settings, checks, options, lambda step: tell(current + step))
+    _ = bench.deployed
+    candidates = []
+    for each in chosen:
+        for applied in dict.fromkeys([(), guards]):
+            candidate = Candidate(each.option, tuple(policy.spec for policy in applied))
+            current = f"{candidate.name}: "
+            try:
+                candidates.append(replace(candidate, report=bench.audit(each, applied)))
+            except TooFewRowsError as error:
+                candidates.append(replace(candidate, objection=str(error)))
+    return judge(candidates, settings.limits)

@@ -1,0 +1,71 @@
+"""`counterleak.fit`: spend the privacy budget once, and keep the result."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from counterleak.api.deployment import Deployment, Notify, warn
+from counterleak.api.inputs import ConfigSource, open_config, open_model
+from counterleak.api.specs import choose_explainer
+from counterleak.api.training import load_training
+from counterleak.core.errors import InputError, listed
+from counterleak.core.files import check_writable
+from counterleak.core.types import Progress
+from counterleak.explainers import Explainer, saving
+from counterleak.explainers.private import PrivateExplainer
+
+
+def fit(
+    model: Any,
+    X_train: Any,
+    *,
+    save: str | os.PathLike[str],
+    explainer: str | Explainer | None = None,
+    y_train: Any = None,
+    target: str | None = None,
+    features: str | Sequence[str] | None = None,
+    person: str | None = None,
+    config: ConfigSource = None,
+    refit: bool = False,
+    seed: int = 0,
+    trust_pickle: bool = False,
+    progress: Progress | None = None,
+    notify: Notify = warn,
+) -> PrivateExplainer:
+    """Fit a private explainer, save it, and add its cost to the ledger in the same folder.
+
+    The other arguments are those of `audit`.
+
+    Args:
+        save: The JSON file to write. Give it as `explainer` to `audit` or `explain` later.
+        explainer: "private-nice" (the default) or "countergan-dp", with any settings, or an object.
+        refit: Replace an explainer that was saved there before, which spends the budget again.
+        notify: Told where the file went, and what all fits so far have cost.
+    """
+    progress, path = progress or (lambda step: None), Path(save)
+    settings = open_config(config)
+    chosen = choose_explainer(explainer or "private-nice", settings, seed).explainer
+    if not isinstance(chosen, PrivateExplainer):
+        raise InputError(
+            f"{chosen.name} answers from the training rows themselves, so it cannot be saved; "
+            f"choose from {listed(saving.SAVEABLE)}."
+        )
+    if chosen.has_learnt:
+        raise InputError("This explainer is fitted already; use it as it is.")
+    check_writable(path.parent)
+    if path.exists():
+        # Whatever else is there, such as the table itself, is never replaced.
+        saving.read(path)
+        if not refit:
+            raise InputError(
+                f"{path} is fitted already; use it, or add --refit to spend the budget again."
+            )
+    source, settings = (
+        open_model(model, trust_pickle),
+        settings.with_kinds(chosen.constraints.kinds),
+    )
+    train = load_training(source, X_train, y_train, target, features, settings, person)
+    deployment = Deployment(source, train, settings, seed, progress)
+    progress(f"Fitting {chosen.spec}")
+    return deployment.kept(chosen, path, notify)[1]

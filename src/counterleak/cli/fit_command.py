@@ -1,0 +1,50 @@
+"""`counterleak fit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import counterleak
+from counterleak.cli import options
+from counterleak.cli.terminal import print_text, progress_display, user_errors
+
+Save = Annotated[Path, typer.Option(metavar="FILE", help="Where the explainer goes, as JSON.")]
+
+
+def fit(
+    train: options.Train,
+    save: Save,
+    target: options.Target = None,
+    features: options.Features = None,
+    person: options.Person = None,
+    config: options.ConfigFile = None,
+    model: options.ModelFile = None,
+    trust_pickle: options.TrustPickle = False,
+    fit: options.Fit = None,
+    explainer: options.ExplainerSpec = None,
+    refit: options.Refit = False,
+    seed: options.Seed = 0,
+) -> None:
+    """Spend the privacy budget once on private-nice or countergan-dp, and save the result.
+
+    Give that file to --explainer from then on. Exit status: 0, or 2 for bad input.
+    """
+    notes: list[str] = []
+    with user_errors(), progress_display() as progress:
+        counterleak.fit(
+            options.model_or_stand_in(model, fit),
+            train,
+            save=save,
+            explainer=explainer,
+            target=target,
+            features=features,
+            person=person,
+            config=config,
+            refit=refit,
+            seed=seed,
+            trust_pickle=trust_pickle,
+            progress=progress,
+            notify=notes.append,
+        )
+    print_text(notes)

@@ -1,0 +1,71 @@
+"""NICE towards a few class prototypes instead of real rows, as the membership paper suggests.
+
+A prototype is the centre of many rows, so it is nobody's. That is no formal guarantee: one extreme
+row still moves a mean.
+"""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from counterleak.core.features import Layout
+from counterleak.core.service import REFUSED
+from counterleak.core.types import Floats
+from counterleak.explainers.batch import Training
+from counterleak.explainers.nice import Nice
+from counterleak.explainers.settings import check_count
+
+_MOST_ROWS = 10_000
+
+
+@dataclass(eq=False)
+class Prototypes(Nice):
+    """Each decided class gets up to `count` prototypes, each the centre of `size` rows or more."""
+
+    name = "prototypes"
+
+    count: int = 32
+    size: int = 20
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("count", self.count, 1_000)
+        check_count("size", self.size, _MOST_ROWS)
+
+    def _learn(self, training: Training) -> None:
+        from sklearn.cluster import KMeans
+
+        classes, layout, rng = training.predictions.classes, Layout(training.profile), training.rng
+        centres = [training.values[:0]]
+        for decided in np.unique(classes[classes != REFUSED]):
+            rows = training.values[rng.permutation(np.flatnonzero(classes == decided))[:_MOST_ROWS]]
+            count = int(np.clip(len(rows) // (2 * self.size), 1, self.count))
+            with warnings.catch_warnings(action="ignore"):
+                clusters = KMeans(
+                    count, n_init=1, max_iter=30, random_state=int(rng.integers(2**31))
+                )
+                found = clusters.fit_predict(layout.dense(rows).clip(-5, 5))
+            large = np.flatnonzero(np.bincount(found) >= self.size)
+            centres += [self._centre(training, rows[found == each])[None] for each in large]
+        values = training.terms.rounded(np.vstack(centres))
+        super()._learn(
+            replace(training, values=values, predictions=training.predict(values), labels=None)
+        )
+
+    def _centre(self, training: Training, rows: Floats) -> Floats:
+        """Means of numbers and the commonest categories, or missing if few rows have that value."""
+        centre = np.full(rows.shape[1], np.nan)
+        for j, cells in enumerate(rows.T):
+            if len(present := cells[~np.isnan(cells)]) >= len(cells) / 2:
+                if j in training.profile.levels:
+                    counts = np.bincount(present.astype(int))
+                    # A category of one or two people gives way to the commonest of all.
+                    centre[j] = counts.argmax() if counts.max() > 2 else 0
+                else:
+                    centre[j] = present.mean()
+        for group in training.terms.groups:
+            centre[group.columns] = group.cells(
+                np.bincount(group.chosen(rows) + 1).argmax(0, keepdims=True) - 1
+            )[0]
+        return centre

@@ -1,0 +1,1 @@
+"""Differential privacy: the accountant, the mechanisms, and a synthetic table made with them."""

@@ -1,0 +1,62 @@
+"""What a list of spends adds up to, by dp-accounting's Rényi accountant."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from numbers import Real
+
+import numpy as np
+from scipy import optimize
+
+from counterleak.core.errors import InputError
+from counterleak.core.results.privacy import Spend
+
+DELTA = 1e-5
+# The part of delta that one fit may spend on finding categories. It is small so that many fits
+# together still keep within DELTA.
+KEYS_DELTA = 1e-7
+MIN_EPSILON, MAX_EPSILON = 0.01, 1_000
+_ORDERS = [1.25, 1.5, 1.75, *np.unique(np.geomspace(2, 2_048, 80).round()).tolist()]
+
+
+def check_epsilon(epsilon: object) -> None:
+    if not isinstance(epsilon, Real) or not MIN_EPSILON <= float(epsilon) <= MAX_EPSILON:
+        raise InputError(f"epsilon must be from {MIN_EPSILON} to {MAX_EPSILON:,}, not {epsilon!r}.")
+
+
+def total(spends: Sequence[Spend]) -> tuple[float, float]:
+    """Epsilon and delta. Delta exceeds DELTA only after about ninety fits."""
+    import dp_accounting
+    from dp_accounting import dp_event
+
+    sampled = [spend for spend in spends if spend.steps]
+    # Fractional orders of a sampled Gaussian are slow to compute, and may not converge.
+    accountant = dp_accounting.rdp.RdpAccountant(_ORDERS[3:] if sampled else _ORDERS)
+    accountant.compose(dp_event.ZCDpEvent(sum(spend.rho for spend in spends)))
+    for spend in sampled:
+        step = dp_event.GaussianDpEvent(spend.noise_multiplier)
+        accountant.compose(dp_event.PoissonSampledDpEvent(spend.sampling_rate, step), spend.steps)
+    failures = sum(spend.delta for spend in spends)
+    rest = max(DELTA - failures, DELTA / 10)
+    return float(accountant.get_epsilon(rest)), max(DELTA, round(failures + rest, 12))
+
+
+@cache
+def rho_for(epsilon: float) -> float:
+    return _most(lambda rho: [Spend("", rho, KEYS_DELTA)], epsilon)
+
+
+def sgd_spend(
+    purpose: str, spent: Sequence[Spend], epsilon: float, rate: float, steps: int
+) -> Spend:
+    """DP-SGD with the least noise that keeps it, and what is `spent` already, within epsilon."""
+
+    def spend(precision: float) -> Spend:
+        return Spend(purpose, steps=steps, sampling_rate=rate, noise_multiplier=1 / precision)
+
+    return spend(_most(lambda precision: [*spent, spend(precision)], epsilon))
+
+
+def _most(spends: Callable[[float], Sequence[Spend]], epsilon: float) -> float:
+    """The largest argument that stays within epsilon, from below."""
+    found = optimize.brentq(lambda log: total(spends(np.exp(log)))[0] - epsilon, -20, 8, xtol=1e-5)
+    return float(np.exp(found - 2e-5))

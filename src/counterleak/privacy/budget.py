@@ -1,0 +1,88 @@
+"""The only door between training rows and a private output: OpenDP's mechanisms, each paid for.
+
+Every mechanism takes figures that change by at most 1, in one place or as stated, when one row is
+added or removed. Noise comes from the operating system. Costs are read from OpenDP's privacy maps.
+"""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from counterleak.core.results.privacy import Spend
+from counterleak.core.types import Floats, Ints
+from counterleak.privacy.accounting import KEYS_DELTA
+
+
+@cache
+def _opendp() -> Any:
+    import opendp.prelude
+
+    opendp.prelude.enable_features("contrib")
+    return opendp.prelude
+
+
+class Budget:
+    """Zero-concentrated DP, which adds up, also if each cost depends on earlier outputs."""
+
+    def __init__(self, rho: float, prefix: str = "") -> None:
+        """`prefix` goes before each purpose in the ledger."""
+        self.rho, self._prefix = rho, prefix
+        self._spent: dict[str, tuple[float, float]] = {}
+
+    @property
+    def spends(self) -> tuple[Spend, ...]:
+        return tuple(Spend(self._prefix + purpose, *cost) for purpose, cost in self._spent.items())
+
+    def scale(self, share: float) -> float:
+        """The noise on each figure of a mechanism that gets this share of the budget."""
+        return float((2 * share * self.rho) ** -0.5) * (1 + 1e-9)
+
+    def counts(self, purpose: str, counts: Ints, share: float) -> Floats:
+        """A histogram over bins that were fixed beforehand."""
+        dp = _opendp()
+        mechanism = dp.m.make_gaussian(
+            dp.vector_domain(dp.atom_domain(T="i64")), dp.l2_distance(T="i64"), self.scale(share)
+        )
+        self._pay(purpose, mechanism.map(1))
+        return np.array(mechanism(counts.ravel().tolist()), float).reshape(counts.shape)
+
+    def keys(
+        self, purpose: str, counts: Mapping[str, int], share: float, delta: float
+    ) -> dict[str, float]:
+        """A histogram over secret values. A single row's value shows with a chance of `delta`."""
+        dp, scale = _opendp(), self.scale(share)
+        mechanism = dp.m.make_gaussian_threshold(
+            dp.map_domain(dp.atom_domain(T=str), dp.atom_domain(T="i64")),
+            dp.l02inf_distance(dp.absolute_distance(T="i64")),
+            scale,
+            threshold=int(3 - scale * special.ndtri(delta / 2)),
+        )
+        self._pay(purpose, *mechanism.map((1, 1, 1)))
+        # Sorted, because the order of the keys would follow that of the rows.
+        return (
+            {key: float(count) for key, count in sorted(mechanism(dict(counts)).items())}
+            if counts
+            else {}
+        )
+
+    def best(self, purpose: str, scores: Ints, share: float) -> int:
+        """The position of about the highest score. One row may move every score, either way."""
+        dp = _opendp()
+        mechanism = dp.m.make_noisy_max(
+            dp.vector_domain(dp.atom_domain(T="i64")),
+            dp.linf_distance(T="i64"),
+            dp.zero_concentrated_divergence(),
+            self.scale(share),
+        )
+        self._pay(purpose, mechanism.map(1))
+        return int(mechanism(scores.tolist()))
+
+    def _pay(self, purpose: str, rho: float, delta: float = 0.0) -> None:
+        before = self._spent.get(purpose, (0.0, 0.0))
+        self._spent[purpose] = before[0] + rho, before[1] + delta
+        rho, delta = np.sum(list(self._spent.values()), axis=0)
+        if rho > self.rho or delta > KEYS_DELTA:
+            raise RuntimeError(f"The privacy budget does not cover {purpose}.")

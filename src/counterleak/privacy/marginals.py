@@ -1,0 +1,217 @@
+"""Learn one column under differential privacy: its precision, its bounds or categories, its shares.
+
+Numbers start on a fixed grid of powers of two, which needs no bounds. The bins that stand clear of
+the noise are kept, and split where they hold many rows.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import ndimage
+
+from counterleak.core.errors import InputError
+from counterleak.core.schema import class_name
+from counterleak.core.types import Bools, Floats, Ints
+from counterleak.privacy.budget import Budget
+from counterleak.privacy.table import Marginal
+
+_POWERS = 2.0 ** np.arange(-30, 71)
+_GRID = np.concatenate([-_POWERS[::-1], [0], _POWERS])
+# In standard deviations of the noise. An empty bin passes the first about once in a million.
+_CLEAR, _CLEAR_WITHIN_BOUNDS, _PLAUSIBLE = 4.8, 2.0, 1.5
+_MOST_BINS = 40
+_DECIMALS = (0, 1, 2, 3)
+_MISSING = "missing"
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """What one column may spend, as shares of the budget, and the noisy number of rows."""
+
+    precision: float
+    bounds: float
+    # One for each time that the bins are split.
+    splits: tuple[float, ...]
+    delta: float
+    rows: float
+
+    @property
+    def whole(self) -> float:
+        return self.precision + self.bounds + sum(self.splits)
+
+
+class TooFewRowsError(InputError):
+    """Raised on noisy counts alone, so it tells no more than the guarantee allows."""
+
+
+def bins_of(marginal: Marginal, column: pd.Series) -> Ints:
+    """Each cell's bin, or -1 if it has none. A number between bins counts in the one below."""
+    if marginal.intervals:
+        cells = _numbers(column)
+        found = np.maximum(
+            np.searchsorted([low for low, _ in marginal.intervals], cells, "right") - 1, 0
+        )
+    else:
+        found = _positions(column, marginal.categories)
+    return np.where(column.isna(), len(marginal.shares) - 1, found)
+
+
+def categorical(
+    budget: Budget, column: pd.Series, allowance: Allowance, public: Sequence[Any] | None
+) -> Marginal:
+    purpose = "categories and their shares"
+    if public is not None:
+        categories = list(public)
+        bins = np.where(column.isna(), len(categories), _positions(column, categories))
+        counts = budget.counts(purpose, _histogram(bins, len(categories) + 1), allowance.whole)
+        counts[:-1] = np.maximum(counts[:-1], 1)
+        counts[-1] *= counts[-1] > _CLEAR * budget.scale(allowance.whole)
+        return Marginal(categories=tuple(categories), shares=_shares(counts))
+    codes, found = pd.factorize(column)
+    values = {repr(each): each for each in map(_plain, found)}
+    keys = pd.Series([*(repr(_plain(each)) for each in found), _MISSING])[codes % (len(found) + 1)]
+    counts_by_key = {str(key): int(count) for key, count in keys.value_counts().items()}
+    shown = budget.keys(purpose, counts_by_key, allowance.whole, allowance.delta)
+    if not shown:
+        raise TooFewRowsError("categories")
+    missing = shown.pop(_MISSING, 0.0)
+    order = sorted(shown, key=lambda key: -shown[key])
+    counts = np.array([*(shown[key] for key in order), missing])
+    return Marginal(categories=tuple(values[key] for key in order), shares=_shares(counts))
+
+
+def numeric(
+    budget: Budget,
+    column: pd.Series,
+    allowance: Allowance,
+    whole: bool,
+    public: tuple[float, float] | None,
+) -> Marginal:
+    cells = _numbers(column)
+    present = cells[~np.isnan(cells)]
+    decimals = 0 if whole else _decimals(budget, present, allowance)
+    step = None if decimals is None else 10.0**-decimals
+    edges = _GRID
+    if public is not None:
+        low, high = public[0], public[1] + (step or 0)
+        edges = np.clip(edges, low, high)
+    edges = _on_grid(edges, step)
+
+    share = allowance.bounds + (allowance.precision if whole else 0)
+    bins = np.clip(np.searchsorted(edges, present, "right") - 1, 0, len(edges) - 2)
+    counts = np.append(_histogram(bins, len(edges) - 1), len(cells) - len(present))
+    counts, scale = budget.counts("bounds", counts, share), budget.scale(share)
+    missing = counts[-1] * (counts[-1] > _CLEAR * scale)
+    kept = _standing_out(counts[:-1] / scale, _CLEAR if public is None else _CLEAR_WITHIN_BOUNDS)
+    intervals, masses = np.column_stack([edges[:-1], edges[1:]])[kept], counts[:-1][kept]
+    if not kept.any():
+        if missing:
+            return Marginal(shares=(1.0,))
+        if public is None:
+            raise TooFewRowsError("bounds")
+        intervals, masses = np.array([edges[[0, -1]]]), np.array([allowance.rows])
+
+    for share in allowance.splits:
+        intervals, masses = _split(budget, present, intervals, masses, step, share)
+    if decimals is None:
+        # Enough digits to tell a thousand values apart in a bin of the usual width.
+        widths = np.diff(intervals)[intervals[:, 0] != 0]
+        decimals = (
+            int(np.clip(3 - np.floor(np.log10(np.median(widths))), -20, 20)) if len(widths) else 6
+        )
+    return Marginal(
+        intervals=tuple(map(tuple, intervals.tolist())),
+        decimals=decimals,
+        shares=_shares(np.append(masses, missing)),
+    )
+
+
+def _decimals(budget: Budget, cells: Floats, allowance: Allowance) -> int | None:
+    """The fewest decimals that nearly all values have, or None if they have many."""
+    misfits = [
+        np.sum(~np.isclose(cells.round(each), cells, rtol=2e-7, atol=0)) for each in _DECIMALS
+    ]
+    price = round(min(3 * budget.scale(allowance.precision), 0.1 * allowance.rows))
+    scores = -np.array([*misfits, 0]) - price * np.arange(len(_DECIMALS) + 1)
+    return (*_DECIMALS, None)[budget.best("precision", scores, allowance.precision)]
+
+
+def _standing_out(heights: Floats, clear: float) -> Bools:
+    """Runs of plausible bins in which one bin, or three together, stand clear of the noise."""
+    together = np.convolve(np.pad(heights, 1), np.ones(3), "valid") / 3**0.5
+    runs, _ = ndimage.label(heights > _PLAUSIBLE)
+    highest = heights == ndimage.maximum_filter1d(heights, 3)
+    anchors = runs[(heights > clear) | ((together > clear) & highest)]
+    return np.asarray(np.isin(runs, anchors) & (runs > 0))
+
+
+def _split(
+    budget: Budget,
+    cells: Floats,
+    intervals: Floats,
+    masses: Floats,
+    step: float | None,
+    share: float,
+) -> tuple[Floats, Floats]:
+    """Cut each interval into as many pieces as can be counted, and drop those that seem empty."""
+    scale = budget.scale(share)
+    counts = np.maximum(masses // max(3 * scale, masses.sum() / _MOST_BINS), 1).astype(int)
+    # On the finest grid, the bin that starts at 0 holds zeros only.
+    counts[(intervals[:, 0] == 0) & (intervals[:, 1] <= _POWERS[0])] = 1
+    cuts = [
+        _on_grid(np.linspace(ends[0], ends[1], count + 1), step)
+        for ends, count in zip(intervals, counts, strict=True)
+    ]
+    pieces = np.vstack([np.column_stack([each[:-1], each[1:]]) for each in cuts])
+    bins = np.searchsorted(pieces[:, 0], cells, "right") - 1
+    bins = np.where(cells < pieces[bins, 1], bins, -1)
+    noisy = budget.counts("shares of numbers", _histogram(bins, len(pieces)), share)
+    parts = np.split(noisy, np.cumsum([len(each) - 1 for each in cuts[:-1]], dtype=int))
+    found = np.concatenate(
+        [
+            _summing_to(part, max((part.sum() + len(part) * mass) / (1 + len(part)), 1))
+            for part, mass in zip(parts, masses, strict=True)
+        ]
+    )
+    return pieces[found > 0], found[found > 0]
+
+
+def _summing_to(counts: Floats, mass: float) -> Floats:
+    """The nearest counts that are not negative and add up to `mass`."""
+    ranked = np.sort(counts)[::-1]
+    return np.asarray(
+        np.maximum(counts - ((ranked.cumsum() - mass) / np.arange(1, len(counts) + 1)).max(), 0)
+    )
+
+
+def _on_grid(edges: Floats, step: float | None) -> Floats:
+    if step is None:
+        return np.unique(edges)
+    # Just below each value, so that no rounding error decides a bin.
+    return np.unique(step * (np.ceil(edges / step - 1e-6) - 1e-3))
+
+
+def _histogram(bins: Ints, size: int) -> Ints:
+    return np.bincount(bins[bins >= 0], minlength=size)
+
+
+def _shares(counts: Floats) -> tuple[float, ...]:
+    return tuple((counts / counts.sum()).tolist())
+
+
+def _numbers(column: pd.Series) -> Floats:
+    return np.asarray(pd.to_numeric(column).to_numpy(dtype=float, na_value=np.nan))
+
+
+def _plain(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _positions(column: pd.Series, categories: Sequence[Any]) -> Ints:
+    known = {class_name(each): position for position, each in enumerate(categories)}
+    codes, found = pd.factorize(column)
+    return np.array([*(known.get(class_name(each), -1) for each in found), -1])[codes]

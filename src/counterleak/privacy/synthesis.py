@@ -1,0 +1,186 @@
+"""Spend a budget on a synthetic table: every column alone, then a tree of pairs (as in MST).
+
+Nothing is read from the rows except through `Budget`. What is taken as public is the schema, and
+the bounds and categories that the user declares.
+"""
+
+import secrets
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import AfterValidator, Field, ValidationError
+
+from counterleak.core.constraints import Name, Value
+from counterleak.core.decision import Settings, problems
+from counterleak.core.errors import InputError, listed
+from counterleak.core.schema import MAX_MAGNITUDE, Schema
+from counterleak.core.types import Floats, Ints
+from counterleak.privacy import marginals
+from counterleak.privacy.accounting import KEYS_DELTA
+from counterleak.privacy.budget import Budget
+from counterleak.privacy.marginals import Allowance, TooFewRowsError
+from counterleak.privacy.table import Link, Marginal, SyntheticTable
+
+MAX_COLUMNS = 500
+_COUNT_SHARE = 0.01
+# Finding the bounds comes first. It gets enough for the noise to be this share of the rows.
+_BOUNDS_NOISE = 1 / 30
+_LEAST_FOR_BOUNDS, _MOST_FOR_BOUNDS = 0.2, 0.75
+# Of what is left then. Without a tree, all of it goes to the columns.
+_PRECISION, _SPLITS, _CHOICE, _PAIRS = 0.06, 0.32, 0.12, 0.5
+_MOST_GROUPS = 12
+_MOST_CANDIDATES = 200
+
+
+def _ordered(ends: tuple[float, float]) -> tuple[float, float]:
+    if not -MAX_MAGNITUDE < ends[0] < ends[1] < MAX_MAGNITUDE:
+        raise ValueError("bounds are a lowest value and then a higher one")
+    return ends
+
+
+Bounds = Annotated[tuple[float, float], AfterValidator(_ordered)]
+Categories = Annotated[tuple[Value, ...], Field(min_length=1)]
+
+
+class Public(Settings):
+    """What the user declares that anyone may know, by column name."""
+
+    bounds: dict[Name, Bounds] = {}  # noqa: RUF012 (pydantic copies defaults)
+    categories: dict[Name, Categories] = {}  # noqa: RUF012
+
+    @classmethod
+    def parse(cls, bounds: Any, categories: Any) -> Self:
+        try:
+            return cls(bounds=bounds, categories=categories)
+        except ValidationError as error:
+            raise InputError(f"The public facts are not valid: {problems(error)}.") from None
+
+
+def synthesise(
+    budget: Budget, schema: Schema, rows: pd.DataFrame, public: Public, linked: bool = True
+) -> SyntheticTable:
+    """If a column is lost in the noise, this fails. It never falls back on the rows."""
+    width = len(schema.columns)
+    if width > MAX_COLUMNS:
+        raise InputError(f"A private fit takes up to {MAX_COLUMNS} features, not {width:,}.")
+    for label, is_category in zip(map(str, schema.columns), schema.categorical, strict=True):
+        if label in (public.bounds if is_category else public.categories):
+            kind, fact = ("categorical", "bounds") if is_category else ("numeric", "categories")
+            raise InputError(f"Column {label!r} is {kind}, so it cannot have public {fact}.")
+    count = max(budget.counts("the number of rows", np.array([len(rows)]), _COUNT_SHARE)[0], 1)
+    needed = width * (budget.scale(1) / (_BOUNDS_NOISE * count)) ** 2
+    bounds = float(np.clip(needed, _LEAST_FOR_BOUNDS, _MOST_FOR_BOUNDS))
+    rest, linked = 1 - _COUNT_SHARE - bounds, linked and width > 1
+    splits = rest * (_SPLITS if linked else 1 - _PRECISION) / width
+    times = 2 if count > 50 * budget.scale(splits) else 1
+    allowance = Allowance(
+        rest * _PRECISION / width,
+        bounds / width,
+        (splits / times,) * times,
+        KEYS_DELTA / width,
+        count,
+    )
+
+    found, lost = [], []
+    for name, kind in zip(schema.columns, schema.kinds, strict=True):
+        try:
+            if kind == "categorical":
+                found.append(
+                    marginals.categorical(
+                        budget, rows[name], allowance, public.categories.get(str(name))
+                    )
+                )
+            else:
+                found.append(
+                    marginals.numeric(
+                        budget,
+                        rows[name],
+                        allowance,
+                        kind == "integer",
+                        public.bounds.get(str(name)),
+                    )
+                )
+        except TooFewRowsError:
+            lost.append(name)
+    if lost:
+        raise TooFewRowsError(
+            f"There are too few rows to learn the range or categories of {listed(lost)} privately; "
+            "declare public bounds or categories for them in the config, or raise epsilon."
+        )
+    links: list[Link] = []
+    if linked:
+        share = rest * _PAIRS / (width - 1)
+        groups = int(np.clip((count / (2 * budget.scale(share))) ** 0.5, 2, _MOST_GROUPS))
+        found = [_grouped(each, groups) for each in found]
+        codes = [
+            np.append(each.groups, -1).astype(np.int8)[marginals.bins_of(each, rows[name])]
+            for name, each in zip(schema.columns, found, strict=True)
+        ]
+        links = list(_tree(budget, found, codes, count, rest * _CHOICE / (width - 1), share))
+    return SyntheticTable(
+        marginals=tuple(found), links=tuple(links), about_rows=int(count), seed=secrets.randbits(52)
+    )
+
+
+def _grouped(marginal: Marginal, most: int) -> Marginal:
+    """Neighbouring bins in groups of about equal shares, and missing values in their own."""
+    shares = np.array(marginal.shares[:-1])
+    if marginal.categories:
+        groups = np.minimum(np.argsort(np.argsort(-shares, kind="stable")), most - 1)
+    else:
+        # A value that most rows have would otherwise leave the others one group between them.
+        weights = np.minimum(shares, 1 / most)
+        groups = (most * (weights.cumsum() - weights / 2) / weights.sum()).astype(int)
+    groups = np.unique(groups, return_inverse=True)[1]
+    last = groups.max(initial=-1) + (marginal.shares[-1] > 0)
+    return marginal.model_copy(update={"groups": (*groups.tolist(), int(max(last, 0)))})
+
+
+def _tree(
+    budget: Budget,
+    found: Sequence[Marginal],
+    codes: Sequence[Ints],
+    count: float,
+    choice: float,
+    share: float,
+) -> Iterator[Link]:
+    """Prim's algorithm: add the pair that lies furthest from independence, by a noisy choice."""
+    shares, rng = [each.group_shares for each in found], np.random.default_rng()
+
+    def table(a: int, b: int) -> Ints:
+        size = len(shares[a]), len(shares[b])
+        cells = (codes[a].astype(np.int16) * size[1] + codes[b])[(codes[a] >= 0) & (codes[b] >= 0)]
+        return np.bincount(cells, minlength=size[0] * size[1]).reshape(size)
+
+    scores: dict[tuple[int, int], int] = {}
+    inside, outside = [0], list(range(1, len(found)))
+    while outside:
+        drawn = rng.permutation(len(inside) * len(outside))[:_MOST_CANDIDATES]
+        pairs = [(inside[each % len(inside)], outside[each // len(inside)]) for each in drawn]
+        for a, b in set(pairs) - scores.keys():
+            # Whole numbers throughout, so that one row moves a score by exactly 1 at most.
+            expected = np.rint(count * np.outer(shares[a], shares[b])).astype(int)
+            scores[a, b] = int(np.abs(table(a, b) - expected).sum())
+        a, b = pairs[
+            budget.best("the choice of pairs", np.array([scores[each] for each in pairs]), choice)
+        ]
+        noisy = budget.counts("shares of pairs", table(a, b), share)
+        joint = _with_margins(noisy / count, shares[a], shares[b], budget.scale(share) / count)
+        yield Link(parent=a, child=b, shares=tuple(map(tuple, joint.tolist())))
+        inside.append(b)
+        outside.remove(b)
+
+
+def _with_margins(noisy: Floats, rows: Floats, columns: Floats, noise: float) -> Floats:
+    """Shrink towards independence as far as noise explains the difference, then fit the margins."""
+    independent = np.outer(rows, columns)
+    signal = max(1 - noisy.size * noise**2 / (((noisy - independent) ** 2).sum() + 1e-300), 0)
+    joint = np.maximum(
+        independent + signal**0.5 * (noisy - independent), 1e-3 * independent + 1e-12
+    )
+    for _ in range(20):
+        joint *= (rows / np.maximum(joint.sum(axis=1), 1e-300))[:, None]
+        joint *= columns / np.maximum(joint.sum(axis=0), 1e-300)
+    return np.asarray(np.minimum(joint, 1))

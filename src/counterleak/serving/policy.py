@@ -1,0 +1,13 @@
+"""What a policy is: a rule of the service that combines with any model and explainer."""
+
+from dataclasses import dataclass
+
+from counterleak.core.service import Service
+from counterleak.core.specs import Specified
+
+
+@dataclass(frozen=True)
+class Policy(Specified):
+    def apply(self, service: Service) -> Service:
+        """The service as an outsider meets it."""
+        return service

@@ -1,0 +1,192 @@
+"""Policies that change which counterfactual a query gets, and the explainer that applies them.
+
+They learn from the rows that the explainer answers from. For a private one those are synthetic, so
+its guarantee still holds. The usual checks on validity and constraints come after them.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+from scipy import linalg
+
+from counterleak.core.features import Layout
+from counterleak.core.profile import same
+from counterleak.core.randomness import keyed_uniform
+from counterleak.core.types import Floats, Ints
+from counterleak.explainers import Explainer
+from counterleak.explainers.batch import Queries, Training
+from counterleak.explainers.private import PrivateExplainer
+from counterleak.models.model import Model
+from counterleak.serving.function import FunctionExplainer
+from counterleak.serving.policy import Policy
+
+# From queries to encoded candidates, and the position of each one's query.
+Propose = Callable[[Queries], tuple[Floats, Ints]]
+
+_MOST_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Shaping(Policy):
+    @abstractmethod
+    def around(self, propose: Propose, known: Training) -> Propose: ...
+
+
+@dataclass(frozen=True)
+class Similar(Shaping):
+    """Queries whose numbers lie in the same `bins` quantiles get the same changes."""
+
+    name = "similar"
+
+    bins: Annotated[int, Field(ge=2, le=100)] = 5
+
+    def around(self, propose: Propose, known: Training) -> Propose:
+        # A constraint is relative to the query's own value, so those columns stay as they are.
+        free = ~known.profile.schema.categorical & (
+            known.terms.units == np.arange(known.values.shape[1])
+        )
+        free[
+            np.concatenate([known.terms.bounded, *(each.columns for each in known.terms.groups)])
+        ] = False
+        middles = (np.arange(self.bins) + 0.5) / self.bins
+        grids = {
+            j: np.unique(np.quantile(cells, middles, method="nearest"))
+            for j in np.flatnonzero(free).tolist()
+            if len(cells := known.values[~np.isnan(known.values[:, j]), j])
+        }
+
+        def shaped(queries: Queries) -> tuple[Floats, Ints]:
+            typical = queries.values.copy()
+            for j, grid in grids.items():
+                nearest = grid[np.searchsorted((grid[1:] + grid[:-1]) / 2, typical[:, j])]
+                typical[:, j] = np.where(np.isnan(typical[:, j]), np.nan, nearest)
+            found, owner = propose(
+                replace(
+                    queries,
+                    region=replace(queries.region, queries=typical),
+                    predictions=queries.predict(typical),
+                )
+            )
+            changes = np.where(same(found, typical[owner]), queries.values[owner], found)
+            # Failing that, the whole answer, or the typical row if it lies across the boundary.
+            everyone = np.arange(len(queries))
+            return np.vstack([changes, found, typical]), np.concatenate([owner, owner, everyone])
+
+        return shaped
+
+
+@dataclass(frozen=True)
+class Margin(Shaping):
+    """Changed numbers go further, by a share of the change that averages `size`.
+
+    The share is a secret function of the query, so asking again does not average it out.
+    """
+
+    name = "margin"
+
+    size: Annotated[float, Field(gt=0, le=10)] = 0.5
+
+    def around(self, propose: Propose, known: Training) -> Propose:
+        secret, profile = int(pd.util.hash_array(known.values.ravel()).sum()), known.profile
+
+        def shaped(queries: Queries) -> tuple[Floats, Ints]:
+            found, owner = propose(queries)
+            starts = queries.values[owner]
+            share = 2 * self.size * keyed_uniform(pd.DataFrame(starts), secret, 1)
+            further = found + share * np.nan_to_num(found - starts)
+            further = further.clip(np.fmin(profile.low, found), np.fmax(profile.high, found))
+            further = queries.region.take(owner).project(
+                np.where(profile.schema.categorical, found, further)
+            )
+            return np.where(queries.accepts(further, owner)[:, None], further, found), owner
+
+        return shaped
+
+
+@dataclass(frozen=True)
+class Plausible(Shaping):
+    """No explanation for a query that is stranger, by Mahalanobis distance, than most people."""
+
+    name = "plausible"
+
+    # The share of real people who are still served.
+    keep: Annotated[float, Field(ge=0.5, lt=1)] = 0.99
+
+    def around(self, propose: Propose, known: Training) -> Propose:
+        layout = Layout(known.profile)
+        fitted, held = (known.values[start:_MOST_ROWS:2] for start in (0, 1))
+        inputs = layout.dense(fitted).astype(float)
+        centre = inputs.mean(axis=0)
+        root = linalg.cholesky(
+            np.atleast_2d(np.cov(inputs.T)) + 1e-2 * np.eye(layout.size), lower=True
+        )
+
+        def strangeness(values: Floats) -> Floats:
+            whitened = linalg.solve_triangular(root, (layout.dense(values) - centre).T, lower=True)
+            return np.asarray((whitened**2).sum(axis=0))
+
+        most = np.quantile(strangeness(held), self.keep)
+
+        def shaped(queries: Queries) -> tuple[Floats, Ints]:
+            served = np.flatnonzero(strangeness(queries.values) <= most)
+            found, owner = propose(queries.take(served))
+            return found, served[owner]
+
+        return shaped
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Shaped(Explainer):
+    name = "shaped"
+
+    inner: Explainer | FunctionExplainer
+    policies: Sequence[Shaping] = field(default=())
+
+    @classmethod
+    def of(
+        cls,
+        inner: Explainer | FunctionExplainer,
+        policies: Sequence[Shaping],
+        model: Model,
+        rows: pd.DataFrame,
+    ) -> Self:
+        """`inner` is fitted already, on `rows`."""
+        if isinstance(inner, PrivateExplainer):
+            rows = inner.synthetic_rows[list(model.schema.columns)]
+            model = model.knowing(rows)
+        terms = (
+            inner.constraints.model_dump(exclude_defaults=True)
+            if isinstance(inner, Explainer)
+            else {}
+        )
+        return cls(inner=inner, policies=policies, **terms).fit_checked(model, rows, None)
+
+    @property
+    def per_query(self) -> int:
+        return self.inner.per_query if isinstance(self.inner, Explainer) else 1
+
+    def _learn(self, training: Training) -> None:
+        self._chain: Propose = self._unshaped
+        # The order is fixed: a query is first vetted, then rounded off, and its answer then moved.
+        for policy in sorted(
+            self.policies, key=lambda each: (Margin, Similar, Plausible).index(type(each))
+        ):
+            self._chain = policy.around(self._chain, training)
+
+    def _propose(self, queries: Queries) -> tuple[Floats, Ints]:
+        return self._chain(queries)
+
+    def _unshaped(self, queries: Queries) -> tuple[Floats, Ints]:
+        rows = queries.profile.decode(queries.values)
+        if isinstance(self.inner, FunctionExplainer):
+            found = self.inner.answer(rows, queries.predictions.classes)
+        else:
+            found = self.inner.explain(rows).counterfactuals
+        values = queries.profile.encode(found)
+        known = ~(values[:, queries.profile.schema.categorical] < 0).any(axis=1)
+        return values[known], found.index.to_numpy(dtype=int)[known]

@@ -1,0 +1,1 @@
+"""Studies: conclusions from several audits."""
