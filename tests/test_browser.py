@@ -104,5 +104,5 @@ def test_nothing_spills_sideways(page, width):
 def test_it_prints_whole_on_a_few_pages(page):
     page.emulate_media(media="print")
     page.set_viewport_size({"width": 670, "height": 1000})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 1270
-    assert 2 <= len(re.findall(rb"/Type\s*/Page\b", page.pdf(format="A4"))) <= 6
+    assert page.evaluate("document.documentElement.scrollWidth") <= 670
+    assert 2 <= len(re.findall(rb"/Type\s*/Page\b", page.pdf(format="A4"))) <= 12

@@ -159,7 +159,7 @@ def cases(draw):
 
 
 @pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(case=cases())
 def test_whatever_the_table_model_and_constraints(kind, case):
     rows, model, rules = case

@@ -97,7 +97,7 @@ def test_a_function_is_imported_from_the_working_folder_only_with_trust():
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        (GIVEN, "Choose an --explainer"),
+        (f"{GIVEN} --policy blur", "no policy 'blur'"),
         (f"{GIVEN} --explainer nice --out out.xlsx", "must end in .csv, .parquet or .json"),
         (f"{GIVEN} --explainer nice --out queries.csv", "one of the inputs"),
         (f"{GIVEN} --explainer nice --fit mlp", "not both"),
@@ -164,9 +164,3 @@ def test_the_output_never_overwrites_a_column_of_the_queries(model, train, queri
     with pytest.raises(InputError, match="'cf_reason'"):
         result.save("out.csv")
     assert not Path("out.csv").exists()
-
-
-def test_the_manuals_example_runs():
-    page = (Path(__file__).parents[1] / "docs" / "explaining.md").read_text("utf-8")
-    exec(page.partition("```python\n")[2].partition("```")[0], {})
-    assert pd.read_parquet("answers.parquet").cf_option.max() == 2

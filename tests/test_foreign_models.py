@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from people import features, make_people, make_pipeline
+from people import KINDS, features, make_people, make_pipeline
 from sklearn import pipeline
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
@@ -18,7 +18,7 @@ from counterleak import Config, Decision, InputError
 from counterleak.api.data import load_table
 from counterleak.api.inputs import open_model
 from counterleak.core.service import REFUSED
-from counterleak.explainers import EXPLAINERS, Nice, Scfe
+from counterleak.explainers import Nice, Scfe
 from counterleak.models.cloning import cloner
 from counterleak.models.estimators import wrap
 
@@ -198,7 +198,7 @@ def test_every_explainer_leads_into_the_wanted_class_of_every_library(build, tmp
     (rows, labels), (queries, _) = people(THREE), people(THREE, seed=1)
     model, _, columns, decide = build(rows, labels, THREE, tmp_path)
     queries = queries[columns][:60]
-    for kind in EXPLAINERS.values():
+    for kind in (each for name, each in KINDS.items() if not name.startswith("countergan-")):
         result = kind(wanted="high").fit(model, rows[columns], labels).explain(queries)
         found = result.counterfactuals
         assert set(decide(found)) == {"high"}

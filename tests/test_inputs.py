@@ -108,12 +108,13 @@ def test_a_pipeline_says_which_columns_it_needs_and_how_it_spells_them(tmp_path)
     for name, rows in (("train", train), ("holdout", holdout)):
         rows.assign(job=" " + rows.job).to_csv(tmp_path / name, index=False)
 
-    report = counterleak.audit(model, tmp_path / "train", tmp_path / "holdout", target="outcome")
+    options = {"target": "outcome", "checks": "membership"}
+    report = counterleak.audit(model, tmp_path / "train", tmp_path / "holdout", **options)
     assert report.run.features == {"income": "numeric", "age": "integer"} | dict.fromkeys(
         ["job", "branch", "grade"], "categorical"
     )
     assert report.findings.decision.accuracy == model.score(holdout, holdout.outcome)
-    assert report.findings == counterleak.audit(model, train, holdout, target="outcome").findings
+    assert report.findings == counterleak.audit(model, train, holdout, **options).findings
 
 
 def test_declared_kinds_and_chosen_features_are_used(table):
@@ -148,7 +149,9 @@ def test_the_seed_alone_decides_the_report_and_inputs_stay_untouched(model, tabl
     before = table.copy()
     first, again, other = (
         json.dumps(
-            counterleak.audit(model, table, target="outcome", seed=seed).to_dict()["membership"]
+            counterleak.audit(
+                model, table, target="outcome", seed=seed, checks="membership"
+            ).to_dict()["membership"]
         )
         for seed in (1, 1, 2)
     )

@@ -43,7 +43,9 @@ def test_report_json_has_the_documented_shape(leak_report, tmp_path):
 def test_no_training_value_reaches_the_report(train):
     planted = train.copy()
     planted.loc[:20, ["job", "income"]] = ["lighthouse keeper", 987654.0]
-    report = counterleak.audit("logistic", planted, target="outcome", explainer="dice-kdtree")
+    report = counterleak.audit(
+        "logistic", planted, target="outcome", explainer="dice-kdtree", checks="membership"
+    )
     assert report.findings.explanations.copies_of_training_rows == 1
     for text in (report.to_html(), json.dumps(report.to_dict()), str(pickle.dumps(report))):
         assert "lighthouse" not in text

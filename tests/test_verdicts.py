@@ -71,7 +71,7 @@ def test_a_few_copied_rows_are_caught_though_the_targets_miss_them(model):
     found = membership(model, train, holdout, explainer=explainer)
     assert found.verdict == "leak"
     assert found.headline.auc.high < 0.57
-    assert found.controls.beats_sham.passed
+    assert found.copies.p_value < 0.01
 
 
 def test_an_overfitted_model_is_blamed_and_its_explainer_is_not(train, holdout):

@@ -44,9 +44,9 @@ def load_training(
 def stand_in_schema(train: Table, config: Config) -> Schema:
     if train.labels is None:
         raise InputError("Fitting a stand-in model needs labels; give a target column or y_train.")
-    check_text_columns(train.rows, config.kinds, train.what)
     # Sorted, so that the order of a file's columns changes nothing.
     rows = train.rows[sorted(train.rows.columns, key=str)]
+    check_text_columns(rows, config.kinds, train.what)
     return schema_for(rows, config.kinds, classes_in(train.labels), config.decision)
 
 

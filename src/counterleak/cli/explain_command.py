@@ -74,5 +74,6 @@ def explain(
 
     notes = [f"Saved to {out}." if out else "Add --out FILE to save them."]
     if model is None:
-        notes.insert(0, "These explain a built-in stand-in, not your model; see --model.")
+        stand_in = fit or ("mlp" if train else "saved with the explainer")
+        notes.insert(0, f"These explain the stand-in {stand_in}, not your model; see --model.")
     print_text([*repr(result).split("\n"), "", *notes])

@@ -19,10 +19,12 @@ class Column(Settings):
     kind: Kind
     # Only the dtype's name: a `category` dtype lists values, and one may be a single person's.
     dtype: str
+    # Whether a missing value is written as None, which an encoder tells from NaN.
+    none: bool = False
 
     @classmethod
-    def of(cls, name: Hashable, kind: Kind, dtype: Any) -> Self:
-        return cls.model_validate({"name": name, "kind": kind, "dtype": dtype.name})
+    def of(cls, name: Hashable, kind: Kind, dtype: Any, none: bool) -> Self:
+        return cls.model_validate({"name": name, "kind": kind, "dtype": dtype.name, "none": none})
 
     @field_validator("dtype")
     @classmethod

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from counterleak.core.decision import Decision
-from counterleak.core.dtypes import cast_like
+from counterleak.core.dtypes import cast_like, none_columns
 from counterleak.core.errors import InputError, listed
 from counterleak.core.results.privacy import Privacy, Spend, Unit
 from counterleak.core.schema import Schema
@@ -90,7 +90,10 @@ class PrivateExplainer(Explainer):
             names = [name for name in rows.columns if str(name) in group]
             rows[names] = _one_hot(rows[names], np.random.default_rng(self.learnt.table.seed))
         template = pd.DataFrame({each.name: pd.Series(dtype=each.dtype) for each in columns})
-        return cast_like(rows, template)
+        rows = cast_like(rows, template)
+        for name in (each.name for each in columns if each.none):
+            rows[name] = rows[name].astype(object).where(rows[name].notna(), None)
+        return rows
 
     def fresh(self) -> Self:
         """An unfitted explainer with the same settings."""
@@ -109,7 +112,7 @@ class PrivateExplainer(Explainer):
         """Spend the budget on the rows `X`. A loaded explainer needs only the model.
 
         `person` says whose each row is. Each person's first row is then used, and the guarantee is
-        for whole persons. `y` is not used.
+        for whole persons. `y` only names the classes of a model that numbers them.
         """
         if self.saved is not None:
             known = [each.name for each in self.saved.columns if each.kind == "categorical"]
@@ -119,8 +122,9 @@ class PrivateExplainer(Explainer):
         if person is not None:
             if np.shape(person) != np.shape(X)[:1] or pd.isna(person).any():
                 raise InputError("Give one person for each row of the training data.")
-            X, self.unit = X[~pd.Index(person).duplicated()], "person"
-        return super().fit(model, X, decision=decision, categorical=categorical)
+            first, self.unit = ~pd.Index(person).duplicated(), "person"
+            X, y = X[first], None if y is None else np.asarray(y)[first]
+        return super().fit(model, X, y, decision=decision, categorical=categorical)
 
     def fit_checked(self, model: Model, rows: pd.DataFrame, labels: Ints | None) -> Self:
         if self.is_fitted and self.saved is None:
@@ -142,8 +146,14 @@ class PrivateExplainer(Explainer):
         schema, public = model.schema, self.public
         budget = Budget(self.table_share * rho_for(self.epsilon))
         table = synthesise(budget, schema, rows, public)
+        # Only where the table has gaps: a single row's must not show.
+        nones = {
+            name
+            for name in none_columns(rows)
+            if table.marginals[schema.columns.index(name)].shares[-1]
+        }
         columns = tuple(
-            Column.of(name, kind, dtype)
+            Column.of(name, kind, dtype, name in nones)
             for name, kind, dtype in zip(schema.columns, schema.kinds, rows.dtypes, strict=True)
         )
         return Learnt(

@@ -16,6 +16,8 @@ DELTA = 1e-5
 KEYS_DELTA = 1e-7
 MIN_EPSILON, MAX_EPSILON = 0.01, 1_000
 _ORDERS = [1.25, 1.5, 1.75, *np.unique(np.geomspace(2, 2_048, 80).round()).tolist()]
+# For a sampled Gaussian, large orders are slow to compute and fractional ones may not converge.
+_SAMPLED_ORDERS = [*np.unique(np.geomspace(2, 128, 24).round()).tolist(), 256, 1_024]
 
 
 def check_epsilon(epsilon: object) -> None:
@@ -29,8 +31,7 @@ def total(spends: Sequence[Spend]) -> tuple[float, float]:
     from dp_accounting import dp_event
 
     sampled = [spend for spend in spends if spend.steps]
-    # Fractional orders of a sampled Gaussian are slow to compute, and may not converge.
-    accountant = dp_accounting.rdp.RdpAccountant(_ORDERS[3:] if sampled else _ORDERS)
+    accountant = dp_accounting.rdp.RdpAccountant(_SAMPLED_ORDERS if sampled else _ORDERS)
     accountant.compose(dp_event.ZCDpEvent(sum(spend.rho for spend in spends)))
     for spend in sampled:
         step = dp_event.GaussianDpEvent(spend.noise_multiplier)
@@ -58,5 +59,5 @@ def sgd_spend(
 
 def _most(spends: Callable[[float], Sequence[Spend]], epsilon: float) -> float:
     """The largest argument that stays within epsilon, from below."""
-    found = optimize.brentq(lambda log: total(spends(np.exp(log)))[0] - epsilon, -20, 8, xtol=1e-5)
-    return float(np.exp(found - 2e-5))
+    found = optimize.brentq(lambda log: total(spends(np.exp(log)))[0] - epsilon, -20, 8, xtol=1e-4)
+    return float(np.exp(found - 2e-4))
