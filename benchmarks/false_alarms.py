@@ -54,14 +54,18 @@ def strangers_rows(strangers, train, holdout, seed):
     return {"released": strangers[: (40, 500, ROWS_PER_PART)[seed % 3]]}
 
 
-def strangers_explainer(strangers, train, holdout, seed):
-    rows, labels = strangers.iloc[:, :-1], strangers.iloc[:, -1]
+def logistic():
     numbers = make_pipeline(SimpleImputer(), StandardScaler())
     columns = make_column_transformer(
         (numbers, make_column_selector(dtype_include="number")),
         (OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_exclude="number")),
     )
-    model = make_pipeline(columns, LogisticRegression(max_iter=1000)).fit(rows, labels)
+    return make_pipeline(columns, LogisticRegression(max_iter=1000))
+
+
+def strangers_explainer(strangers, train, holdout, seed):
+    rows, labels = strangers.iloc[:, :-1], strangers.iloc[:, -1]
+    model = logistic().fit(rows, labels)
     return {"model": model, "explainer": (Nice, DiceKdTree)[seed % 2]().fit(model, rows, labels)}
 
 

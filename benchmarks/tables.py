@@ -43,11 +43,11 @@ def audit(folder, name, explainer):
 def main(folder):
     print(
         "| table | explainer | verdict | AUC | TPR at 1% FPR | best no-box AUC "
-        "| predictions per target | `kd` at 100 calls, with / without | seconds |\n"
+        "| predictions per target | `adaptive` at 100 calls, with / without | seconds |\n"
         "|---|---|---|--:|--:|--:|--:|--:|--:|"
     )
     for explainer in ("nice", "dice-kdtree"):
-        for name in TABLES:
+        for name in TABLES if explainer == "nice" else list(TABLES)[:3]:
             report, seconds = audit(folder, name, explainer)
             found = report["membership"]
             attacks = {attack["name"]: attack for attack in found["attacks"]}
@@ -56,7 +56,8 @@ def main(folder):
             copied = {
                 point["explanations"]: point["balanced_agreement"]["value"]
                 for point in report["extraction"]["curves"]
-                if (point["attack"], point["calls"]) == ("kd", 100)
+                if (point["attack"], point["outsider"], point["calls"])
+                == ("adaptive", "schema", 100)
             }
             auc, tpr = (found["headline"][key]["value"] for key in ("auc", "tpr_at_1pct_fpr"))
             print(

@@ -134,7 +134,7 @@ def _decimals(budget: Budget, cells: Floats, allowance: Allowance) -> int | None
     misfits = [
         np.sum(~np.isclose(cells.round(each), cells, rtol=2e-7, atol=0)) for each in _DECIMALS
     ]
-    price = round(min(3 * budget.scale(allowance.precision), 0.1 * allowance.rows))
+    price = round(min(12 * budget.scale(allowance.precision), 0.1 * allowance.rows)) + 1
     scores = -np.array([*misfits, 0]) - price * np.arange(len(_DECIMALS) + 1)
     return (*_DECIMALS, None)[budget.best("precision", scores, allowance.precision)]
 
