@@ -1,6 +1,6 @@
 """Run independent pieces of work side by side."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
@@ -37,3 +37,10 @@ def map_jobs(work: Callable[[Item], Result], items: Sequence[Item], jobs: int) -
 def chunks(count: int, size: int) -> list[slice]:
     size = max(size, 1)
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def stream_jobs(
+    work: Callable[[Item], Result], items: Sequence[Item], jobs: int
+) -> Iterator[Result]:
+    """Long jobs, each in a process of its own. Results come in order, as soon as they are ready."""
+    yield from joblib.Parallel(jobs, return_as="generator")(map(joblib.delayed(work), items))
