@@ -9,10 +9,11 @@ import numpy as np
 
 from counterleak.core.outsider import Outsider, People
 from counterleak.core.types import Floats
-from counterleak.membership.probe.crossings import find_crossings
+from counterleak.membership.probe.crossings import Crossings, find_crossings
 from counterleak.membership.probe.crowd import Crowd
 from counterleak.membership.probe.echoes import blended, nudged
 from counterleak.membership.probe.evidence import weigh
+from counterleak.membership.probe.leaps import find_leaps
 from counterleak.membership.probe.moves import measure_moves
 from counterleak.membership.probe.questions import ask
 
@@ -31,7 +32,12 @@ def score(outsider: Outsider, targets: People, rng: np.random.Generator) -> dict
     if not len(crowd.exposed):
         return dict.fromkeys(NAMES, np.zeros(len(targets)))
     moves = measure_moves(outsider.service, crowd, rng)
-    crossings = find_crossings(outsider.service, crowd, moves, rng)
+    crossings = Crossings.distinct(
+        [
+            *find_crossings(outsider.service, crowd, moves, rng),
+            *find_leaps(outsider.service, crowd, moves, rng),
+        ]
+    )
     replies = ask(outsider.service, crowd, crossings, EXPLANATIONS_PER_TARGET)
     return {
         name: weighing(crowd, replies).reindex(range(len(targets)), fill_value=blank).to_numpy()

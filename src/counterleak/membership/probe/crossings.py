@@ -5,7 +5,9 @@ cost, with a taste for features that differs from search to search, and one real
 how far there is still to go.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -18,6 +20,7 @@ from counterleak.membership.probe.crowd import Crowd
 from counterleak.membership.probe.moves import Moves
 
 _SEARCHES = 48
+_CALLS_PER_TARGET = 96
 _VENTURING = 0.75
 _MAX_STEPS = 8
 # How far past the boundary a search aims, in log-odds.
@@ -35,22 +38,28 @@ class Crossings:
     # The features that an explainer would change back to return to the target's class.
     revealed: Bools
 
+    @classmethod
+    def distinct(cls, found: Sequence[Self]) -> Self:
+        target, points, revealed = (
+            np.concatenate([getattr(each, name) for each in found])
+            for name in ("target", "points", "revealed")
+        )
+        first = first_of_each(twin_groups(np.column_stack([target, points])))
+        return cls(target[first], points[first], revealed[first])
+
 
 def find_crossings(
     service: Service, crowd: Crowd, moves: Moves, rng: np.random.Generator
-) -> Crossings:
-    found = [
+) -> list[Crossings]:
+    return [
         _search(service, crowd, moves, np.arange(part.start, part.stop).repeat(_SEARCHES), rng)
         for part in chunks(len(crowd.exposed), _CELLS // (_SEARCHES * crowd.values.shape[1]))
     ]
-    target, points, revealed = (np.concatenate(each) for each in zip(*found, strict=True))
-    distinct = first_of_each(twin_groups(np.column_stack([target, points])))
-    return Crossings(target[distinct], points[distinct], revealed[distinct])
 
 
 def _search(
     service: Service, crowd: Crowd, moves: Moves, exposed: Ints, rng: np.random.Generator
-) -> tuple[Ints, Floats, Bools]:
+) -> Crossings:
     target = crowd.exposed[exposed]
     points, own = crowd.values[target], crowd.classes[target]
     margin = crowd.margins[target, own]
@@ -62,8 +71,11 @@ def _search(
     # Some explainers balk at values outside the data, so some searches keep within it.
     ventures = rng.random(len(target)) < _VENTURING
 
-    active = np.arange(len(target))
+    active, left = np.arange(len(target)), np.full(len(crowd.exposed), _CALLS_PER_TARGET)
     for _ in range(_MAX_STEPS if len(moves.column) else 0):
+        # Each step may spend half of a target's remaining calls, on the searches nearest to done.
+        turn = pd.Series(margin[active]).groupby(exposed[active]).rank(method="first").to_numpy()
+        active = active[2 * turn <= left[exposed[active]]]
         need = (np.maximum(margin[active], 0) + _DEPTH).astype(np.float32)
         move, promise = _best_moves(
             moves, exposed[active], need, taste[active], promised[active], ventures[active]
@@ -77,13 +89,14 @@ def _search(
         # Searches often take the same first steps, and a point is asked about once.
         path[active] = pd.factorize(path[active] * len(moves.column) + move)[0]
         asked = active[first_of_each(path[active])]
+        left -= np.bincount(exposed[asked], minlength=len(left))
         seen = service.predict(crowd.profile.decode(points[asked])).take(path[active])
         reached = crowd.margins_of(seen.probabilities)[np.arange(len(active)), own[active]]
         gained[active, column] += margin[active] - reached
         margin[active] = reached
         crossed[active] = (seen.classes != own[active]) & (seen.classes != REFUSED)
         active = active[seen.classes == own[active]]
-    return target[crossed], points[crossed], _undone(gained[crossed], -margin[crossed])
+    return Crossings(target[crossed], points[crossed], _undone(gained[crossed], -margin[crossed]))
 
 
 def _best_moves(

@@ -12,11 +12,12 @@ from counterleak.membership.probe.crowd import Crowd
 _QUANTILES = np.array([0, 0.01, 0.05, 0.12, 0.22, 0.35, 0.5, 0.65, 0.78, 0.88, 0.95, 0.99, 1])
 # Values this many ranges outside the data let a weak feature change a smooth model's decision.
 _REACH = 30
+_TAIL = np.array([1, 3, 9, 27])
 _MAX_CATEGORIES = 40
 _MAX_FEATURES = 32
 _CALLS_PER_TARGET = 8
 # The distance within which other rows count as crowding a value.
-_BANDWIDTH = 0.15
+BANDWIDTH = 0.15
 _CELLS = 4_000_000
 
 
@@ -54,8 +55,8 @@ def measure_moves(service: Service, crowd: Crowd, rng: np.random.Generator) -> M
         for j in np.unique(column):
             tried = np.flatnonzero(column == j)
             alike = crowd.values[crowd.classes == decided, j]
-            nearness = np.exp(-crowd.profile.gaps(alike[:, None], value[tried], j) / _BANDWIDTH)
-            crowding = _BANDWIDTH * np.log(nearness.mean(axis=0) + 1e-300)
+            nearness = np.exp(-crowd.profile.gaps(alike[:, None], value[tried], j) / BANDWIDTH)
+            crowding = BANDWIDTH * np.log(nearness.mean(axis=0) + 1e-300)
 
             own = crowd.values[crowd.exposed[rows], j]
             known = np.isin(own, value[tried]) if j in crowd.profile.levels else ~np.isnan(own)
@@ -98,4 +99,7 @@ def _grid(crowd: Crowd, j: int) -> Floats:
     by_value = np.quantile(np.unique(cells), _QUANTILES[3:-3], method="nearest")
     reach = _REACH * np.ptp(cells)
     beyond = np.array([cells.min() - reach, cells.max() + reach])
-    return np.asarray(np.unique(np.concatenate([by_row, by_value, beyond])))
+    # A long tail is nearly empty, so a move into it is cheap, but no quantile falls there.
+    tail = by_row[-2] + (by_row[-2] - by_row[1]) * _TAIL
+    tail = tail[tail < 2 * cells.max()]
+    return np.asarray(np.unique(np.concatenate([by_row, by_value, tail, beyond])))

@@ -1,0 +1,90 @@
+"""Find a few joint moves that take almost any target across the boundary, and reuse them.
+
+Where one class is rare, most targets lie far from it, and each single move towards it also leads
+towards other rows. Moves that lead away from everybody cost nothing, and though none may help by
+itself, a network often changes its mind under several at once. The stand-in adds effects up and
+cannot see that, so these are tried at random.
+"""
+
+import numpy as np
+
+from counterleak.core.profile import same
+from counterleak.core.service import REFUSED, Service
+from counterleak.core.types import Bools, Floats, Ints
+from counterleak.membership.probe.crossings import Crossings
+from counterleak.membership.probe.crowd import Crowd
+from counterleak.membership.probe.moves import BANDWIDTH, Moves
+from counterleak.search.walk import walk
+
+_TRIALS_PER_TARGET = 8
+_MOVES = 4
+_KEPT_SHARE = 0.08
+_LEAPS_PER_TARGET = 6
+# A value outside the data is drawn back towards it by up to this factor.
+_SHORTEST = 1e-3
+
+
+def find_leaps(
+    service: Service, crowd: Crowd, moves: Moves, rng: np.random.Generator
+) -> list[Crossings]:
+    classes = crowd.classes[crowd.exposed]
+    return [
+        _leaps(service, crowd, moves, np.flatnonzero(classes == decided), rng)
+        for decided in (np.unique(classes) if len(moves.column) else ())
+    ]
+
+
+def _leaps(
+    service: Service, crowd: Crowd, moves: Moves, exposed: Ints, rng: np.random.Generator
+) -> Crossings:
+    """For targets that are all decided alike."""
+    target = crowd.exposed[exposed]
+    own, usual_cost = crowd.classes[target[0]], np.median(moves.cost[exposed], axis=0)
+    parts, values = _draw(crowd, moves, usual_cost, _TRIALS_PER_TARGET * len(target), rng)
+    bases = crowd.values[rng.choice(target, len(parts))]
+    points = _moved(bases, moves.column[parts], values)
+    seen = service.predict(crowd.profile.decode(points))
+    crossed = np.flatnonzero((seen.classes != own) & (seen.classes != REFUSED))
+    kept = crossed[np.argsort(usual_cost[parts[crossed]].sum(axis=1), kind="stable")]
+    kept = kept[: int(_KEPT_SHARE * len(parts))]
+
+    def judge(rows: Floats, walks: Ints) -> tuple[Floats, Bools]:
+        back = service.predict(crowd.profile.decode(rows))
+        return back.probabilities[:, own], back.classes == own
+
+    # What NICE would change back, if the base were its neighbour.
+    ends, _ = walk(
+        points[kept],
+        bases[kept],
+        seen.probabilities[kept, own],
+        judge,
+        lambda gains, walks, columns: gains,
+        np.arange(points.shape[1]),
+    )
+    revealed = ~same(ends, points[kept])
+    cost = moves.cost[exposed][:, parts[kept]].sum(axis=2)
+    worth = (crowd.surprisal[target] @ revealed.T) * np.exp(-cost / BANDWIDTH)
+    best = np.argsort(-worth, axis=1, kind="stable")[:, :_LEAPS_PER_TARGET]
+    target, leap = target.repeat(best.shape[1]), kept[best.ravel()]
+    points = _moved(crowd.values[target], moves.column[parts[leap]], values[leap])
+    decided = service.predict(crowd.profile.decode(points)).classes
+    works = (decided != own) & (decided != REFUSED)
+    return Crossings(target[works], points[works], revealed[best.ravel()][works])
+
+
+def _draw(
+    crowd: Crowd, moves: Moves, cost: Floats, count: int, rng: np.random.Generator
+) -> tuple[Ints, Floats]:
+    """Sets of cheap moves, and the value that each sets."""
+    weight = np.exp(-cost / BANDWIDTH) * np.where(moves.is_outside, 8.0, 1.0)
+    parts = rng.choice(len(cost), (count, _MOVES), p=weight / weight.sum())
+    column, value = moves.column[parts], moves.value[parts]
+    edge = value.clip(crowd.profile.low[column], crowd.profile.high[column])
+    beyond = (value - edge) * _SHORTEST ** rng.random(parts.shape)
+    return parts, edge + np.where(crowd.profile.schema.integer[column], beyond.round(), beyond)
+
+
+def _moved(rows: Floats, columns: Ints, values: Floats) -> Floats:
+    points = rows.copy()
+    np.put_along_axis(points, columns, values, axis=1)
+    return points
