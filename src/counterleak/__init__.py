@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from counterleak.api.explaining import explain
     from counterleak.api.fitting import fit
     from counterleak.api.nobox import nobox_scores
+    from counterleak.api.starting import init
     from counterleak.config import Config
     from counterleak.core.decision import Decision
     from counterleak.core.errors import InputError
@@ -28,6 +29,7 @@ __all__ = [
     "compare",
     "explain",
     "fit",
+    "init",
     "nobox_scores",
 ]
 
@@ -44,6 +46,7 @@ _HOMES = {
     "compare": "api.comparing",
     "explain": "api.explaining",
     "fit": "api.fitting",
+    "init": "api.starting",
     "nobox_scores": "api.nobox",
 }
 

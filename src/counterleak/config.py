@@ -13,6 +13,7 @@ from counterleak.core.decision import Decision, Settings, problems
 from counterleak.core.errors import InputError
 from counterleak.core.files import accessing
 from counterleak.core.schema import Kind
+from counterleak.core.text import decoded
 from counterleak.privacy.synthesis import Bounds, Categories, Public
 
 
@@ -20,6 +21,7 @@ class Column(Settings):
     """`bounds` and `categories` are facts that anyone may know. A private fit gets them free."""
 
     kind: Kind | None = None
+    feature: bool = True
     bounds: Bounds | None = None
     categories: Categories | None = None
 
@@ -38,6 +40,10 @@ class Config(Settings):
             if kind := column.kind or ("categorical" if column.categories else None):
                 kinds[name] = kind
         return kinds
+
+    @property
+    def ignored(self) -> set[str]:
+        return {name for name, column in self.columns.items() if not column.feature}
 
     def with_kinds(self, kinds: Mapping[str, Kind]) -> Self:
         """The config with these kinds for the columns that it gives none."""
@@ -58,12 +64,10 @@ class Config(Settings):
         )
 
     @classmethod
-    def load(cls, path: Path) -> Self:
+    def load(cls, path: Path, encoding: str | None = None) -> Self:
         try:
             with accessing(path):
-                content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        except UnicodeError:
-            raise InputError(f"{path} is not UTF-8 text, as TOML must be; save it again.") from None
+                content = tomllib.loads(decoded(path.read_bytes(), encoding, path))
         except tomllib.TOMLDecodeError as error:
             raise InputError(f"{path} is not valid TOML: {error}.") from None
         return cls.parse(content, str(path))

@@ -41,6 +41,7 @@ def audit(
     list_exposed: bool = False,
     max_targets: int = MAX_TARGETS,
     config: ConfigSource = None,
+    encoding: str | None = None,
     seed: int = 0,
     jobs: int = 1,
     trust_pickle: bool = False,
@@ -53,19 +54,21 @@ def audit(
             stand-in instead, give "logistic", "mlp", "deep", "forest", "boosting" or "dp-mlp". None
             means "mlp".
         X_train: The rows that the model was trained on: a DataFrame, an array, or the path of a
-            CSV or Parquet file.
+            CSV, xlsx, Parquet or JSON Lines file.
         X_holdout: Rows that the model never saw. For a stand-in it may be left out, and 40% of
             `X_train` is then held out.
         y_train: The true classes. A stand-in needs them, and they make the attacks stronger.
         y_holdout: The same for the holdout.
         target: The column that holds the true classes, in place of `y_train` and `y_holdout`.
-        features: The columns to use. By default, those that the model reads, or else all.
+        features: The columns to use. By default, those that the model reads, or else all but
+            IDs, dates and free text. `report.run.left_out` lists the others.
         person: The column that says whose each row is. People are then tested, not rows.
         explainer: A spec such as "nice" (the default) or "dice-kdtree:k=3", the path of a saved
             explainer, or an explainer object, of which a copy is fitted if it is not fitted yet.
-            Or a function from a frame of queries to a frame of counterfactuals indexed by query.
-        released: Counterfactuals from any tool, to audit in place of an explainer. Nothing is
-            fitted then, and `model` may be None.
+            Or a function from a frame of queries to a frame of counterfactuals indexed by query,
+            or to what DiCE or Alibi returns for them.
+        released: Counterfactuals to audit in place of an explainer: a table, or the result of DiCE
+            or Alibi, or its JSON file. Nothing is fitted then, and `model` may be None.
         queries: The rows that `released` answers.
         policies: What the service holds back, such as "round:decimals=2" or "labels-only".
         checks: "membership", "extraction" or both.
@@ -76,6 +79,7 @@ def audit(
         list_exposed: Find the most exposed training rows, as `report.exposed_rows`.
         max_targets: The most members to test. A slow explainer needs fewer calls with fewer.
         config: A `Config`, a dict of the same shape, or the path of a TOML file.
+        encoding: The code page of any file that is not Unicode, such as "cp1252".
         seed: The same seed and inputs give the same report.
         jobs: How many independent pieces of work run at once. It does not change the report.
         trust_pickle: Allow a model file that can run code when it is loaded.
@@ -84,7 +88,7 @@ def audit(
     Raises:
         InputError: If the input cannot be audited. The message names the cause.
     """
-    settings, guards = open_config(config), policies_from(policies)
+    settings, guards = open_config(config, encoding), policies_from(policies)
     options = replace(
         options_from(seed, jobs, max_targets, attacks, extraction_attacks),
         group=group,
@@ -95,7 +99,7 @@ def audit(
     if list_exposed and "membership" not in checks:
         raise InputError("Listing the exposed rows needs the membership check.")
     source = open_model(model, trust_pickle)
-    data = Data(X_train, X_holdout, y_train, y_holdout, target, features, person)
+    data = Data(X_train, X_holdout, y_train, y_holdout, target, features, person, encoding)
     progress = progress or (lambda step: None)
 
     if released is not None:

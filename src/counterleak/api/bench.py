@@ -10,11 +10,13 @@ import pandas as pd
 from counterleak.api import provenance
 from counterleak.api.cohorts import check_tables
 from counterleak.api.data import Table, load_table
+from counterleak.api.exported import check_identifiers, load_release
+from counterleak.api.features import UNREAD, account
 from counterleak.api.inputs import ModelSource
 from counterleak.api.releases import build_release
 from counterleak.api.specs import Chosen
 from counterleak.api.subjects import Deployed, deploy_for_audit, subject_of
-from counterleak.api.training import load_training
+from counterleak.api.training import load_training, text_columns_of
 from counterleak.auditor.design import Options
 from counterleak.auditor.run import run_audit, run_release_audit, steady
 from counterleak.auditor.subject import Population
@@ -37,6 +39,7 @@ class Data:
     target: str | None
     features: str | Sequence[str] | None
     person: str | None
+    encoding: str | None = None
 
 
 class Bench:
@@ -60,12 +63,19 @@ class Bench:
             config,
             data.person,
             options.group,
+            data.encoding,
         )
-        self._text = [*source.text_columns, *train.text_columns]
+        self._text = text_columns_of(source, train)
         self._sides = [train]
         if data.X_holdout is not None:
             holdout = load_table(
-                data.X_holdout, data.y_holdout, data.target, "the holdout", self._text, like=train
+                data.X_holdout,
+                data.y_holdout,
+                data.target,
+                "the holdout",
+                self._text,
+                train,
+                data.encoding,
             )
             self._sides.append(holdout.noting(data.person, options.group))
         check_tables(self._sides)
@@ -98,21 +108,20 @@ class Bench:
         return Report(findings, run, exposed)
 
     def audit_release(self, released: Any, queries: Any, has_model: bool) -> Report:
-        tables = {
-            role: load_table(rows, None, None, f"the {role} table", self._text, like=self._sides[0])
-            for role, rows in {"released": released, "queries": queries}.items()
-            if rows is not None
-        }
+        train, encoding = self._sides[0], self._data.encoding
+        rows, asked = load_release(released, queries, train, self._text, encoding)
+        tables = {"released": rows} | ({} if asked is None else {"queries": asked})
         source, seed = self._source if has_model else None, self._options.seed
-        given = build_release(
-            tables["released"], tables.get("queries"), source, self._sides, self._config, seed
-        )
+        given = build_release(rows, asked, source, self._sides, self._config, seed)
         self._check_quasi_identifiers(given.population)
         with steady():
             findings, exposed = run_release_audit(
                 given, self._config.limits, self._options, self._progress
             )
-        run = self._run(given.population, _fingerprints(tables, given.population))
+        if not findings.exit_status:
+            check_identifiers(rows, asked, self._sides)
+        unused = UNREAD if has_model else "not in the release"
+        run = self._run(given.population, _fingerprints(tables, given.population), unused)
         return Report(
             findings, replace(run, model=run.model if has_model else None, stand_in=False), exposed
         )
@@ -122,17 +131,20 @@ class Bench:
             if name not in population.schema.columns:
                 raise unknown("feature", name, population.schema.columns)
 
-    def _run(self, population: Population, inputs: Sequence[Input]) -> Run:
+    def _run(self, population: Population, inputs: Sequence[Input], unused: str = UNREAD) -> Run:
         schema, sides = (
             population.schema,
             dict(zip(("train", "holdout"), self._sides, strict=False)),
         )
+        left_out, notes = account(self._sides[0], self._source, schema.columns, unused)
         return Run(
             model=self._source.name,
             stand_in=self._source.stand_in is not None,
             target=self._data.target,
             person=self._data.person,
             features=dict(zip(map(str, schema.columns), schema.kinds, strict=True)),
+            left_out=left_out,
+            notes=notes,
             training_rows=len(population.train),
             holdout_rows=len(population.holdout),
             holdout_given=self._data.X_holdout is not None,

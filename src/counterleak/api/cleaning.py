@@ -1,56 +1,50 @@
-"""Catch columns that would be misread without anyone noticing."""
+"""One spelling for each category, however it was typed."""
 
+import re
 import unicodedata
-from collections import Counter
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from counterleak.core.errors import InputError
 from counterleak.core.schema import class_name
 
 # By column: each category's form as the model knows it, under its plain spelling.
 Spellings = Mapping[Hashable, Mapping[str, Any]]
 
-
-def check_text_columns(rows: pd.DataFrame, declared: Collection[str], what: str) -> None:
-    """Text is taken for categories, which is wrong for damaged numbers, IDs, dates and prose."""
-    for name, column in rows.items():
-        if str(name) in declared or types.infer_dtype(column, skipna=True) != "string":
-            continue
-        counts = column.value_counts()
-        cells = pd.Series(counts.index, dtype=str)
-        is_number = pd.to_numeric(cells, errors="coerce").notna().to_numpy()
-        is_formatted = cells.str.fullmatch(r"\W{0,3}\d[\d.,'\s]*\W{0,2}").to_numpy(dtype=bool)
-        many = len(counts) > 12
-        if (is_formatted & ~is_number).any() and (is_number | is_formatted).mean() > 0.9 and many:
-            problem, culprits = "a decimal comma, a separator or a unit", is_formatted & ~is_number
-        elif many and is_number.mean() > 0.8 and not is_number.all():
-            problem, culprits = "text", ~is_number
-        elif len(counts) > max(0.5 * counts.sum(), 50):
-            raise InputError(
-                f"Column {name!r} of {what} has different text in most rows, like an ID, a date or "
-                "a comment; leave it out of the features, or declare its kind in the config."
-            )
-        else:
-            continue
-        row = np.argmax(column.isin(cells[culprits])) + 1
-        raise InputError(
-            f"Column {name!r} of {what} looks numeric, but row {row:,} holds {problem}; write "
-            "plain numbers and leave missing ones empty, or declare it categorical in the config."
-        )
+_TYPESET = str.maketrans(
+    dict.fromkeys("\u2018\u2019\u02bc`", "'")
+    | dict.fromkeys("\u201c\u201d", '"')
+    | dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-")
+    | dict.fromkeys("\xad\u200b\ufeff")
+)
+# Marks count only where they may carry meaning: A+ is not A-, and 1-2 is neither 1.2 nor 12.
+_JOINS = re.compile(r"(?<=[^\W\d_])[-_., ]+(?=[^\W\d_])")
+_IDLE = re.compile(r"^'|(?<=[^\W\d_])'(?=[^\W\d_])|(?<=\w)\.$")
+# Codes up to this long that differ in case, like the ratings Aa and AA, are two if both are common.
+_SHORT, _COMMON = 3, 0.1
 
 
 def usual_spellings(rows: pd.DataFrame) -> Spellings:
-    """Of text that differs only in the spaces around it, the commonest form."""
+    """Of text that differs only in spaces, case, punctuation or Unicode form, the commonest."""
     return {
-        name: {class_name(text): text for text in reversed(column.value_counts().index)}
+        name: _usual(column)
         for name, column in rows.items()
         if types.infer_dtype(column, skipna=True) == "string"
     }
+
+
+def _usual(column: pd.Series) -> dict[str, str]:
+    commonest: dict[str, tuple[str, int]] = {}
+    usual: dict[str, str] = {}
+    counts = column.value_counts()
+    for text, count in zip(counts.index.tolist(), counts.tolist(), strict=True):
+        key = _folded(text)
+        form, most = commonest.setdefault(key, (text, count))
+        is_code = len(key) <= _SHORT and key not in ("yes", "no") and (text + form).isascii()
+        usual.setdefault(class_name(text), text if is_code and count > _COMMON * most else form)
+    return usual
 
 
 def respell(rows: pd.DataFrame, spellings: Spellings) -> pd.DataFrame:
@@ -58,17 +52,29 @@ def respell(rows: pd.DataFrame, spellings: Spellings) -> pd.DataFrame:
     rows = rows.copy(deep=False)
     for name, known in spellings.items():
         if name in rows.columns:
-            # Another case of a known category is that category, unless the case tells two apart.
-            folded = Counter(map(_folded, known))
-            loose = {_folded(key): each for key, each in known.items() if folded[_folded(key)] == 1}
+            cells = {cell: class_name(cell) for cell in rows[name].dropna().unique()}
+            loose = {} if known.keys() >= set(cells.values()) else _unambiguous(known)
             usual = {
-                cell: known.get(class_name(cell), loose.get(_folded(class_name(cell)), cell))
-                for cell in rows[name].dropna().unique()
+                cell: known[plain] if plain in known else loose.get(_loose(plain), cell)
+                for cell, plain in cells.items()
             }
             if any(cell != wanted for cell, wanted in usual.items()):
                 rows[name] = rows[name].map(usual)
     return rows
 
 
+def _unambiguous(known: Mapping[str, Any]) -> dict[str, Any]:
+    meanings: dict[str, set[Any]] = {}
+    for plain, form in known.items():
+        meanings.setdefault(_loose(plain), set()).add(form)
+    return {key: forms.pop() for key, forms in meanings.items() if len(forms) == 1}
+
+
+def _loose(text: str) -> str:
+    """A spreadsheet drops the zeros in front of a code."""
+    return text.lstrip("0") or "0" if text.isdecimal() else _folded(text)
+
+
 def _folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
+    plain = unicodedata.normalize("NFKC", text).casefold().translate(_TYPESET)
+    return _JOINS.sub(" ", _IDLE.sub("", " ".join(plain.split())))

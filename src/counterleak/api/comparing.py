@@ -38,6 +38,7 @@ def compare(
     extraction_attacks: Names = ("adaptive",),
     max_targets: int = MAX_TARGETS,
     config: ConfigSource = None,
+    encoding: str | None = None,
     seed: int = 0,
     jobs: int = 1,
     trust_pickle: bool = False,
@@ -52,7 +53,7 @@ def compare(
         policies: With these, each explainer is audited twice: alone, and under all of them.
     """
     tell = progress or (lambda step: None)
-    settings, guards = open_config(config), policies_from(policies)
+    settings, guards = open_config(config, encoding), policies_from(policies)
     options = options_from(seed, jobs, max_targets, attacks, extraction_attacks)
     checks = checks_from(checks, settings)
     if "membership" not in checks:
@@ -72,7 +73,7 @@ def compare(
         raise no_holdout("saved explainer")
 
     current = ""
-    data = Data(X_train, X_holdout, y_train, y_holdout, target, features, person)
+    data = Data(X_train, X_holdout, y_train, y_holdout, target, features, person, encoding)
     bench = Bench(source, data, settings, checks, options, lambda step: tell(current + step))
     _ = bench.deployed
     candidates = []

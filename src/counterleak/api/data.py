@@ -1,19 +1,25 @@
 """Bring the user's tables and labels into one shape, whether they come as files or as frames."""
 
 import os
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from pandas.api import types
 
-from counterleak.core.errors import InputError, unknown
-from counterleak.core.schema import class_name, select_columns
-from counterleak.core.tables import UNNAMED, as_frame, read_table
+from counterleak.api.cleaning import respell, usual_spellings
+from counterleak.api.conforming import conformed, conformed_column
+from counterleak.core.errors import InputError, listed, unknown
+from counterleak.core.schema import class_name, matched, meanings, select_columns
+from counterleak.core.tables import TextColumns, as_frame, read_table
+from counterleak.core.tables.cells import MISSING
 from counterleak.core.types import Bools
 from counterleak.models.signature import as_labels
+
+BY_CONFIG = "by the config"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,6 +36,12 @@ class Table:
     # The columns that say whose each row is, and which group it is in.
     persons: pd.Series | None = None
     groups: pd.Series | None = None
+    # The columns that are gone from `rows`, with the reason for each.
+    left_out: Mapping[Hashable, str] = field(default_factory=dict)
+    # Those that look like an ID, a date or free text, whether they are gone or not.
+    suspects: Mapping[Hashable, str] = field(default_factory=dict)
+    # The cells of those among them that could name a person.
+    identifiers: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def take(self, kept: Bools) -> Self:
         labels, persons, groups = (
@@ -39,14 +51,17 @@ class Table:
         return replace(self, rows=self.rows[kept], labels=labels, persons=persons, groups=groups)
 
     @property
-    def text_columns(self) -> list[Hashable]:
+    def text_columns(self) -> TextColumns:
         """Those that another file must be read as text in, even if it holds only digits there."""
-        notes = [each.to_frame() for each in (self.persons, self.groups) if each is not None]
-        return [
-            name
-            for rows in (self.rows, *notes)
-            for name in rows.select_dtypes(["string", "object"])
-        ]
+        beside = [each for each in (self.persons, self.groups, self.labels) if each is not None]
+        return {
+            column.name: set(column[column.isin(MISSING)])
+            for column in (*(column for _, column in self.rows.items()), *beside)
+            if _is_text(column)
+        }
+
+    def read_from(self, path: Path | None) -> Self:
+        return replace(self, path=path)
 
     def person_names(self) -> np.ndarray:
         """In one spelling: a file may have 17 where another has 17.0 or "17"."""
@@ -62,15 +77,30 @@ class Table:
     def noting(self, person: str | None, group: str | None) -> Self:
         """The person's column is never a feature. The group's may be one."""
         persons, groups = (None if name is None else self._column(name) for name in (person, group))
-        rows = self.rows if person is None else self.rows.drop(columns=person)
+        rows = self.rows if persons is None else self.rows.drop(columns=[persons.name])
         return replace(self, rows=rows, persons=persons, groups=groups)
 
+    def find(self, name: Hashable) -> Hashable:
+        """The column that `name` means."""
+        for found in meanings(self.rows.columns, [name]):
+            return found
+        raise self.no_column(name)
+
+    def no_column(self, name: Hashable) -> InputError:
+        # Listing the names of a file with no header would print somebody's row.
+        advice = "check its spelling, and that the table starts with a header."
+        return unknown("column", name, self.rows.columns, self.what, advice)
+
     def _column(self, name: str) -> pd.Series:
-        if name not in self.rows.columns:
-            raise _no_column(name, self.rows, self.what)
-        return select_columns(self.rows, [name], self.what)[name]
+        return select_columns(self.rows, [self.find(name)], self.what).iloc[:, 0]
 
     def only(self, columns: Iterable[Hashable]) -> Self:
+        columns = list(columns)
+        if barred := [name for name in columns if self.left_out.get(name) == BY_CONFIG]:
+            raise InputError(
+                f"The model reads {listed(barred)}, which the config leaves out; "
+                "remove feature = false there."
+            )
         return replace(self, rows=select_columns(self.rows, columns, self.what))
 
 
@@ -79,47 +109,38 @@ def load_table(
     labels: Any,
     target: str | None,
     what: str,
-    text_columns: Iterable[Hashable],
+    text_columns: TextColumns,
     like: Table | None = None,
+    encoding: str | None = None,
 ) -> Table:
-    """`like` is the training table, whose column names an array of holdout rows is given."""
+    """`like` is the training table, whose names, types and classes this one is given."""
     path = Path(source) if isinstance(source, str | os.PathLike) else None
     if path is not None:
-        rows, what = read_table(path, text_columns), str(path)
+        rows, what = read_table(path, text_columns, encoding=encoding), str(path)
     else:
         rows = as_frame(source, what, None if like is None else like.columns)
+    index = rows.index.get_level_values(0) if isinstance(source, pd.DataFrame) else None
+    rows = rows.reset_index(drop=True)
+    if like is not None:
+        rows = conformed(matched(rows, like.columns), like.rows)
     if target is not None:
         if labels is not None:
             raise InputError("Give the labels either as a target column or as y, not both.")
-        if target not in rows.columns:
-            raise _no_column(target, rows, what)
-        labels = select_columns(rows, [target], what)[target]
-        rows = rows.drop(columns=target)
+        labels = Table(rows, None, what, path)._column(target)
+        rows = rows.drop(columns=[labels.name])
     if labels is not None:
-        labels = as_labels(labels, len(rows), what)
-    columns = tuple(rows.columns)
-    index = rows.index.get_level_values(0) if isinstance(source, pd.DataFrame) else None
-    return Table(rows.reset_index(drop=True), labels, what, path, columns, index)
+        labels = _spelt(as_labels(labels, len(rows), what), None if like is None else like.labels)
+    return Table(rows, labels, what, path, tuple(rows.columns), index)
 
 
-def choose_features(
-    train: Table, asked: Sequence[str] | None, recorded: Sequence[Hashable], target: str | None
-) -> list[Hashable]:
-    """`recorded` are the columns that the model was fitted with, if it says."""
-    if asked is None:
-        # A column with no name is a saved index or a spreadsheet's empty margin.
-        return [n for n in train.rows.columns if n in recorded or not str(n).startswith(UNNAMED)]
-    for name in asked:
-        if name == target:
-            raise InputError(f"The target {name!r} cannot also be a feature.")
-        if name not in train.rows.columns:
-            raise unknown("column", name, train.rows.columns, train.what)
-    return list(dict.fromkeys(asked))
+def _spelt(labels: pd.Series, known: pd.Series | None) -> pd.Series:
+    """A class is one class however it was typed, like any category."""
+    known = labels if known is None else known
+    rows = conformed_column(labels, known).to_frame()
+    return respell(rows, usual_spellings(known.to_frame(rows.columns[0]))).iloc[:, 0]
 
 
-def _no_column(target: str, rows: pd.DataFrame, what: str) -> InputError:
-    # Listing the names of a file with no header would print somebody's row.
-    names = pd.Series(rows.columns.map(str))
-    if (names.str.startswith(UNNAMED) | pd.to_numeric(names, errors="coerce").notna()).sum() > 1:
-        return InputError(f"There is no column {target!r}, and {what} must start with its header.")
-    return unknown("column", target, rows.columns, what)
+def _is_text(column: pd.Series) -> bool:
+    dtype = column.dtype
+    cells = dtype.categories if isinstance(dtype, pd.CategoricalDtype) else column
+    return types.infer_dtype(cells) == "string"

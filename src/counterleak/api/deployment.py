@@ -12,6 +12,7 @@ import pandas as pd
 
 from counterleak.api.cleaning import Spellings, respell, usual_spellings
 from counterleak.api.data import Table
+from counterleak.api.features import account, column_notes
 from counterleak.api.inputs import ModelSource
 from counterleak.api.training import fit_stand_in, is_private, stand_in_schema
 from counterleak.config import Config
@@ -48,7 +49,7 @@ class Deployment:
             self._given, self.spellings = source.bind(train, config)
         else:
             self.spellings = usual_spellings(train.rows)
-        train = replace(train, rows=respell(train.rows, self.spellings))
+        given, train = train, replace(train, rows=respell(train.rows, self.spellings))
         if self._given is not None:
             self.schema = self._given.schema
         elif source.saved is not None:
@@ -58,6 +59,8 @@ class Deployment:
         else:
             self.schema = stand_in_schema(train, config)
         self.rows = self.schema.select(train.rows, train.what)
+        # What the user should be told of the columns.
+        self.notes = column_notes(*account(given, source, self.schema.columns))
         self._labels = None
         if train.labels is not None:
             self._labels = label_positions(train.labels, self.schema.classes, train.what)

@@ -9,13 +9,14 @@ import pandas as pd
 
 from counterleak.api.arguments import Names, policies_from
 from counterleak.api.cleaning import Spellings, respell
+from counterleak.api.conforming import conformed
 from counterleak.api.data import Table
 from counterleak.api.deployment import Deployment, Notify, warn
-from counterleak.api.inputs import ConfigSource, open_config, open_model
+from counterleak.api.inputs import ConfigSource, ModelSource, open_config, open_model
 from counterleak.api.specs import choose_explainer
-from counterleak.api.training import load_training
+from counterleak.api.training import load_training, text_columns_of
 from counterleak.core.errors import InputError
-from counterleak.core.schema import Schema, class_name
+from counterleak.core.schema import Schema, class_name, matched, meanings
 from counterleak.core.tables import as_frame, read_table
 from counterleak.core.types import Progress
 from counterleak.explainers import Explainer, Explanations
@@ -35,6 +36,7 @@ def explain(
     person: str | None = None,
     policies: Names = (),
     config: ConfigSource = None,
+    encoding: str | None = None,
     refit: bool = False,
     seed: int = 0,
     trust_pickle: bool = False,
@@ -47,19 +49,19 @@ def explain(
 
     Args:
         X_train: May be None for a saved explainer.
-        X_queries: A DataFrame, an array, or the path of a CSV or Parquet file, whose rows are
+        X_queries: A DataFrame, an array, or the path of a table, whose rows are
             numbered from 1. Columns that are not features, such as an ID, are passed through.
         explainer: A spec, the path of a saved explainer, or an object. A private one, such as the
             default "private-nice", is fitted once, saved in the working folder and then reused.
         policies: Only those that change a counterfactual have any effect here.
         refit: Fit a private explainer anew, which spends its budget again.
-        notify: Told where a private explainer is kept, and what it cost.
+        notify: Told what became of the columns, where a private explainer is kept and its cost.
 
     Raises:
         InputError: If the input cannot be used. The message names the cause.
     """
     progress = progress or (lambda step: None)
-    settings, guards = open_config(config), policies_from(policies)
+    settings, guards = open_config(config, encoding), policies_from(policies)
     chosen = choose_explainer(explainer or "private-nice", settings, seed)
     method, settings = chosen.explainer, chosen.agreed(settings)
     if method.is_fitted:
@@ -78,10 +80,14 @@ def explain(
     elif X_train is None:
         raise InputError("Give the training rows, or else a saved explainer and its model.")
     else:
-        train = load_training(source, X_train, y_train, target, features, settings, person)
+        train = load_training(
+            source, X_train, y_train, target, features, settings, person, encoding=encoding
+        )
     deployment = Deployment(source, train, settings, seed, progress)
     # The queries are checked before any budget is spent.
-    queries = _load_queries(X_queries, deployment.schema, train.rows, target)
+    queries = _load_queries(X_queries, deployment.schema, source, train, target, encoding)
+    for note in deployment.notes:
+        notify(note)
 
     fitted: Explainer
     if isinstance(method, PrivateExplainer) and not method.saved:
@@ -108,21 +114,29 @@ def _categories(schema: Schema, rows: pd.DataFrame) -> Spellings:
 
 
 def _load_queries(
-    source: Any, schema: Schema, train: pd.DataFrame, target: str | None
+    given: Any,
+    schema: Schema,
+    source: ModelSource,
+    train: Table,
+    target: str | None,
+    encoding: str | None,
 ) -> pd.DataFrame:
-    if isinstance(source, str | os.PathLike):
-        text = train.select_dtypes(["string", "object"]).columns
-        queries, what = read_table(Path(source), text, parsed=schema.columns), str(source)
+    is_file = isinstance(given, str | os.PathLike)
+    if is_file:
+        text, what = text_columns_of(source, train), str(given)
+        queries = read_table(Path(given), text, schema.columns, encoding)
         # A Parquet file may keep its IDs in a named index.
         queries = queries.reset_index(drop=not any(queries.index.names), allow_duplicates=True)
         queries.index += 1
+        queries = conformed(matched(queries, schema.columns), train.only(schema.columns).rows)
     else:
         what = "the queries"
-        queries = as_frame(source, what, list(train.columns))
+        queries = matched(as_frame(given, what, list(train.rows.columns)), schema.columns)
     # A counterfactual's true class is not its query's.
-    queries = queries.drop(columns=[target], errors="ignore") if target else queries
+    others = [name for name in queries.columns if name not in schema.columns]
+    queries = queries.drop(columns=list(meanings(others, [target] if target else [])))
     rows = schema.select(queries, what)
-    if isinstance(source, str | os.PathLike):
+    if is_file:
         _check_whole(rows.loc[:, schema.integer], what)
     return queries
 

@@ -27,6 +27,7 @@ def fit(
     features: str | Sequence[str] | None = None,
     person: str | None = None,
     config: ConfigSource = None,
+    encoding: str | None = None,
     refit: bool = False,
     seed: int = 0,
     trust_pickle: bool = False,
@@ -41,10 +42,10 @@ def fit(
         save: The JSON file to write. Give it as `explainer` to `audit` or `explain` later.
         explainer: "private-nice" (the default) or "countergan-dp", with any settings, or an object.
         refit: Replace an explainer that was saved there before, which spends the budget again.
-        notify: Told where the file went, and what all fits so far have cost.
+        notify: Told what became of the columns, where the file went, and what all fits have cost.
     """
     progress, path = progress or (lambda step: None), Path(save)
-    settings = open_config(config)
+    settings = open_config(config, encoding)
     chosen = choose_explainer(explainer or "private-nice", settings, seed).explainer
     if not isinstance(chosen, PrivateExplainer):
         raise InputError(
@@ -65,7 +66,11 @@ def fit(
         open_model(model, trust_pickle),
         settings.with_kinds(chosen.constraints.kinds),
     )
-    train = load_training(source, X_train, y_train, target, features, settings, person)
+    train = load_training(
+        source, X_train, y_train, target, features, settings, person, encoding=encoding
+    )
     deployment = Deployment(source, train, settings, seed, progress)
+    for note in deployment.notes:
+        notify(note)
     progress(f"Fitting {chosen.spec}")
     return deployment.kept(chosen, path, notify)[1]

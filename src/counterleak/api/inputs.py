@@ -13,12 +13,14 @@ from counterleak.api.cleaning import Spellings, respell, usual_spellings
 from counterleak.api.data import Table
 from counterleak.config import Config
 from counterleak.core.results.findings import Input
+from counterleak.core.tables import TextColumns
 from counterleak.explainers.saving import Saved
 from counterleak.models.builtin import LEARNERS
 from counterleak.models.estimators import prepared, wrap
-from counterleak.models.foreign import adapted
+from counterleak.models.foreign import Foreign, adapted
 from counterleak.models.inspection import (
     encoded_columns,
+    learnt_categories,
     needed_columns,
     recorded_columns,
     text_columns,
@@ -30,9 +32,9 @@ from counterleak.models.private_network import DpMlp
 ConfigSource = Config | Mapping[str, Any] | str | os.PathLike[str] | None
 
 
-def open_config(config: ConfigSource) -> Config:
+def open_config(config: ConfigSource, encoding: str | None = None) -> Config:
     if isinstance(config, str | os.PathLike):
-        return Config.load(Path(config))
+        return Config.load(Path(config), encoding)
     return Config.parse({} if config is None else config)
 
 
@@ -67,9 +69,22 @@ class ModelSource:
         return recorded_columns(self._adapted)
 
     @property
-    def text_columns(self) -> list[Hashable]:
+    def is_foreign(self) -> bool:
+        return isinstance(self._adapted, Foreign)
+
+    @property
+    def width(self) -> int | None:
+        """The number of columns that the model reads, if it says."""
+        return getattr(self._adapted, "n_features_in_", None)
+
+    @cached_property
+    def text_columns(self) -> TextColumns:
         """Those whose categories the model knows as text, even if a file holds only digits."""
-        return text_columns(self._adapted)
+        learnt = learnt_categories(self._adapted)
+        return {
+            name: {each for each in learnt.get(name, ()) if isinstance(each, str)}
+            for name in text_columns(self._adapted)
+        }
 
     def bind(self, train: Table, config: Config) -> tuple[Model, Spellings]:
         """The given model over the columns that it needs, and how to spell categories for it."""

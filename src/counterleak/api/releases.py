@@ -6,22 +6,24 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from counterleak.api.cleaning import check_text_columns
 from counterleak.api.cohorts import check_tables, populate, tidied
+from counterleak.api.conforming import unrounded
 from counterleak.api.data import Table
+from counterleak.api.exported import OWNER
 from counterleak.api.inputs import ModelSource
+from counterleak.api.recognising import kinds_of
+from counterleak.api.training import in_order
 from counterleak.auditor.release import Release
 from counterleak.auditor.subject import GivenRelease
 from counterleak.auditor.twins import has_twin
 from counterleak.config import Config
-from counterleak.core.errors import InputError, listed
+from counterleak.core.errors import InputError
 from counterleak.core.schema import Schema, infer_kinds
 from counterleak.core.types import Ints
 from counterleak.models.signature import classes_in
 
-# Columns in which a release may give each row's query, as a row number from 1. `explain` writes
-# the second.
-QUERY_COLUMNS = ("query", "cf_query")
+# Columns in which a release may give each row's query, as a row number from 1.
+QUERY_COLUMNS = ("query", OWNER)
 
 
 def build_release(
@@ -44,12 +46,14 @@ def build_release(
     others = [released] if queries is None else [released, queries]
     train, holdout, *given = tidied([*tables, *others], columns, spellings)
     if model is None:
-        check_text_columns(train.rows, config.kinds, train.what)
+        kinds = kinds_of(train.rows, config.kinds, train.what)
         classes = () if train.labels is None else classes_in(train.labels)
-        schema = Schema(tuple(columns), infer_kinds(train.rows, config.kinds), classes)
+        schema = Schema(tuple(columns), infer_kinds(train.rows, kinds), classes)
     else:
         schema = model.schema
     rows, *asked = (schema.select(table.rows, table.what) for table in given)
+    asked = [unrounded(each, [train.rows, holdout.rows]) for each in asked]
+    rows = unrounded(rows, [train.rows, holdout.rows, *asked])
     # A row of nothing but gaps is how some tools say that they found none.
     found = np.flatnonzero(rows.notna().any(axis=1))
     if not len(found):
@@ -68,18 +72,12 @@ def build_release(
 def _shared_columns(released: Table, train: Table) -> list[Hashable]:
     """The release's columns, less those that a tool adds of its own, such as a prediction."""
     columns = [name for name in train.rows.columns if name in released.rows.columns]
-    unused = {str(name).casefold(): name for name in train.rows.columns if name not in columns}
-    for name in released.rows.columns:
-        if (meant := unused.get(str(name).casefold())) is not None:
-            raise InputError(
-                f"Column {name!r} of {released.what} is {meant!r} in {train.what}; rename one."
-            )
     if 2 * len(columns) < min(released.rows.shape[1], train.rows.shape[1]) or not columns:
         raise InputError(
             f"Too few columns of {released.what} are in {train.what}; it must start with a header "
-            f"that names features, such as {listed(train.rows.columns)}."
+            "that names the features as that table does."
         )
-    return sorted(columns, key=str)
+    return in_order(columns)
 
 
 def _owners(released: Table, queries: Table, features: Collection[Hashable]) -> Ints | None:

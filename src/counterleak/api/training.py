@@ -1,18 +1,21 @@
 """Load the training table, and fit a stand-in model on it."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from counterleak.api.cleaning import check_text_columns
-from counterleak.api.data import Table, choose_features, load_table
+from counterleak.api.data import Table, load_table
+from counterleak.api.features import with_features
 from counterleak.api.inputs import ModelSource, names_in
+from counterleak.api.recognising import kinds_of
 from counterleak.config import Config
-from counterleak.core.errors import InputError, unknown
-from counterleak.core.schema import Schema
+from counterleak.core.errors import InputError
+from counterleak.core.schema import Schema, bare_name, matched, meanings
 from counterleak.core.specs import parse_spec
+from counterleak.core.tables import TextColumns
 from counterleak.core.types import Ints
 from counterleak.models.builtin import fit_builtin
 from counterleak.models.model import Model
@@ -29,25 +32,55 @@ def load_training(
     config: Config,
     person: str | None,
     group: str | None = None,
+    encoding: str | None = None,
 ) -> Table:
-    train = load_table(rows, labels, target, "the training data", source.text_columns)
-    for name in config.columns:
-        if name != target and name not in map(str, train.rows.columns):
-            raise unknown("column", name, train.rows.columns, train.what)
+    what = "the training data"
+    train = load_table(rows, labels, target, what, source.text_columns, encoding=encoding)
+    train = _renamed(train, source, config, target)
     asked = None if features is None else names_in(features)
-    if person is not None and person in (asked or ()):
-        raise InputError(f"The person column {person!r} cannot also be a feature.")
-    train = train.noting(person, group)
-    return train.only(choose_features(train, asked, source.recorded_columns, target))
+    for name, role in ((target, "target"), (person, "person column")):
+        others = [each for each in asked or () if each == name or each not in train.columns]
+        if name is not None and meanings(others, [name]):
+            raise InputError(f"The {role} {name!r} cannot also be a feature.")
+    return with_features(train.noting(person, group), asked, source, config)
+
+
+def _renamed(train: Table, source: ModelSource, config: Config, target: str | None) -> Table:
+    """The columns as the model spells them, or else as the config does."""
+    recorded, bare = source.recorded_columns, set(map(bare_name, train.columns))
+    # A model file that replaced a name's punctuation goes by the table's name instead.
+    respelt = [name for name in recorded if not (source.is_foreign and bare_name(name) in bare)]
+    rows = matched(train.rows, respelt)
+    # A frame's columns may be numbers, which the config has as text.
+    by_text = {str(name): name for name in rows.columns}
+    declared = [by_text.get(name, name) for name in config.columns]
+    rows = matched(rows, [*meanings(rows.columns, recorded), *declared])
+    for name in declared:
+        if name not in rows.columns and not meanings([name], [target] if target else []):
+            raise train.no_column(name)
+    return replace(train, rows=rows, columns=tuple(rows.columns))
+
+
+def text_columns_of(source: ModelSource, train: Table) -> TextColumns:
+    """How to read any other table of the same run."""
+    learnt, found = source.text_columns, train.text_columns
+    return {
+        name: {*found.get(name, ()), *learnt.get(name, ())}
+        for name in (*found, *meanings(train.columns, learnt))
+    }
 
 
 def stand_in_schema(train: Table, config: Config) -> Schema:
     if train.labels is None:
         raise InputError("Fitting a stand-in model needs labels; give a target column or y_train.")
-    # Sorted, so that the order of a file's columns changes nothing.
-    rows = train.rows[sorted(train.rows.columns, key=str)]
-    check_text_columns(rows, config.kinds, train.what)
-    return schema_for(rows, config.kinds, classes_in(train.labels), config.decision)
+    rows = train.rows[in_order(train.rows.columns)]
+    kinds = kinds_of(rows, config.kinds, train.what)
+    return schema_for(rows, kinds, classes_in(train.labels), config.decision)
+
+
+def in_order(columns: Iterable[Hashable]) -> list[Hashable]:
+    """Sorted, so that neither the order of a file's columns nor their case changes a result."""
+    return sorted(columns, key=lambda name: (str(name).casefold(), str(name)))
 
 
 def is_private(stand_in: str | None) -> bool:

@@ -7,6 +7,7 @@ from counterleak.cli.compare_command import compare
 from counterleak.cli.demo_command import demo
 from counterleak.cli.explain_command import explain
 from counterleak.cli.fit_command import fit
+from counterleak.cli.init_command import init
 
 app = typer.Typer(
     help="Find out whether counterfactual explanations reveal who is in your training data, "
@@ -18,6 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(demo)
+app.command()(init)
 app.command()(audit)
 app.command()(compare)
 app.command()(fit)

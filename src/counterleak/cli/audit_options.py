@@ -7,7 +7,7 @@ from typer import Option
 
 Released = Annotated[
     Path | None,
-    Option(metavar="FILE", help="Audit these counterfactuals from any tool. Needs --holdout."),
+    Option(metavar="FILE", help="Audit this table of counterfactuals, or DiCE's or Alibi's JSON."),
 ]
 ReleasedQueries = Annotated[
     Path | None, Option("--queries", metavar="FILE", help="The rows that --released answers.")

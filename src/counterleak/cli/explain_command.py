@@ -16,7 +16,7 @@ Train = Annotated[
 ]
 OutFile = Annotated[
     Path | None,
-    typer.Option(metavar="FILE", help="A .csv, .parquet or .json file for all the answers."),
+    typer.Option(metavar="FILE", help="A .csv, .xlsx, .parquet or .json file for all the answers."),
 ]
 
 
@@ -28,6 +28,7 @@ def explain(
     features: options.Features = None,
     person: options.Person = None,
     config: options.ConfigFile = None,
+    encoding: options.Encoding = None,
     model: options.ModelFile = None,
     trust_pickle: options.TrustPickle = False,
     fit: options.Fit = None,
@@ -65,6 +66,7 @@ def explain(
                 refit=refit,
                 notify=lambda note: typer.echo(printable(note), err=True),
                 config=config,
+                encoding=encoding,
                 seed=seed,
                 trust_pickle=trust_pickle,
                 progress=progress,

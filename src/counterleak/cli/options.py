@@ -10,7 +10,7 @@ from counterleak.core.errors import InputError, unknown
 DEFAULT_OUT = Path("counterleak-report")
 
 Train = Annotated[
-    Path, Argument(metavar="TRAIN", help="The training rows: CSV, gzipped CSV or Parquet.")
+    Path, Argument(metavar="TRAIN", help="The training rows: CSV, xlsx, Parquet or JSON Lines.")
 ]
 Target = Annotated[str | None, Option(metavar="COL", help="The column that holds the true class.")]
 Holdout = Annotated[
@@ -19,11 +19,18 @@ Holdout = Annotated[
 ]
 Features = Annotated[
     str | None,
-    Option(metavar="A,B", help="The columns to use. Default: those the model reads, or all."),
+    Option(
+        metavar="A,B",
+        help="The columns to use. Default: those the model reads, or all but IDs, dates and prose.",
+    ),
 ]
 ConfigFile = Annotated[
     Path | None,
     Option(metavar="FILE", help="TOML with column kinds, decision rule, constraints, limits."),
+]
+Encoding = Annotated[
+    str | None,
+    Option(metavar="NAME", help="The code page of any file that is not Unicode, such as cp1252."),
 ]
 ModelFile = Annotated[
     Path | None,
@@ -65,7 +72,7 @@ Policies = Annotated[
     ),
 ]
 Refit = Annotated[bool, Option("--refit", help="Fit a private explainer anew, and pay again.")]
-Queries = Annotated[Path, Option(metavar="FILE", help="The rows to explain: CSV or Parquet.")]
+Queries = Annotated[Path, Option(metavar="FILE", help="The rows to explain, as a table.")]
 Checks = Annotated[str, Option(metavar="LIST", help="membership, extraction or both.")]
 Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same report.")]
 Out = Annotated[Path, Option(metavar="DIR", help="Where report.json and report.html go.")]

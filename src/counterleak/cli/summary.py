@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from counterleak.api.features import column_notes
 from counterleak.cli.terminal import printable
 from counterleak.core.results.membership import Membership
 from counterleak.report import Report, wording
@@ -31,6 +32,7 @@ def print_summary(report: Report, out: Path) -> None:
         rows.append(("Decision", wording.decision_rule(findings.decision)))
     if note := wording.model_note(report.run):
         rows.append(("Model", note))
+    rows += _columns(report)
     rows += [("Limit", f"{wording.limit_name(each)}: {each.outcome}") for each in findings.limits]
     rows += [("Next", step.action) for step in advise(findings, report.run)[:1]]
 
@@ -54,6 +56,8 @@ def print_comparison(comparison: Comparison, out: Path) -> None:
                 f"{wording.percent(quality.validity)}, distance {quality.distance or 0:.2f}."
             )
         rows.append((each.name, outcome))
+    audited = [each.report for each in comparison.candidates if each.report is not None]
+    rows += _columns(audited[0]) if audited else []
     rows += [("", ""), *(("Next", sentence) for sentence in comparison.conclusions)]
     _print(Text(printable(comparison.title), style="bold"), rows, out)
 
@@ -71,6 +75,11 @@ def _print(heading: Text, rows: list[tuple[str, str]], out: Path) -> None:
     console.width = min(console.width, 100)
     console.print(heading, "", table, sep="\n")
     console.print(Text(f"\nFull report: {printable(str(out / 'report.html'))}"), soft_wrap=True)
+
+
+def _columns(report: Report) -> list[tuple[str, str]]:
+    notes = column_notes(report.run.left_out, report.run.notes)
+    return [("Columns", " ".join(notes))] if notes else []
 
 
 def _figures(membership: Membership) -> str:

@@ -18,12 +18,15 @@ def listed(names: Iterable[object]) -> str:
     return ", ".join(quoted[:_MOST_LISTED]) + (f" and {extra} more" if extra > 0 else "")
 
 
-def unknown(what: str, name: object, known: Iterable[object], where: str = "") -> InputError:
-    """The error for a name that is not among the known ones."""
+def unknown(
+    what: str, name: object, known: Iterable[object], where: str = "", otherwise: str = ""
+) -> InputError:
+    """The error for a name that is not among the known ones. `otherwise` replaces their list."""
     choices = [str(choice) for choice in known]
     folded = {choice.casefold(): choice for choice in choices}
     close = difflib.get_close_matches(str(name).casefold(), folded, n=1, cutoff=0.75)
-    hint = f"did you mean {folded[close[0]]!r}?" if close else f"choose from {listed(choices)}."
+    otherwise = otherwise or f"choose from {listed(choices)}."
+    hint = f"did you mean {folded[close[0]]!r}?" if close else otherwise
     place = f" in {where}" if where else ""
     return InputError(f"There is no {what} {str(name)!r}{place}; {hint}")
 

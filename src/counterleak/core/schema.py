@@ -4,6 +4,8 @@ Anything measured from rows belongs in a `Profile` instead.
 """
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -79,6 +81,30 @@ def class_name(label: object) -> str:
     if isinstance(label, float | np.floating) and float(label).is_integer():
         label = int(label)
     return str(label).strip()
+
+
+def meanings(found: Iterable[Hashable], wanted: Iterable[Hashable]) -> dict[Hashable, Hashable]:
+    """For each name `found` that can only be one of those `wanted`, that one.
+
+    Letter case does not matter, and nor does what stands between the words.
+    """
+    found, wanted = dict.fromkeys(found), dict.fromkeys(wanted)
+    spare = {name: _loose_name(name) for name in found if name not in wanted}
+    absent = {name: _loose_name(name) for name in wanted if name not in found}
+    theirs, ours = Counter(spare.values()), Counter(absent.values())
+    meant = {key: name for name, key in absent.items() if key and theirs[key] == ours[key] == 1}
+    same = {name: name for name in found if name in wanted}
+    return same | {name: meant[key] for name, key in spare.items() if key in meant}
+
+
+def matched(rows: pd.DataFrame, wanted: Iterable[Hashable]) -> pd.DataFrame:
+    """`rows` with its columns spelt as in `wanted`."""
+    other = {old: new for old, new in meanings(rows.columns, wanted).items() if old != new}
+    return rows.rename(columns=other) if other else rows
+
+
+def _loose_name(name: Hashable) -> str:
+    return bare_name(unicodedata.normalize("NFKC", str(name)).casefold())
 
 
 def bare_name(name: Hashable) -> str:

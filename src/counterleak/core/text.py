@@ -1,14 +1,47 @@
-"""Keep users' text from acting where it is shown."""
+"""Decode users' text, and keep it from acting where it is shown."""
 
 import re
+from pathlib import Path
 
+from counterleak.core.errors import InputError
+
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+# A spreadsheet that is set to semicolons or tabs starts a new cell after either.
+_FORMULA = re.compile(r"(^(?=[\t\r])|(?:^|[;\t])(?=(?:[^\S\t]|\")*[-=+@\uff1d\uff0b\uff0d\uff20]))")
+
+
+def decoded(content: bytes, encoding: str | None, path: Path) -> str:
+    """Unicode is recognised, and anything else is read as `encoding`.
+
+    A code page is never guessed: the few words of a table are too little to tell them apart.
+    """
+    # Imported here, because the command line's help needs this module.
+    import chardet
+
+    given = encoding or "utf-8"
+    try:
+        found = chardet.detect(
+            content,
+            max_bytes=len(content) + 1,
+            include_encodings=[*_UNICODE, given],
+            no_match_encoding=given,
+        )
+    except ValueError:
+        raise InputError(f"There is no encoding {given!r}; name one such as cp1252.") from None
+    try:
+        return content.decode(found["encoding"] or given).removeprefix("\ufeff")
+    except UnicodeError:
+        raise InputError(
+            f"{path} is not {encoding or 'Unicode'} text; save it as UTF-8, or name its code page "
+            "with --encoding, such as cp1252 for Western Windows."
+        ) from None
 
 
 def inert(cell: object) -> object:
-    """Text that a spreadsheet would run as a formula, with an apostrophe in front."""
-    if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")):
-        return cell if _NUMBER.fullmatch(cell.strip()) else f"'{cell}"
+    """Text with an apostrophe wherever a spreadsheet would start a formula."""
+    if isinstance(cell, str) and not _NUMBER.fullmatch(cell.strip()):
+        return _FORMULA.sub(r"\1'", cell)
     return cell
 
 

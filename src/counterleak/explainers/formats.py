@@ -1,7 +1,8 @@
-"""Counterfactuals and failures together in one file: CSV, Parquet or JSON."""
+"""Counterfactuals and failures together in one file: CSV, xlsx, Parquet or JSON."""
 
 from __future__ import annotations
 
+import io
 import json
 import math
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import xlsxwriter  # type: ignore[import-untyped]
 
 from counterleak.core.errors import InputError, listed, redacted
 from counterleak.core.text import inert
@@ -22,9 +24,9 @@ _ADDED = ("cf_query", "cf_option", "cf_reason")
 
 
 def writer_for(path: Path) -> Callable[[Explanations], bytes]:
-    writers = {".csv": _csv, ".parquet": _parquet, ".json": _json}
+    writers = {".csv": _csv, ".xlsx": _xlsx, ".parquet": _parquet, ".json": _json}
     if path.suffix.lower() not in writers:
-        raise InputError(f"The name of {path} must end in .csv, .parquet or .json.")
+        raise InputError(f"The name of {path} must end in .csv, .xlsx, .parquet or .json.")
     return writers[path.suffix.lower()]
 
 
@@ -85,6 +87,25 @@ def _csv(result: Explanations) -> bytes:
             cells = table.iloc[:, j].astype(object)
             table.isetitem(j, np.array([*map(inert, cells)], dtype=object))
     return table.rename(columns=inert).to_csv(index=False, lineterminator="\r\n").encode()
+
+
+def _xlsx(result: Explanations) -> bytes:
+    table, content = as_table(result), io.BytesIO()
+    with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
+        sheet = book.add_worksheet("counterfactuals")
+        # The general `write` would take some text for a formula or a link.
+        writers = {bool: sheet.write_boolean, int: sheet.write_number, float: sheet.write_number}
+        for j, (name, column) in enumerate(table.items()):
+            for i, cell in enumerate([str(name), *_plain(column)]):
+                # A spreadsheet keeps 15 digits, which is too few for some IDs.
+                cell = str(cell) if isinstance(cell, int) and abs(cell) >= 10**15 else cell
+                if cell not in (None, "") and writers.get(type(cell), sheet.write_string)(
+                    i, j, cell
+                ):
+                    raise InputError(
+                        "A workbook cannot hold so many rows, or so long a cell; save them as CSV."
+                    )
+    return content.getvalue()
 
 
 def _parquet(result: Explanations) -> bytes:

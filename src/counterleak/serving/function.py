@@ -7,7 +7,8 @@ import pandas as pd
 
 from counterleak.core.dtypes import cast_like
 from counterleak.core.errors import InputError, redacted
-from counterleak.core.schema import Schema
+from counterleak.core.schema import Schema, matched
+from counterleak.core.tables.exports import as_export, is_export
 from counterleak.core.types import Ints
 from counterleak.explainers.batch import needs_explaining
 
@@ -56,16 +57,27 @@ class FunctionExplainer:
         return self._checked(found, queries)
 
     def _checked(self, found: Any, queries: pd.DataFrame) -> list[pd.DataFrame]:
+        if is_export(found):
+            found = _exported(found, queries)
         if found is not None and not isinstance(found, pd.DataFrame):
             raise InputError(
-                "The explainer must return a DataFrame indexed by query, "
-                f"not a {type(found).__name__}."
+                "The explainer must return a DataFrame indexed by query, or what DiCE or Alibi "
+                f"returns, not a {type(found).__name__}."
             )
         if found is None or not len(found):
             return []
         positions = pd.RangeIndex(len(queries)).get_indexer(found.index.get_level_values(0))
         if (positions < 0).any():
             raise InputError("Each row of the explainer's answer must have its query's index.")
-        rows = self._schema.select(found, _WHAT).set_axis(queries.index[positions])
+        rows = self._schema.select(matched(found, self._schema.columns), _WHAT).set_axis(
+            queries.index[positions]
+        )
         # A row of nothing but gaps is how some tools say that they found none.
         return [cast_like(rows.dropna(how="all"), self._template)]
+
+
+def _exported(result: Any, queries: pd.DataFrame) -> pd.DataFrame:
+    export = as_export(result, list(queries.columns), _WHAT)
+    if export.asked != len(queries):
+        raise InputError("The explainer must return one explanation for each query, in order.")
+    return export.rows

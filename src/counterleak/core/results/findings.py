@@ -61,6 +61,10 @@ class Run:
     target: str | None
     person: str | None
     features: dict[str, str]
+    # The training table's other columns, each with the reason why it is no feature.
+    left_out: dict[str, str]
+    # What else was made of the columns, and is worth a look.
+    notes: tuple[str, ...]
     training_rows: int
     holdout_rows: int
     holdout_given: bool
