@@ -14,6 +14,7 @@ ID, DATE, PROSE, EMPTY = "an ID", "a date", "free text", "empty"
 
 _ID_NAME = re.compile(
     r"\b(id|uu?id|guid|ssn|iban|(user|cust|customer|client|member|loan|row|patient|case)id)\b"
+    r"|^(customer|client|user|patient|person|applicant|e ?mail)$"
 )
 # These words name counts and ranks too, so nearly every value must differ.
 _SERIAL_NAME = re.compile(r"\b(no|nr|number|key|ref|reference)$|^(index|row|level 0)$")
@@ -58,7 +59,9 @@ def _of_text(words: str, cells: pd.Series) -> str | None:
     if _is_named_id(words, len(distinct), len(cells)):
         return ID
     length = sample.str.count(r"\s+").mean() + 1
-    varied = _mostly_distinct(len(distinct), len(cells))
+    # In a small table, half of the job titles may well differ.
+    share = 0.5 if sample.str.contains(r"\d").mean() > 0.5 else 0.8
+    varied = _mostly_distinct(len(distinct), len(cells), share)
     if (varied or (len(distinct) > _MANY and length > 12)) and not number_fault(cells):
         return PROSE if length >= 1.5 else ID
     return None
@@ -100,8 +103,8 @@ def _is_named_id(words: str, distinct: int, count: int) -> bool:
     return bool(_SERIAL_NAME.search(words)) and distinct > max(_MANY, 0.9 * count)
 
 
-def _mostly_distinct(distinct: int, count: int) -> bool:
-    return distinct > max(count / 2, _MANY) or distinct == count > 20
+def _mostly_distinct(distinct: int, count: int, share: float = 0.5) -> bool:
+    return distinct > max(share * count, _MANY) or distinct == count > 20
 
 
 def number_fault(column: pd.Series) -> str | None:

@@ -37,6 +37,8 @@ def build_release(
     """`tables` holds the training table and the holdout."""
     if not len(released.rows):
         raise InputError(f"There is no counterfactual in {released.what}.")
+    if queries is not None and not len(queries.rows):
+        raise InputError(f"There is no query in {queries.what}.")
     train, model, spellings = tables[0], None, {}
     if source is not None:
         model, known = source.bind(train, config)

@@ -36,6 +36,8 @@ def load_training(
 ) -> Table:
     what = "the training data"
     train = load_table(rows, labels, target, what, source.text_columns, encoding=encoding)
+    if not len(train.rows):
+        raise InputError(f"There are no rows in {train.what}.")
     train = _renamed(train, source, config, target)
     asked = None if features is None else names_in(features)
     for name, role in ((target, "target"), (person, "person column")):

@@ -37,7 +37,8 @@ def header_position(head: Sequence[Sequence[str]], path: Path) -> int:
 def named(header: Sequence[str], columns: Sequence[pa.ChunkedArray], path: Path) -> pa.Table:
     """The columns under their names, less empty rows, repeats of the header and empty margins."""
     names = [name.strip() for name in header]
-    blank = [pc.or_(pc.equal(each, ""), pc.utf8_is_space(each)) for each in columns]
+    # Some programs underline the header with a row of dashes.
+    blank = [pc.equal(pc.utf8_trim(each, " \t\xa0-"), "") for each in columns]
     repeats = [pc.equal(each, name) for each, name in zip(columns, header, strict=True)]
     kept = [j for j, name in enumerate(names) if name or not pc.all(blank[j], min_count=0).as_py()]
     grid = pa.table([columns[j] for j in kept], [names[j] or f"{UNNAMED}{j}" for j in kept])
