@@ -44,6 +44,8 @@ def files(tmp_path_factory, model, train, holdout):
     (folder / "lenient.toml").write_text("[limits]\nmax_auc = 1.0")
     (folder / "class.toml").write_text("[decision]\nfavourable = 'aproved'")
     (folder / "column.toml").write_text("[columns.height]\nkind = 'numeric'")
+    (folder / "key.toml").write_text("[columns.age]\ntype = 'numeric'")
+    (folder / "ignored.toml").write_text("[columns.age]\nfeature = false", "utf-16")
     return folder
 
 
@@ -92,8 +94,8 @@ def test_the_demo_finds_a_leak_and_exits_0(tmp_path):
     [
         ("audit absent.csv --target outcome", "absent.csv: No such file"),
         (
-            "audit train.csv --target Outcome",
-            "no column 'Outcome' in train.csv; did you mean 'outcome'",
+            "audit train.csv --target outcomes",
+            "no column 'outcomes' in train.csv; did you mean 'outcome'",
         ),
         ("audit train.csv --target outcome --features age,height", "no column 'height'"),
         ("audit train.csv --target outcome --features age,outcome", "cannot also be a feature"),
@@ -123,6 +125,9 @@ def test_the_demo_finds_a_leak_and_exits_0(tmp_path):
         (f"{GIVEN} --seed -1", "seed"),
         (f"{GIVEN} --config class.toml", "did you mean 'approved'"),
         (f"{GIVEN} --config column.toml", "no column 'height'"),
+        (f"{GIVEN} --config key.toml", "columns.age.type: there is no such setting"),
+        (f"{GIVEN} --config ignored.toml --model model.skops", "reads 'age', which the config"),
+        (f"{GIVEN} --encoding klingon", "no encoding 'klingon'"),
     ],
 )
 def test_bad_input_exits_2_with_one_sentence_and_no_output(line, cause, tmp_path):
@@ -172,4 +177,4 @@ def test_help_imports_nothing_heavy(arguments):
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"numpy", "pandas", "scipy", "sklearn", "jax", "numba"}
+    assert not imported & {"numpy", "pandas", "scipy", "sklearn", "jax", "numba", "pyarrow"}

@@ -1,3 +1,4 @@
+import os
 import re
 import tomllib
 from pathlib import Path
@@ -20,6 +21,13 @@ def test_the_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(blocks(page, "python")), {})
     assert any(tmp_path.iterdir())
+
+
+@pytest.mark.filterwarnings("ignore:::dice_ml")
+def test_dice_is_audited_as_the_example_shows():
+    if not os.environ.get("REQUIRE_EXTRAS"):
+        pytest.importorskip("dice_ml")
+    exec("\n".join(blocks("files.md", "python")), {})
 
 
 def test_the_example_config_is_valid():

@@ -1,6 +1,8 @@
 """`counterleak explain`, its files and its views."""
 
 import json
+import re
+import zipfile
 from pathlib import Path
 
 import pandas as pd
@@ -16,6 +18,8 @@ from counterleak.explainers import DiceKdTree, Nice
 
 CONFIG = "[decision]\nfavourable = 'approved'\n[constraints]\nfrozen = ['age', 'income']"
 GIVEN = "explain train.csv --target outcome --queries queries.csv --model model.skops"
+# pandas calls its workbook reader in a way that is going out.
+pytestmark = pytest.mark.filterwarnings("ignore:The default load_merged_cells")
 
 
 def run(line):
@@ -45,14 +49,16 @@ def test_each_format_holds_every_answer_and_every_reason(model, train, queries):
     found, failures = expected.counterfactuals, expected.failures
     assert len(found) > 5
     assert len(failures) > 5
-    for name in ("out.csv", "out.parquet", "out.json"):
+    for name in ("out.csv", "out.xlsx", "out.parquet", "out.json"):
         result = run(f"{GIVEN} --explainer scfe --config config.toml --out {name}")
         assert result.exit_code == 0
         assert result.stdout.startswith(f"{len(found)} of 30 queries got a counterfactual.")
 
-    csv = pd.read_csv("out.csv", dtype={"id": str}, keep_default_na=False, na_values=[""])
-    for table in (csv, pd.read_parquet("out.parquet")):
-        table = table.set_index("cf_query").rename_axis(None)
+    options = {"dtype": {"id": str}, "keep_default_na": False, "na_values": [""]}
+    csv = pd.read_csv("out.csv", **options)
+    book = pd.read_excel("out.xlsx", engine="calamine", **options)
+    for table in (csv, book, pd.read_parquet("out.parquet")):
+        exact, table = table is not book, table.set_index("cf_query").rename_axis(None)
         assert (
             table[["id", "country"]].to_numpy().tolist()
             == queries[["id", "country"]].to_numpy().tolist()
@@ -60,7 +66,7 @@ def test_each_format_holds_every_answer_and_every_reason(model, train, queries):
         assert table.cf_reason.dropna().to_dict() == failures.to_dict()
         assert table.age[failures.index].isna().all()
         answers = table[table.cf_option.notna()][found.columns].astype(found.dtypes)
-        pd.testing.assert_frame_equal(answers, found, check_exact=True)
+        pd.testing.assert_frame_equal(answers, found, check_exact=exact)
     assert pd.read_parquet("out.parquet").attrs == {"format": 1}
     assert "outcome" not in csv
 
@@ -98,7 +104,7 @@ def test_a_function_is_imported_from_the_working_folder_only_with_trust():
     ("line", "cause"),
     [
         (f"{GIVEN} --policy blur", "no policy 'blur'"),
-        (f"{GIVEN} --explainer nice --out out.xlsx", "must end in .csv, .parquet or .json"),
+        (f"{GIVEN} --explainer nice --out out.txt", "must end in .csv, .xlsx, .parquet or .json"),
         (f"{GIVEN} --explainer nice --out queries.csv", "one of the inputs"),
         (f"{GIVEN} --explainer nice --fit mlp", "not both"),
         (f"{GIVEN} --explainer nice --queries few.csv", "missing from few.csv: 'income'"),
@@ -116,9 +122,11 @@ def test_bad_input_exits_2_with_one_sentence_and_writes_nothing(line, cause):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
-def test_a_category_in_another_case_is_the_same_category(queries):
+def test_a_category_or_a_name_in_another_case_is_the_same(queries):
     expected = run(f"{GIVEN} --explainer nice").stdout
     queries.assign(job=queries.job.str.upper()).to_csv("queries.csv", index=False)
+    pd.read_csv("train.csv").rename(columns=str.title).to_csv("train.csv", index=False)
+    pd.read_csv("queries.csv").rename(columns=str.upper).to_csv("queries.csv", index=False)
     assert run(f"{GIVEN} --explainer nice").stdout == expected
 
 
@@ -146,6 +154,18 @@ def test_users_text_stays_text_in_every_view(model, train, queries):
     result.save("out.csv")
     saved = pd.read_csv("out.csv", dtype=str).iloc[0]
     assert (saved.cf_query, saved["'@note"], saved.balance) == (f"'{attack}", "'+1+1", "-5")
+
+
+def test_text_never_becomes_a_formula_in_a_spreadsheet(model, train, queries):
+    notes = ["=1+1", "{=1+1}", "https://example.org", "007", "a;=1+1", "\t@x", 2**60]
+    result = Nice().fit(model, train).explain(features(queries)[:7].assign(note=notes))
+    result.save("out.xlsx")
+    with zipfile.ZipFile("out.xlsx") as book:
+        assert not re.search(b"<f[ >]|hyperlink", book.read("xl/worksheets/sheet1.xml"))
+    saved = pd.read_excel("out.xlsx", engine="calamine", dtype=object).note
+    assert saved.tolist() == list(map(str, notes))
+    result.save("out.csv")
+    assert not re.search(r'(^|[,;\t])"?[=@]', Path("out.csv").read_text(), re.MULTILINE)
 
 
 def test_the_changes_list_exactly_the_cells_that_differ(model, train, queries):

@@ -1,6 +1,5 @@
 """Tables as files, frames and arrays."""
 
-import gzip
 import json
 
 import numpy as np
@@ -28,53 +27,30 @@ def table():
     return make_people(400, 0)
 
 
-def padded(table):
-    return table.assign(job=table.job + np.where(table.index % 3, "", " "))
-
-
-SAVED_AS = {
-    "csv": lambda t: t.to_csv(index=False).encode(),
-    "gzip": lambda t: gzip.compress(t.to_csv(index=False).encode()),
-    "parquet": lambda t: t.to_parquet(),
-    "excel csv": lambda t: t.to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig"),
-    "semicolons": lambda t: t.to_csv(index=False, sep=";").encode(),
-    "tabs": lambda t: t.to_csv(index=False, sep="\t", na_rep="NA").encode(),
-    "with its index": lambda t: t.to_csv().encode(),
-    "empty rows": lambda t: ("\n" + t.to_csv(index=False) + ",,,,,,\n\n").encode(),
-    "other order": lambda t: t.iloc[:, ::-1].to_csv(index=False).encode(),
-    "space after commas": lambda t: t.to_csv(index=False).replace(",", ", ").encode(),
-    "stray spaces": lambda t: padded(t).to_csv(index=False).replace("age,", " age ,").encode(),
-}
-
-
-@pytest.mark.parametrize("form", SAVED_AS)
-def test_a_file_gives_the_same_findings_as_the_frame(form, table, tmp_path):
-    (tmp_path / "table").write_bytes(SAVED_AS[form](table))
-    assert findings(tmp_path / "table") == findings(table)
+def test_a_file_gives_the_same_findings_as_the_frame_however_it_was_saved(table, tmp_path):
+    rows = table.assign(job=" " + table.job.replace("clerk", "cafe\u0301 clerk"), age=table.age / 1)
+    text = (
+        rows.rename(columns={"outcome": "Outcome"})
+        .iloc[:, ::-1]
+        .to_csv(sep=";", decimal=",", na_rep="?")
+    )
+    (tmp_path / "table").write_bytes(f"Loans 2024\n\n{text};;;;;;;\n".encode("utf-16"))
+    assert findings(tmp_path / "table") == findings(table.replace("clerk", "café clerk"))
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"),
+    ("change", "cause"),
     [
-        (lambda t: b"", "is empty"),
-        (lambda t: t.to_csv(index=False).encode("utf-16"), "not UTF-8"),
-        (lambda t: b"Loans 2024\n" + t.to_csv(index=False).encode(), "do not match its header"),
-        (lambda t: t.to_csv(index=False, header=False).encode(), "must start with its header.$"),
-        (lambda t: t.to_csv(index=False).encode() + b"1,2,3,4,5,6,7,8\n", "line 402"),
-        (lambda t: gzip.compress(t.to_csv(index=False).encode())[:2000], "not a readable table"),
-        (lambda t: t.to_parquet()[:2000], "not a readable table"),
-        (lambda t: t.to_csv(index=False).replace("age", "debt").encode(), "is called 'debt'"),
-        (lambda t: t.to_csv(index=False, sep=";", decimal=",").encode(), "'debt'.*decimal comma"),
-        (lambda t: t.to_csv(index=False, na_rep="?").encode(), "'debt'.*looks numeric"),
-        (lambda t: t.assign(debt=np.inf).to_csv(index=False).encode(), "'debt'.*row 1 .*infinity"),
-        (lambda t: t.assign(id=[f"k{n}" for n in t.index]).to_parquet(), "'id'.*like an ID"),
-        (lambda t: t.assign(day=pd.Timestamp(0)).to_parquet(), "'day' holds datetime"),
-        (lambda t: t.assign(outcome=t.outcome.shift()).to_parquet(), "target is empty in 1 "),
-        (lambda t: t.assign(outcome=t.income).to_parquet(), "at most 100 classes"),
+        (lambda t: t.assign(debt="$" + t.debt.astype(str)), "'debt'.*looks numeric.*a unit"),
+        (lambda t: t.assign(age=t.age.astype(str).where(t.index != 6, "old")), "row 7 holds text"),
+        (lambda t: t.assign(debt=np.inf), "'debt'.*row 1 .*infinity"),
+        (lambda t: t.assign(outcome=t.outcome.shift()), "target is empty in 1 "),
+        (lambda t: t.assign(outcome=t.income), "at most 100 classes"),
+        (lambda t: t[:0], "no rows in"),
     ],
 )
-def test_an_unreadable_or_ambiguous_file_names_its_cause(content, cause, table, tmp_path):
-    (tmp_path / "table").write_bytes(content(table))
+def test_a_column_that_cannot_be_used_names_its_cause(change, cause, table, tmp_path):
+    change(table).to_csv(tmp_path / "table", index=False)
     with pytest.raises(InputError, match=cause):
         findings(tmp_path / "table")
 

@@ -159,7 +159,7 @@ def test_the_command_pairs_files_by_a_query_column(model, train, holdout, tmp_pa
     ("options", "message"),
     [
         (lambda rows: {"released": rows[:0]}, "no counterfactual"),
-        (lambda rows: {"released": rows.rename(columns={"age": "Age"})}, "'Age' .* is 'age'"),
+        (lambda rows: {"released": rows, "queries": rows[:0]}, "no query in"),
         (lambda rows: {"released": rows.add_prefix("x")}, "Too few columns"),
         (lambda rows: {"released": rows, "explainer": "nice"}, "not both"),
         (lambda rows: {"released": rows, "checks": "extraction"}, "membership only"),

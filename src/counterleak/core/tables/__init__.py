@@ -45,7 +45,7 @@ def read_table(
     as written. `encoding` is that of a text file that is not Unicode.
     """
     with _reading(path):
-        magic, separator = _magic(path), ","
+        magic, separator = _magic(path), None
         if magic.startswith(parquet.MAGIC):
             return parquet.read(path)
         if magic.startswith(workbook.MAGIC):

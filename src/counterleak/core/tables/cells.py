@@ -34,10 +34,13 @@ def typed(
     grid: pa.Table,
     text: Mapping[Hashable, Collection[str]],
     parsed: Collection[Hashable],
-    separator: str,
+    separator: str | None,
     what: str,
 ) -> pd.DataFrame:
-    """Only the `parsed` columns change, and those in `text` only get their missing values."""
+    """Only the `parsed` columns change, and those in `text` only get their missing values.
+
+    `separator` is None for a format that has numbers of its own, which never have a locale.
+    """
     columns, undecided, marks = {}, {}, set()
     for name, column in zip(grid.column_names, grid.columns, strict=True):
         if name not in parsed:
@@ -51,9 +54,8 @@ def typed(
             else:
                 marks.update(fitting)
     for name, column in undecided.items():
-        # In 1.234 or 1,234 the mark may be either, and the other columns say which.
         cells = _bare(column)
-        mark = next(iter(marks)) if len(marks) == 1 else _usual_mark(cells, separator)
+        mark = _likely_mark(cells, marks, separator)
         if mark is None:
             raise InputError(
                 f"Column {name!r} of {what} has a mark before three digits, which may set off "
@@ -121,9 +123,15 @@ def _localised(cells: pa.ChunkedArray, mark: str) -> pa.ChunkedArray | None:
     return _plain(pc.replace_substring(digits, mark, "."))
 
 
-def _usual_mark(cells: pa.ChunkedArray, separator: str) -> str | None:
-    """A point is a decimal point, except beside semicolons, which go with decimal commas."""
-    return "." if _plain(cells) is not None and separator != ";" else None
+def _likely_mark(cells: pa.ChunkedArray, marks: set[str], separator: str | None) -> str | None:
+    """In 1.234 or 1,234 the mark may be either, and the `marks` of the other columns say which."""
+    has_points = _plain(cells) is not None
+    if has_points and separator is None:
+        return "."
+    if len(marks) == 1:
+        return next(iter(marks))
+    # Semicolons go with decimal commas.
+    return "." if has_points and separator != ";" else None
 
 
 def _flags(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:

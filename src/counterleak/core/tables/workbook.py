@@ -2,7 +2,7 @@
 
 import re
 import zipfile
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 
 import pyarrow as pa
@@ -59,7 +59,8 @@ def _check_extent(path: Path) -> None:
 
 def _sheet(book: CalamineWorkbook, path: Path) -> CalamineSheet:
     shown = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
-    heights = {name: (sheet := book.get_sheet_by_name(name)).height for name in shown}
+    load = partial(book.get_sheet_by_name, load_merged_cells=False)
+    heights = {name: (sheet := load(name)).height for name in shown}
     tallest = max(heights.values(), default=0)
     tables = [name for name, height in heights.items() if height * _MINOR > tallest]
     if not tables:
@@ -68,7 +69,7 @@ def _sheet(book: CalamineWorkbook, path: Path) -> CalamineSheet:
         raise InputError(
             f"{path} has tables in the sheets {listed(tables)}; save the right one on its own."
         )
-    return sheet if sheet.name == tables[0] else book.get_sheet_by_name(tables[0])
+    return sheet if sheet.name == tables[0] else load(tables[0])
 
 
 def _text(cell: object) -> str:
