@@ -103,6 +103,14 @@ def test_the_user_and_the_model_overrule_what_is_recognised(table):
     assert list(loaded(rows.assign(outcome=table.outcome), unnamed).rows) == ["age", "tenure"]
 
 
+def test_an_array_of_queries_may_keep_the_column_that_is_left_out(table):
+    rows = table[["loan", "age", "tenure"]].to_numpy()
+    result = counterleak.explain(
+        "logistic", rows, rows[:3], y_train=table.outcome, explainer="nice"
+    )
+    assert result.counterfactuals.x0.tolist() == table.loan[:3].tolist()
+
+
 def test_a_respelt_category_is_the_same_but_another_code_is_not():
     same = ["Self-employed"] * 3 + ["self employed", "SELF\u2013EMPLOYED.", "\uff33elf_employed "]
     same += ["Café"] * 2 + ["Cafe\u0301"] + ["yes"] * 2 + ["Yes"] + ["F"] * 20 + ["f"]

@@ -1,6 +1,7 @@
 """Tables as files, frames and arrays."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -35,7 +36,12 @@ def test_a_file_gives_the_same_findings_as_the_frame_however_it_was_saved(table,
         .to_csv(sep=";", decimal=",", na_rep="?")
     )
     (tmp_path / "table").write_bytes(f"Loans 2024\n\n{text};;;;;;;\n".encode("utf-16"))
-    assert findings(tmp_path / "table") == findings(table.replace("clerk", "café clerk"))
+    # The charts of distributions are labelled with the file's own spelling of each category.
+    found, clean = (
+        replace(each, membership=replace(each.membership, distributions=()))
+        for each in map(findings, (tmp_path / "table", table.replace("clerk", "café clerk")))
+    )
+    assert found == clean
 
 
 @pytest.mark.parametrize(

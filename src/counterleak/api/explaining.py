@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from counterleak.api.arguments import Names, policies_from
@@ -131,7 +132,10 @@ def _load_queries(
         queries = conformed(matched(queries, schema.columns), train.only(schema.columns).rows)
     else:
         what = "the queries"
-        queries = matched(as_frame(given, what, list(train.rows.columns)), schema.columns)
+        # An array has either the features alone, or every column that training has.
+        is_full = np.shape(given)[1:] == (len(train.columns),) != train.rows.shape[1:]
+        names = train.columns if is_full else tuple(train.rows.columns)
+        queries = matched(as_frame(given, what, names), schema.columns)
     # A counterfactual's true class is not its query's.
     others = [name for name in queries.columns if name not in schema.columns]
     queries = queries.drop(columns=list(meanings(others, [target] if target else [])))

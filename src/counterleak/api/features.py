@@ -61,8 +61,9 @@ def account(
     ]
     if merged:
         notes.append(f"Different spellings of a category were read as one in {listed(merged)}.")
-    reasons = {**train.left_out, **unused}
-    return {str(name): reason for name, reason in reasons.items()}, tuple(notes)
+    return {str(name): why for name, why in (*train.left_out.items(), *unused.items())}, tuple(
+        notes
+    )
 
 
 def column_notes(left_out: Mapping[str, str], notes: Sequence[str]) -> list[str]:
