@@ -55,7 +55,7 @@ def respell(rows: pd.DataFrame, spellings: Spellings) -> pd.DataFrame:
             cells = {cell: class_name(cell) for cell in rows[name].dropna().unique()}
             loose = {} if known.keys() >= set(cells.values()) else _unambiguous(known)
             usual = {
-                cell: known[plain] if plain in known else loose.get(_loose(plain), cell)
+                cell: known[plain] if plain in known else loose.get(_folded(unpadded(plain)), cell)
                 for cell, plain in cells.items()
             }
             if any(cell != wanted for cell, wanted in usual.items()):
@@ -66,13 +66,13 @@ def respell(rows: pd.DataFrame, spellings: Spellings) -> pd.DataFrame:
 def _unambiguous(known: Mapping[str, Any]) -> dict[str, Any]:
     meanings: dict[str, set[Any]] = {}
     for plain, form in known.items():
-        meanings.setdefault(_loose(plain), set()).add(form)
+        meanings.setdefault(_folded(unpadded(plain)), set()).add(form)
     return {key: forms.pop() for key, forms in meanings.items() if len(forms) == 1}
 
 
-def _loose(text: str) -> str:
+def unpadded(text: str) -> str:
     """A spreadsheet drops the zeros in front of a code."""
-    return text.lstrip("0") or "0" if text.isdecimal() else _folded(text)
+    return (text.lstrip("0") or "0") if text.isdecimal() else text
 
 
 def _folded(text: str) -> str:

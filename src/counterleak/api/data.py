@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from counterleak.api.cleaning import respell, usual_spellings
+from counterleak.api.cleaning import respell, unpadded, usual_spellings
 from counterleak.api.conforming import conformed, conformed_column
 from counterleak.core.errors import InputError, listed, unknown
 from counterleak.core.schema import class_name, matched, meanings, select_columns
@@ -64,7 +64,7 @@ class Table:
         return replace(self, path=path)
 
     def person_names(self) -> np.ndarray:
-        """In one spelling: a file may have 17 where another has 17.0 or "17"."""
+        """In one spelling: a file may have 17 where another has 17.0 or "0017"."""
         assert self.persons is not None
         codes, found = pd.factorize(self.persons)
         if (codes < 0).any():
@@ -72,11 +72,11 @@ class Table:
                 f"Column {self.persons.name!r} says whose each row is, but it is empty in row "
                 f"{codes.argmin() + 1:,} of {self.what}; fill it in or remove that row."
             )
-        return np.array([class_name(each) for each in found], object)[codes]
+        return np.array([unpadded(class_name(each)) for each in found], object)[codes]
 
     def noting(self, person: str | None, group: str | None) -> Self:
         """The person's column is never a feature. The group's may be one."""
-        persons, groups = (None if name is None else self._column(name) for name in (person, group))
+        persons, groups = (None if name is None else self.column(name) for name in (person, group))
         rows = self.rows if persons is None else self.rows.drop(columns=[persons.name])
         return replace(self, rows=rows, persons=persons, groups=groups)
 
@@ -91,7 +91,7 @@ class Table:
         advice = "check its spelling, and that the table starts with a header."
         return unknown("column", name, self.rows.columns, self.what, advice)
 
-    def _column(self, name: str) -> pd.Series:
+    def column(self, name: str) -> pd.Series:
         return select_columns(self.rows, [self.find(name)], self.what).iloc[:, 0]
 
     def only(self, columns: Iterable[Hashable]) -> Self:
@@ -126,7 +126,7 @@ def load_table(
     if target is not None:
         if labels is not None:
             raise InputError("Give the labels either as a target column or as y, not both.")
-        labels = Table(rows, None, what, path)._column(target)
+        labels = Table(rows, None, what, path).column(target)
         rows = rows.drop(columns=[labels.name])
     if labels is not None:
         labels = _spelt(as_labels(labels, len(rows), what), None if like is None else like.labels)

@@ -25,12 +25,12 @@ def with_features(
     left_out: dict[Hashable, str] = {name: "not chosen" for name in names if name not in chosen}
     undeclared = [name for name in chosen if str(name) not in config.kinds]
     suspects = {name: found for name in undeclared if (found := recognise(name, rows[name]))}
+    # A column with no name is a saved index or a spreadsheet's margin.
+    unnamed = [name for name in undeclared if str(name).startswith(UNNAMED)]
     for name in chosen if asked is None else ():
         if str(name) in config.ignored:
             left_out[name] = BY_CONFIG
-        elif (
-            str(name).startswith(UNNAMED) and name in undeclared and bare_name(name) not in recorded
-        ):
+        elif name in unnamed and bare_name(name) not in recorded:
             left_out[name] = "no name"
     rest = [name for name in chosen if name not in left_out and name not in suspects]
     # A model reads what it was fitted on. One without names can only be held to their number.
@@ -61,9 +61,8 @@ def account(
     ]
     if merged:
         notes.append(f"Different spellings of a category were read as one in {listed(merged)}.")
-    return {str(name): why for name, why in (*train.left_out.items(), *unused.items())}, tuple(
-        notes
-    )
+    reasons = {str(name): why for name, why in (*train.left_out.items(), *unused.items())}
+    return reasons, tuple(notes)
 
 
 def column_notes(left_out: Mapping[str, str], notes: Sequence[str]) -> list[str]:
