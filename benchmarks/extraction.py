@@ -20,9 +20,9 @@ from counterleak.api.specs import choose_explainer
 from counterleak.api.subjects import deploy_for_audit, subject_of
 from counterleak.auditor.design import Options
 from counterleak.auditor.extraction import BUDGETS, check_extraction, outline_of
-from counterleak.auditor.run import steady
 from counterleak.auditor.sampling import assign_roles
 from counterleak.core.features import Layout
+from counterleak.core.jobs import steady
 from counterleak.core.outsider import Copier
 from counterleak.extraction import students as student
 from counterleak.extraction.adaptive import Adaptive

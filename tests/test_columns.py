@@ -15,7 +15,7 @@ import counterleak
 from counterleak import Config, InputError
 from counterleak.api.cleaning import respell, usual_spellings
 from counterleak.api.cohorts import tidied
-from counterleak.api.data import load_table
+from counterleak.api.data import Data, load_table
 from counterleak.api.inputs import open_model
 from counterleak.api.recognising import recognise
 from counterleak.api.training import load_training, text_columns_of
@@ -32,7 +32,9 @@ def run(line):
 
 def loaded(rows, model=None, features=None, **config):
     source = open_model(model, trust_pickle=False)
-    return load_training(source, rows, None, "outcome", features, Config.parse(config), None)
+    return load_training(
+        source, Data(rows, None, None, None, "outcome", features, None), Config.parse(config)
+    )
 
 
 @pytest.fixture

@@ -39,7 +39,7 @@ def as_json(result):
 @pytest.mark.parametrize(
     ("name", "rows", "copies", "verdicts"),
     [
-        ("kdtree_with_gaps", 31, 28, {"leak", "inconclusive"}),
+        ("kdtree_with_gaps", 31, 28, {"leak"}),
         ("random", 40, 0, {"none-found"}),
         ("random_with_nulls", 18, 0, {"none-found", "inconclusive"}),
     ],

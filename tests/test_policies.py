@@ -8,7 +8,7 @@ from counterleak.api.arguments import policies_from
 from counterleak.explainers import Nice, Prototypes, Scfe
 from counterleak.models.estimators import wrap
 from counterleak.serving.function import FunctionExplainer
-from counterleak.serving.policies import POLICIES, serve
+from counterleak.serving.policies import POLICIES, service_of
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def service(model, train):
 
     def build(*specs, explainer=None):
         fitted = (explainer or Nice(frozen=["age"])).fit(wrapped, rows)
-        return serve(wrapped, fitted, rows, policies_from(specs))
+        return service_of(wrapped, fitted, rows, policies_from(specs))
 
     return build
 
@@ -94,7 +94,7 @@ def test_policies_combine_with_a_users_function(model, train, holdout):
     function = FunctionExplainer(
         lambda rows: nice.explain(rows).counterfactuals, wrapped.schema, features(train[:0])
     )
-    guarded = serve(wrapped, function, features(train), policies_from("plausible"))
+    guarded = service_of(wrapped, function, features(train), policies_from("plausible"))
     queries = features(holdout[:40]).assign(tenure=[5, 400] * 20)
     assert set(guarded.explain(queries).answered) == set(range(0, 40, 2))
 

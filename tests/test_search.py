@@ -2,27 +2,34 @@ import numpy as np
 import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
+from people import features, make_people
 
-from counterleak.core.profile import Profile
-from counterleak.core.schema import Schema
+from counterleak.core.features import Layout
+from counterleak.core.profile import Profile, twin_groups
+from counterleak.core.schema import Schema, infer_kinds
+from counterleak.models.networks import NetworkClassifier
+from counterleak.nets.layers import Layers
 from counterleak.search.neighbours import Neighbours
-from counterleak.search.walk import walk
+from counterleak.search.walk import Steps, walk
 
 
 @given(
     seed=st.integers(0, 10**6),
     count=st.integers(1, 900),
-    kinds=st.lists(st.sampled_from(["numeric", "integer", "categorical"]), min_size=1, max_size=6),
+    kinds=st.lists(st.sampled_from(["numeric", "integer", "categorical"]), min_size=1, max_size=21),
+    gaps=st.sampled_from([0, 0.002, 0.1]),
     k=st.integers(1, 5),
     norm=st.sampled_from([1, 2]),
 )
-def test_neighbours_equal_brute_force_and_the_first_row_wins_ties(seed, count, kinds, k, norm):
+def test_neighbours_equal_brute_force_and_the_first_row_wins_ties(
+    seed, count, kinds, gaps, k, norm
+):
     rng = np.random.default_rng(seed)
 
     def table(size, reach):
         cells = rng.uniform(-reach, reach, (size, len(kinds)))
         cells = np.where([kind == "numeric" for kind in kinds], cells, cells.round())
-        return pd.DataFrame(np.where(rng.random(cells.shape) < 0.1, np.nan, cells))
+        return pd.DataFrame(np.where(rng.random(cells.shape) < gaps, np.nan, cells))
 
     rows, queries = table(count, 2), table(40, 9)
     profile = Profile.of(Schema(tuple(rows.columns), tuple(kinds), ("a", "b")), rows)
@@ -52,8 +59,8 @@ def test_a_narrowed_search_equals_brute_force(seed, count, k):
     np.testing.assert_allclose(distances, expected, atol=1e-6)
 
 
-def weighted(rows, walks):
-    merit = rows @ [1.0, 3.0, 2.0]
+def weighted(steps):
+    merit = steps.candidates @ [1.0, 3.0, 2.0]
     return merit, merit >= 3
 
 
@@ -64,8 +71,8 @@ def test_the_walk_takes_the_best_reward_and_stops_when_done():
         np.ones((2, 3)),
         np.zeros(2),
         weighted,
-        lambda gains, walks, columns: gains / costs[walks, columns],
         np.arange(3),
+        lambda gains, walks, columns: gains / costs[walks, columns],
     )
     assert ends.tolist() == [[0, 1, 0], [1, 0, 1]]
     assert ended.all()
@@ -73,15 +80,34 @@ def test_the_walk_takes_the_best_reward_and_stops_when_done():
 
 def test_the_columns_of_a_unit_are_copied_together():
     starts, goals, units = np.zeros((1, 3)), np.array([[1.0, 0.9, 1]]), np.array([0, 1, 0])
-    ends, _ = walk(starts, goals, np.zeros(1), weighted, lambda gains, *_: gains, units)
+    ends, _ = walk(starts, goals, np.zeros(1), weighted, units)
     assert ends.tolist() == [[1, 0, 1]]
 
 
 def test_a_walk_that_is_never_done_ends_at_its_goal():
-    def judge(rows, walks):
-        return np.full(len(rows), np.nan), np.zeros(len(rows), bool)
+    def judge(steps):
+        return np.full(len(steps.row), np.nan), np.zeros(len(steps.row), bool)
 
     goals = np.array([[1.0, np.nan, 0.0]])
-    ends, ended = walk(np.zeros((1, 3)), goals, np.zeros(1), judge, lambda g, *_: g, np.arange(3))
+    ends, ended = walk(np.zeros((1, 3)), goals, np.zeros(1), judge, np.arange(3))
     np.testing.assert_array_equal(ends, goals)
     assert not ended.any()
+
+
+def test_a_network_scores_steps_as_it_scores_the_rows_that_they_lead_to():
+    rows = features(make_people(200, seed=0))
+    profile, values = Profile.with_values(Schema(tuple(rows), infer_kinds(rows, {}), ()), rows)
+    layout = Layout(profile)
+    layers = Layers.initial((layout.size, 8, 3), "relu", np.random.default_rng(0))
+    network, (row, column) = NetworkClassifier(layout, layers), np.nonzero(np.ones((100, 6)))
+    steps = Steps(values[:100], values[100:], row, column, row, np.arange(6))
+    quick = network.after_swaps(steps.rows, steps.goals, row, column)
+    np.testing.assert_allclose(quick, network(steps.candidates), atol=1e-5)
+
+
+@given(seed=st.integers(0, 10**6), count=st.integers(0, 200), width=st.integers(1, 6))
+def test_twins_are_numbered_in_order_of_appearance(seed, count, width):
+    values = np.random.default_rng(seed).choice([0, 1, np.nan], (count, width))
+    numbers = {}
+    expected = [numbers.setdefault(row.tobytes(), len(numbers)) for row in values]
+    assert twin_groups(values).tolist() == expected

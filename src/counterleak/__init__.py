@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from counterleak.api.comparing import compare
     from counterleak.api.explaining import explain
     from counterleak.api.fitting import fit
+    from counterleak.api.hosting import serve
     from counterleak.api.nobox import nobox_scores
     from counterleak.api.starting import init
     from counterleak.config import Config
@@ -31,6 +32,7 @@ __all__ = [
     "fit",
     "init",
     "nobox_scores",
+    "serve",
 ]
 
 # Resolved on first use, so that `counterleak --help` loads no numerical library.
@@ -48,6 +50,7 @@ _HOMES = {
     "fit": "api.fitting",
     "init": "api.starting",
     "nobox_scores": "api.nobox",
+    "serve": "api.hosting",
 }
 
 

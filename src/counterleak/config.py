@@ -1,4 +1,4 @@
-"""The config file: column kinds, the decision rule, constraints and limits."""
+"""The config file: column kinds, the decision rule, constraints, limits and the endpoint."""
 
 import tomllib
 from collections.abc import Mapping
@@ -15,6 +15,7 @@ from counterleak.core.files import accessing
 from counterleak.core.schema import Kind
 from counterleak.core.text import decoded
 from counterleak.privacy.synthesis import Bounds, Categories, Public
+from counterleak.serving.remote.settings import Endpoint
 
 
 class Column(Settings):
@@ -32,6 +33,7 @@ class Config(Settings):
     decision: Decision = Decision()
     constraints: Constraints = Constraints()
     limits: Limits = Limits()
+    endpoint: Endpoint = Endpoint()
 
     @property
     def kinds(self) -> dict[str, Kind]:
@@ -53,6 +55,12 @@ class Config(Settings):
             if name not in self.kinds
         }
         return self.model_copy(update={"columns": self.columns | added})
+
+    def limiting_calls(self, calls: int | None) -> Endpoint:
+        if calls is None:
+            return self.endpoint
+        changed = {"endpoint": self.endpoint.model_dump() | {"max_calls": calls}}
+        return self.parse(changed, "The limit on calls").endpoint
 
     @property
     def public(self) -> Public:

@@ -1,6 +1,8 @@
 """Checks on the plain arguments of the public functions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -11,6 +13,7 @@ from counterleak.auditor.design import Options
 from counterleak.auditor.run import CHECKS
 from counterleak.auditor.sampling import MAX_TARGETS, MIN_TARGETS
 from counterleak.config import Config
+from counterleak.core.cluster import Cluster
 from counterleak.core.errors import InputError, unknown
 from counterleak.core.specs import Method, parse_spec
 from counterleak.serving.policies import POLICIES
@@ -32,6 +35,16 @@ def options_from(
         attacks=with_builtin_attacks(attacks),
         extraction=copiers or extraction.DEFAULT_ATTACKS,
     )
+
+
+@contextmanager
+def on_cluster(options: Options, address: str | None) -> Iterator[Options]:
+    """The options with the cluster in place of the local jobs, if there is one."""
+    if address is None:
+        yield options
+    else:
+        with closing(Cluster(address)) as cluster:
+            yield replace(options, jobs=cluster)
 
 
 def policies_from(specs: Names) -> tuple[Policy, ...]:

@@ -1,22 +1,35 @@
-"""`counterleak.audit`: check the arguments, and audit one explainer or release."""
+"""`counterleak.audit`: check the arguments, and audit one explainer, release or endpoint."""
 
 import os
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from counterleak.api.arguments import Names, checks_from, no_holdout, options_from, policies_from
-from counterleak.api.bench import Bench, Data
+from counterleak.api.arguments import (
+    Names,
+    checks_from,
+    no_holdout,
+    on_cluster,
+    options_from,
+    policies_from,
+)
+from counterleak.api.bench import Bench
+from counterleak.api.data import Data
+from counterleak.api.deployment import warn
+from counterleak.api.endpoints import describe
 from counterleak.api.inputs import ConfigSource, names_in, open_config, open_model
 from counterleak.api.specs import choose_explainer
 from counterleak.auditor.run import CHECKS
 from counterleak.auditor.sampling import MAX_TARGETS
 from counterleak.core.errors import InputError
-from counterleak.core.types import Progress
+from counterleak.core.types import Notify, Progress
 from counterleak.explainers import Explainer
 from counterleak.report import Report
+from counterleak.serving.remote.transport import Transport
 
 
 def audit(
@@ -32,6 +45,8 @@ def audit(
     explainer: str | os.PathLike[str] | Explainer | Callable[[pd.DataFrame], Any] | None = None,
     released: Any = None,
     queries: Any = None,
+    endpoint: str | None = None,
+    max_calls: int | None = None,
     policies: Names = (),
     checks: Names = CHECKS,
     extraction_attacks: Names = (),
@@ -44,8 +59,10 @@ def audit(
     encoding: str | None = None,
     seed: int = 0,
     jobs: int = 1,
+    cluster: str | None = None,
     trust_pickle: bool = False,
     progress: Progress | None = None,
+    notify: Notify = warn,
 ) -> Report:
     """Find out whether explanations of `model` reveal its training rows or help to copy it.
 
@@ -70,6 +87,8 @@ def audit(
         released: Counterfactuals to audit in place of an explainer: a table, or the result of DiCE
             or Alibi, or its JSON file. Nothing is fitted then, and `model` may be None.
         queries: The rows that `released` answers.
+        endpoint: The URL of your own running service, to audit in place of a model and explainer.
+        max_calls: The most rows to send it. By default, the config's, or else 500,000.
         policies: What the service holds back, such as "round:decimals=2" or "labels-only".
         checks: "membership", "extraction" or both.
         extraction_attacks: Specs of those to run, in place of "adaptive", "kd" and "direct".
@@ -82,8 +101,10 @@ def audit(
         encoding: The code page of any file that is not Unicode, such as "cp1252".
         seed: The same seed and inputs give the same report.
         jobs: How many independent pieces of work run at once. It does not change the report.
+        cluster: The address of a Dask scheduler to run them on. Its workers get the training rows.
         trust_pickle: Allow a model file that can run code when it is loaded.
         progress: Called with the name of each long step as it starts.
+        notify: Told how many rows an endpoint will be sent, before the first is.
 
     Raises:
         InputError: If the input cannot be audited. The message names the cause.
@@ -98,30 +119,45 @@ def audit(
     checks = checks_from(checks, settings, is_release=released is not None)
     if list_exposed and "membership" not in checks:
         raise InputError("Listing the exposed rows needs the membership check.")
-    source = open_model(model, trust_pickle)
     data = Data(X_train, X_holdout, y_train, y_holdout, target, features, person, encoding)
-    progress = progress or (lambda step: None)
-
-    if released is not None:
-        if explainer is not None or guards:
-            raise InputError("Give either an explainer and its policies or a release, not both.")
-        if model is not None and source.stand_in:
-            raise InputError("Nothing is fitted to audit a release; give the real model or none.")
-        if X_holdout is None:
-            raise no_holdout("release")
-        bench = Bench(source, data, settings, checks, options, progress)
-        return bench.audit_release(released, queries, has_model=model is not None)
-
-    if queries is not None:
+    if endpoint is not None:
+        if guards or any(each is not None for each in (model, explainer, released, cluster)):
+            raise InputError(
+                "Nothing is fitted to audit an endpoint; leave out the model, explainer, policies, "
+                "release and cluster."
+            )
+    elif max_calls is not None:
+        raise InputError("A limit on calls belongs to an endpoint; give that too.")
+    if queries is not None and released is None:
         raise InputError("Queries belong to a release; give the released counterfactuals too.")
-    if X_holdout is None and not source.stand_in:
-        raise no_holdout("model")
-    if callable(explainer) and not isinstance(explainer, type):
-        return Bench(source, data, settings, checks, options, progress).audit(explainer, guards)
-    chosen = choose_explainer("nice" if explainer is None else explainer, settings, options.seed)
-    if X_holdout is None and chosen.saved is not None:
-        raise no_holdout("saved explainer")
-    source = chosen.model_source(source, is_default=model is None)
-    return Bench(source, data, chosen.agreed(settings), checks, options, progress).audit(
-        chosen, guards
-    )
+    source, progress = open_model(model, trust_pickle), progress or (lambda step: None)
+    given = {"endpoint": endpoint, "release": released, "model": source.estimator}
+    if X_holdout is None and (named := [what for what, each in given.items() if each is not None]):
+        raise no_holdout(named[0])
+
+    with on_cluster(options, cluster) as options:
+        bench = partial(Bench, checks=checks, options=options, progress=progress)
+        if endpoint is not None:
+            with closing(Transport(endpoint, settings.limiting_calls(max_calls))) as transport:
+                told = describe(transport)
+                data = replace(data, features=[each.name for each in told.features] or features)
+                return bench(source, data, settings).audit_endpoint(transport, told, notify)
+        if released is not None:
+            if explainer is not None or guards:
+                raise InputError(
+                    "Give either an explainer and its policies or a release, not both."
+                )
+            if model is not None and source.stand_in:
+                raise InputError(
+                    "Nothing is fitted to audit a release; give the real model or none."
+                )
+            return bench(source, data, settings).audit_release(released, queries, model is not None)
+        if callable(explainer) and not isinstance(explainer, type):
+            return bench(source, data, settings).audit(explainer, guards)
+        chosen = choose_explainer(
+            "nice" if explainer is None else explainer, settings, options.seed
+        )
+        if X_holdout is None and chosen.saved is not None:
+            raise no_holdout("saved explainer")
+        source = chosen.model_source(source, is_default=model is None)
+        return bench(source, data, chosen.agreed(settings)).audit(chosen, guards)

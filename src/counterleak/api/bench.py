@@ -1,15 +1,17 @@
 """The tables, model and options that audits share, checked once and loaded once."""
 
+import copy
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
 from counterleak.api import provenance
 from counterleak.api.cohorts import check_tables
-from counterleak.api.data import Table, load_table
+from counterleak.api.data import Data, Table, load_table
+from counterleak.api.endpoints import Description, remote_subject
 from counterleak.api.exported import check_identifiers, load_release
 from counterleak.api.features import UNREAD, account
 from counterleak.api.inputs import ModelSource
@@ -18,28 +20,17 @@ from counterleak.api.specs import Chosen
 from counterleak.api.subjects import Deployed, deploy_for_audit, subject_of
 from counterleak.api.training import load_training, text_columns_of
 from counterleak.auditor.design import Options
-from counterleak.auditor.run import run_audit, run_release_audit, steady
+from counterleak.auditor.endpoint import run_endpoint_audit
+from counterleak.auditor.run import run_audit, run_release_audit
 from counterleak.auditor.subject import Population
 from counterleak.config import Config
 from counterleak.core.errors import unknown
+from counterleak.core.jobs import steady
 from counterleak.core.results.findings import Input, Run
-from counterleak.core.types import Progress
+from counterleak.core.types import Notify, Progress
 from counterleak.report import Report
 from counterleak.serving.policy import Policy
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Data:
-    """The arguments that say where the rows are, and what their columns mean."""
-
-    X_train: Any
-    X_holdout: Any
-    y_train: Any
-    y_holdout: Any
-    target: str | None
-    features: str | Sequence[str] | None
-    person: str | None
-    encoding: str | None = None
+from counterleak.serving.remote.transport import Transport
 
 
 class Bench:
@@ -54,17 +45,7 @@ class Bench:
     ) -> None:
         self._source, self._data, self._config = source, data, config
         self._checks, self._options, self._progress = checks, options, progress
-        train = load_training(
-            source,
-            data.X_train,
-            data.y_train,
-            data.target,
-            data.features,
-            config,
-            data.person,
-            options.group,
-            data.encoding,
-        )
+        train = load_training(source, data, config, options.group)
         self._text = text_columns_of(source, train)
         self._sides = [train]
         if data.X_holdout is not None:
@@ -89,8 +70,17 @@ class Bench:
         self._check_quasi_identifiers(deployed.population)
         return deployed
 
+    def silent(self) -> Self:
+        """A copy that can be sent to another machine, which a progress display cannot."""
+        bench = copy.copy(self)
+        bench._progress = lambda step: None
+        return bench
+
     def audit(
-        self, chosen: Chosen | Callable[[pd.DataFrame], Any], policies: tuple[Policy, ...]
+        self,
+        chosen: Chosen | Callable[[pd.DataFrame], Any],
+        policies: tuple[Policy, ...],
+        progress: Progress | None = None,
     ) -> Report:
         explainer, inputs = (
             (chosen.explainer, chosen.inputs) if isinstance(chosen, Chosen) else (chosen, ())
@@ -100,7 +90,7 @@ class Bench:
         options = self._options if isinstance(chosen, Chosen) else replace(self._options, jobs=1)
         with steady():
             findings, exposed = run_audit(
-                subject, self._checks, self._config.limits, options, self._progress
+                subject, self._checks, self._config.limits, options, progress or self._progress
             )
         run = replace(
             self._run(subject.population, inputs), policies=tuple(each.spec for each in policies)
@@ -125,6 +115,17 @@ class Bench:
         return Report(
             findings, replace(run, model=run.model if has_model else None, stand_in=False), exposed
         )
+
+    def audit_endpoint(self, transport: Transport, told: Description, notify: Notify) -> Report:
+        options, limits = self._options, self._config.limits
+        subject = remote_subject(transport, told, self._sides, self._config, options.seed)
+        self._check_quasi_identifiers(subject.population)
+        with steady():
+            findings, exposed = run_endpoint_audit(
+                subject, self._checks, limits, options, self._progress, notify
+            )
+        run = replace(self._run(subject.population, ()), model=transport.address, stand_in=False)
+        return Report(findings, run, exposed)
 
     def _check_quasi_identifiers(self, population: Population) -> None:
         for name in self._options.quasi_identifiers:

@@ -3,19 +3,30 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from counterleak.api.arguments import Names, checks_from, no_holdout, options_from, policies_from
-from counterleak.api.bench import Bench, Data
+from counterleak.api.arguments import (
+    Names,
+    checks_from,
+    no_holdout,
+    on_cluster,
+    options_from,
+    policies_from,
+)
+from counterleak.api.bench import Bench
+from counterleak.api.data import Data
 from counterleak.api.inputs import ConfigSource, open_config, open_model
-from counterleak.api.specs import choose_explainer
+from counterleak.api.specs import Chosen, choose_explainer
 from counterleak.auditor.run import CHECKS
 from counterleak.auditor.sampling import MAX_TARGETS
 from counterleak.core.errors import InputError
+from counterleak.core.jobs import map_jobs
 from counterleak.core.types import Progress
 from counterleak.explainers import Explainer
 from counterleak.privacy.marginals import TooFewRowsError
 from counterleak.report.comparison import Candidate, Comparison
+from counterleak.serving.policy import Policy
 from counterleak.studies.choice import judge
 
 DEFAULT_EXPLAINERS = ("nice", "prototypes", "scfe", "countergan", "private-nice")
@@ -41,6 +52,7 @@ def compare(
     encoding: str | None = None,
     seed: int = 0,
     jobs: int = 1,
+    cluster: str | None = None,
     trust_pickle: bool = False,
     progress: Progress | None = None,
 ) -> Comparison:
@@ -72,17 +84,26 @@ def compare(
     if X_holdout is None and any(each.saved for each in chosen):
         raise no_holdout("saved explainer")
 
-    current = ""
     data = Data(X_train, X_holdout, y_train, y_holdout, target, features, person, encoding)
-    bench = Bench(source, data, settings, checks, options, lambda step: tell(current + step))
-    _ = bench.deployed
-    candidates = []
-    for each in chosen:
-        for applied in dict.fromkeys([(), guards]):
-            candidate = Candidate(each.option, tuple(policy.spec for policy in applied))
-            current = f"{candidate.name}: "
-            try:
-                candidates.append(replace(candidate, report=bench.audit(each, applied)))
-            except TooFewRowsError as error:
-                candidates.append(replace(candidate, objection=str(error)))
+    plans = [(each, applied) for each in chosen for applied in dict.fromkeys([(), guards])]
+    with on_cluster(options, cluster) as spread:
+        bench = Bench(source, data, settings, checks, options, tell)
+        _ = bench.deployed
+        if cluster is None:
+            candidates = [_audited(bench, tell, plan) for plan in plans]
+        else:
+            tell(f"Auditing {len(plans)} candidates on the cluster")
+            candidates = map_jobs(partial(_audited, bench.silent(), None), plans, spread.jobs)
     return judge(candidates, settings.limits)
+
+
+def _audited(
+    bench: Bench, tell: Progress | None, plan: tuple[Chosen, tuple[Policy, ...]]
+) -> Candidate:
+    chosen, policies = plan
+    candidate = Candidate(chosen.option, tuple(policy.spec for policy in policies))
+    progress = tell and (lambda step: tell(f"{candidate.name}: {step}"))
+    try:
+        return replace(candidate, report=bench.audit(chosen, policies, progress))
+    except TooFewRowsError as error:
+        return replace(candidate, objection=str(error))

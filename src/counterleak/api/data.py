@@ -1,7 +1,7 @@
 """Bring the user's tables and labels into one shape, whether they come as files or as frames."""
 
 import os
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -20,6 +20,20 @@ from counterleak.core.types import Bools
 from counterleak.models.signature import as_labels
 
 BY_CONFIG = "by the config"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Data:
+    """The arguments that say where the rows are, and what their columns mean."""
+
+    X_train: Any
+    X_holdout: Any
+    y_train: Any
+    y_holdout: Any
+    target: str | None
+    features: str | Sequence[str] | None
+    person: str | None
+    encoding: str | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)

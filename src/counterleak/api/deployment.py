@@ -3,7 +3,6 @@
 import copy
 import hashlib
 import logging
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from counterleak.api.training import fit_stand_in, is_private, stand_in_schema
 from counterleak.config import Config
 from counterleak.core.errors import InputError
 from counterleak.core.randomness import stream
-from counterleak.core.types import Progress
+from counterleak.core.types import Notify, Progress
 from counterleak.explainers import Explainer, saving
 from counterleak.explainers.private import PrivateExplainer
 from counterleak.models.model import Model
@@ -26,9 +25,6 @@ from counterleak.models.signature import label_positions, schema_for
 from counterleak.privacy import ledger
 from counterleak.privacy.accounting import total
 from counterleak.report import wording
-
-# Told what the user must not miss: where a file went, and what it cost.
-Notify = Callable[[str], None]
 
 
 def warn(message: str) -> None:
@@ -40,15 +36,24 @@ class Deployment:
     """Checks the model against the rows at once. Fits nothing until it is asked to."""
 
     def __init__(
-        self, source: ModelSource, train: Table, config: Config, seed: int, progress: Progress
+        self,
+        source: ModelSource,
+        train: Table,
+        config: Config,
+        seed: int,
+        progress: Progress,
+        private: bool,
     ) -> None:
         self._source, self._config, self._seed, self._progress = source, config, seed, progress
         self._given, self._persons = None, train.persons
+        # One row can decide which spelling is the commonest, and so respell many others. A private
+        # fit therefore takes only the spellings that are the model's own.
+        merges = not is_private(source.stand_in) if source.stand_in else not private
         self.spellings: Spellings
         if source.stand_in is None:
-            self._given, self.spellings = source.bind(train, config)
+            self._given, self.spellings = source.bind(train, config, merges)
         else:
-            self.spellings = usual_spellings(train.rows)
+            self.spellings = usual_spellings(train.rows) if merges else {}
         given, train = train, replace(train, rows=respell(train.rows, self.spellings))
         if self._given is not None:
             self.schema = self._given.schema
@@ -60,7 +65,7 @@ class Deployment:
             self.schema = stand_in_schema(train, config)
         self.rows = self.schema.select(train.rows, train.what)
         # What the user should be told of the columns.
-        self.notes = column_notes(*account(given, source, self.schema.columns))
+        self.notes = column_notes(*account(given, source, self.schema.columns, merges=merges))
         self._labels = None
         if train.labels is not None:
             self._labels = label_positions(train.labels, self.schema.classes, train.what)

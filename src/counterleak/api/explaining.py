@@ -8,21 +8,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from counterleak.api.answering import Answering
 from counterleak.api.arguments import Names, policies_from
-from counterleak.api.cleaning import Spellings, respell
+from counterleak.api.cleaning import respell
 from counterleak.api.conforming import conformed
-from counterleak.api.data import Table
-from counterleak.api.deployment import Deployment, Notify, warn
-from counterleak.api.inputs import ConfigSource, ModelSource, open_config, open_model
-from counterleak.api.specs import choose_explainer
-from counterleak.api.training import load_training, text_columns_of
+from counterleak.api.data import Data
+from counterleak.api.deployment import warn
+from counterleak.api.inputs import ConfigSource
+from counterleak.api.training import text_columns_of
 from counterleak.core.errors import InputError
-from counterleak.core.schema import Schema, class_name, matched, meanings
+from counterleak.core.schema import matched, meanings
 from counterleak.core.tables import as_frame, read_table
-from counterleak.core.types import Progress
+from counterleak.core.types import Notify, Progress
 from counterleak.explainers import Explainer, Explanations
-from counterleak.explainers.private import PrivateExplainer
-from counterleak.serving.shaping import Shaped, Shaping
+from counterleak.serving.shaped import with_shaping
 
 
 def explain(
@@ -61,67 +60,21 @@ def explain(
     Raises:
         InputError: If the input cannot be used. The message names the cause.
     """
-    progress = progress or (lambda step: None)
-    settings, guards = open_config(config, encoding), policies_from(policies)
-    chosen = choose_explainer(explainer or "private-nice", settings, seed)
-    method, settings = chosen.explainer, chosen.agreed(settings)
-    if method.is_fitted:
-        raise InputError("This explainer is fitted already; call its own explain method.")
-    if refit and chosen.saved:
-        raise InputError("A saved explainer is used as it is; replace it with counterleak fit.")
-    source = chosen.model_source(open_model(model, trust_pickle), is_default=model is None)
-    if (
-        isinstance(method, PrivateExplainer)
-        and method.saved
-        and (source.saved or not source.stand_in)
-    ):
-        train = Table(method.synthetic_rows, None, "the saved explainer", None)
-        rule = settings.decision.model_copy(update={"classes": method.saved.classes})
-        settings = settings.model_copy(update={"decision": rule})
-    elif X_train is None:
-        raise InputError("Give the training rows, or else a saved explainer and its model.")
-    else:
-        train = load_training(
-            source, X_train, y_train, target, features, settings, person, encoding=encoding
-        )
-    deployment = Deployment(source, train, settings, seed, progress)
+    progress, guards = progress or (lambda step: None), policies_from(policies)
+    data = Data(X_train, None, y_train, None, target, features, person, encoding)
+    answering = Answering(model, data, explainer, config, refit, seed, trust_pickle, progress)
     # The queries are checked before any budget is spent.
-    queries = _load_queries(X_queries, deployment.schema, source, train, target, encoding)
-    for note in deployment.notes:
-        notify(note)
-
-    fitted: Explainer
-    if isinstance(method, PrivateExplainer) and not method.saved:
-        given, fitted = deployment.reused(method, Path(), refit, notify)
-    else:
-        given, fitted = deployment.fitted(method)
-    known, spellings = deployment.rows, deployment.spellings
-    if isinstance(fitted, PrivateExplainer):
-        # Correcting a query's spelling by a rare category would show that someone has it.
-        known, spellings = fitted.synthetic_rows, {}
-    if shaping := [each for each in guards if isinstance(each, Shaping)]:
-        fitted = Shaped.of(fitted, shaping, given, deployment.rows)
-    progress(f"Explaining {len(queries):,} queries with {method.spec}")
-    return fitted.explain(respell(queries, {**_categories(deployment.schema, known), **spellings}))
-
-
-def _categories(schema: Schema, rows: pd.DataFrame) -> Spellings:
-    """One odd cell makes a file's whole column text, and its other cells must still be known."""
-    return {
-        name: {class_name(each): each for each in rows[name].dropna().unique().tolist()}
-        for name, kind in zip(schema.columns, schema.kinds, strict=True)
-        if kind == "categorical"
-    }
+    queries = _load_queries(X_queries, answering, target, encoding)
+    fitted = answering.fit(notify)
+    shaped = with_shaping(fitted.explainer, guards, fitted.model, fitted.rows)
+    progress(f"Explaining {len(queries):,} queries with {fitted.explainer.spec}")
+    return shaped.explain(respell(queries, fitted.spellings))
 
 
 def _load_queries(
-    given: Any,
-    schema: Schema,
-    source: ModelSource,
-    train: Table,
-    target: str | None,
-    encoding: str | None,
+    given: Any, answering: Answering, target: str | None, encoding: str | None
 ) -> pd.DataFrame:
+    schema, source, train = answering.schema, answering.source, answering.train
     is_file = isinstance(given, str | os.PathLike)
     if is_file:
         text, what = text_columns_of(source, train), str(given)

@@ -43,7 +43,11 @@ def with_features(
 
 
 def account(
-    train: Table, source: ModelSource, features: Collection[Hashable], otherwise: str = UNREAD
+    train: Table,
+    source: ModelSource,
+    features: Collection[Hashable],
+    otherwise: str = UNREAD,
+    merges: bool = True,
 ) -> tuple[dict[str, str], tuple[str, ...]]:
     """The reason for each column that is not among the `features`, and notes on those that are."""
     unused = {name: otherwise for name in train.rows.columns if name not in features}
@@ -59,7 +63,7 @@ def account(
         if {plain for plain, form in usual.items() if plain != class_name(form)}
         - set(map(class_name, learnt.get(name, ())))
     ]
-    if merged:
+    if merged and merges:
         notes.append(f"Different spellings of a category were read as one in {listed(merged)}.")
     reasons = {str(name): why for name, why in (*train.left_out.items(), *unused.items())}
     return reasons, tuple(notes)

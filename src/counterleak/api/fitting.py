@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from counterleak.api.deployment import Deployment, Notify, warn
+from counterleak.api.data import Data
+from counterleak.api.deployment import Deployment, warn
 from counterleak.api.inputs import ConfigSource, open_config, open_model
 from counterleak.api.specs import choose_explainer
 from counterleak.api.training import load_training
 from counterleak.core.errors import InputError, listed
 from counterleak.core.files import check_writable
-from counterleak.core.types import Progress
+from counterleak.core.types import Notify, Progress
 from counterleak.explainers import Explainer, saving
 from counterleak.explainers.private import PrivateExplainer
 
@@ -66,10 +67,9 @@ def fit(
         open_model(model, trust_pickle),
         settings.with_kinds(chosen.constraints.kinds),
     )
-    train = load_training(
-        source, X_train, y_train, target, features, settings, person, encoding=encoding
-    )
-    deployment = Deployment(source, train, settings, seed, progress)
+    data = Data(X_train, None, y_train, None, target, features, person, encoding)
+    train = load_training(source, data, settings)
+    deployment = Deployment(source, train, settings, seed, progress, private=True)
     for note in deployment.notes:
         notify(note)
     progress(f"Fitting {chosen.spec}")

@@ -86,13 +86,13 @@ class ModelSource:
             for name in text_columns(self._adapted)
         }
 
-    def bind(self, train: Table, config: Config) -> tuple[Model, Spellings]:
+    def bind(self, train: Table, config: Config, merges: bool = True) -> tuple[Model, Spellings]:
         """The given model over the columns that it needs, and how to spell categories for it."""
         estimator = prepared(self._adapted, train.rows)
         known = encoded_columns(estimator, train.rows)
         train = replace(train, rows=respell(train.rows, known))
         train = train.only(needed_columns(estimator, train.rows) or train.rows.columns)
-        spellings = {**usual_spellings(train.rows), **known}
+        spellings = {**usual_spellings(train.rows), **known} if merges else known
         rows = respell(train.rows, spellings)
         return wrap(estimator, rows, config.kinds, config.decision, train.labels), spellings
 

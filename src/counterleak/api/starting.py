@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 from pandas.api import types
 
+from counterleak.api.data import Data
 from counterleak.api.inputs import open_model
 from counterleak.api.recognising import kinds_of, number_fault
 from counterleak.api.training import load_training
@@ -78,7 +79,9 @@ def init(
             f"{path} exists already, and may hold your corrections; choose a new name."
         )
     source = open_model(None, trust_pickle=False)
-    train = load_training(source, X_train, None, target, None, Config(), person, encoding=encoding)
+    train = load_training(
+        source, Data(X_train, None, None, None, target, None, person, encoding), Config()
+    )
     if train.labels is not None:
         check_class_count(len(classes_in(train.labels)))
     sections = [_START]

@@ -1,13 +1,12 @@
 """Load the training table, and fit a stand-in model on it."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from counterleak.api.data import Table, load_table
+from counterleak.api.data import Data, Table, load_table
 from counterleak.api.features import with_features
 from counterleak.api.inputs import ModelSource, names_in
 from counterleak.api.recognising import kinds_of
@@ -24,18 +23,12 @@ from counterleak.models.signature import classes_in, schema_for
 
 
 def load_training(
-    source: ModelSource,
-    rows: Any,
-    labels: Any,
-    target: str | None,
-    features: str | Sequence[str] | None,
-    config: Config,
-    person: str | None,
-    group: str | None = None,
-    encoding: str | None = None,
+    source: ModelSource, data: Data, config: Config, group: str | None = None
 ) -> Table:
-    what = "the training data"
-    train = load_table(rows, labels, target, what, source.text_columns, encoding=encoding)
+    target, features, person, what = data.target, data.features, data.person, "the training data"
+    train = load_table(
+        data.X_train, data.y_train, target, what, source.text_columns, encoding=data.encoding
+    )
     if not len(train.rows):
         raise InputError(f"There are no rows in {train.what}.")
     train = _renamed(train, source, config, target)

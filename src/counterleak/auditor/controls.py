@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from counterleak.auditor.copies import Matcher, Matches
+from counterleak.auditor.copies import EXACT, Matcher, Matches
 from counterleak.auditor.family import VERBATIM_SHARE
 from counterleak.auditor.game import Game, Play
 from counterleak.auditor.release import Release
@@ -74,11 +74,16 @@ def planted(game: Game, alpha: float) -> Control:
     return Control(p_value <= alpha, p_value)
 
 
-def verbatim_p_value(matches: Matches) -> float:
+def verbatim_p_value(matches: Matches, share: float = VERBATIM_SHARE, fair: bool = False) -> float:
     """For training rows being copied far beyond chance while no holdout row is.
 
     It does not compare the two sides' shares, so it holds under drift and with a small holdout.
+    If the split is `fair`, though, it is further evidence that every copy fell on the one side.
     """
     if matches.excess(inside=False).exact_copies:
         return 1.0
-    return min(matches.excess(inside=True).exactly / VERBATIM_SHARE, 1.0)
+    excess = matches.excess(inside=True)
+    people = min(excess.exact_copies, int(np.count_nonzero(matches.weights[:, EXACT])))
+    # Someone with more rows is likelier to be copied.
+    inside = np.average(matches.is_inside, weights=2 ** (matches.sizes / 2))
+    return min(excess.exactly * (float(inside**people) if fair else 1) / share, 1.0)

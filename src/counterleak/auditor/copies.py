@@ -71,8 +71,7 @@ class Matcher:
         self._inside_rows = len(inside)
         self._persons = everyone.order
         self._is_inside = np.arange(everyone.headcount) < inside.headcount
-        self._profile = Profile.of(schema, everyone.rows)
-        values = self._profile.encode(everyone.rows)
+        self._profile, values = Profile.with_values(schema, everyone.rows)
         # The first group wins a tie, so their order must not show who is in.
         groups = twin_groups(values)
         self._groups = rng.permutation(groups.max() + 1)[groups]

@@ -11,9 +11,11 @@ from counterleak.models.model import Model
 
 # A few holdout rows with a new category are normal. More than this is a model that does not fit.
 _MOST_REFUSED = 0.05
+MAX_DECIDED = 20_000
 
 
 def summarise_decisions(model: Model, holdout: People) -> DecisionSummary:
+    holdout = holdout.take(np.arange(0, len(holdout), -(-len(holdout) // MAX_DECIDED)))
     decided = model.predict(holdout.rows).classes
     refused = decided == REFUSED
     if refused.mean() > _MOST_REFUSED:

@@ -10,6 +10,7 @@ from counterleak.auditor.game import Game
 from counterleak.auditor.release import Release
 from counterleak.auditor.subject import Subject
 from counterleak.core.errors import InputError
+from counterleak.core.jobs import Jobs
 from counterleak.core.outsider import ACCESS, Access, People
 from counterleak.core.results.membership import NotRun
 from counterleak.core.service import Answers
@@ -27,7 +28,7 @@ MAX_RETRAINED_ROWS = 200_000
 @dataclass(frozen=True)
 class Options:
     seed: int = 0
-    jobs: int = 1
+    jobs: Jobs = 1
     max_targets: int = sampling.MAX_TARGETS
     attacks: Sequence[Attack] = ATTACKS
     extraction: Sequence[ExtractionAttack] = DEFAULT_ATTACKS

@@ -13,6 +13,7 @@ from counterleak.core.jobs import chunks
 from counterleak.core.types import Floats
 
 MAX_SCORED = 20_000
+LEAST_BATCH = 2_000
 MAX_FALSE_POSITIVE_RATE = 0.01
 
 
@@ -27,7 +28,7 @@ def exposed_rows(game: Game, score: Callable[[Game], Floats], matches: Matches) 
     rng = game.rng("exposed")
     chosen = rng.permutation(len(sample.inside))[:MAX_SCORED]
     rates = np.full(len(sample.inside), np.nan)
-    for part in chunks(len(chosen), max(len(others), MAX_SCORED // 10)):
+    for part in chunks(len(chosen), max(len(others), LEAST_BATCH)):
         both = sample.inside.take(chosen[part]).beside(others)
         order = rng.permutation(len(both))
         # Every row is a target of its own here, whoever's it is.

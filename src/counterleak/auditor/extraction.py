@@ -54,6 +54,15 @@ def outline_of(model: Model, reference: pd.DataFrame) -> Profile:
     return replace(outline, levels=levels)
 
 
+def budgets_with(limited: int | None) -> list[int]:
+    return sorted({*BUDGETS, limited or BUDGETS[0]})
+
+
+def most_extraction_calls(budgets: Sequence[int], attacks: int) -> int:
+    """Each attack runs with explanations and without."""
+    return 2 * len(_OUTSIDERS) * attacks * REPEATS * max(budgets)
+
+
 def check_extraction(
     model: Model,
     service: Service,
@@ -71,7 +80,7 @@ def check_extraction(
         outline.encode(roles.reference.rows[:OUTSIDER_ROWS]),
     )
 
-    def run(task: tuple[Knowledge, Attack]) -> tuple[list[tuple[CurvePoint, float]], Meter]:
+    def run(task: tuple[Knowledge, Attack]) -> tuple[list[tuple[CurvePoint, float]], Calls, float]:
         (knows, attack), meter = task, Meter(service)
         outsider = Copier(meter, outline, real if knows == "rows" else real[:0])
         hits = defaultdict(list)
@@ -87,24 +96,21 @@ def check_extraction(
             for explanations, calls in product((False, True), budgets)
             if len(repeats := hits[explanations, allowed[calls]]) == REPEATS
         ]
-        return points, meter
+        spent = Calls(meter.predict_calls, meter.explain_calls)
+        return points, spent, meter.refused / (spent.predict + spent.explain)
 
     results = map_jobs(run, list(product(_OUTSIDERS, attacks)), options.jobs)
-    points, meters = (
-        [each for found, _ in results for each in found],
-        [meter for _, meter in results],
-    )
+    found, spent, refused = zip(*results, strict=True)
+    points = [each for curve in found for each in curve]
     best = tuple(_best(points))
     return Extraction(
         majority_floor=float(exam.counts.max() / exam.counts.sum()),
         balanced_floor=1 / len(exam.counts),
         repeats=REPEATS,
         evaluation_rows=len(exam.truth),
-        calls=Calls(sum(m.predict_calls for m in meters), sum(m.explain_calls for m in meters)),
+        calls=Calls(sum(each.predict for each in spent), sum(each.explain for each in spent)),
         outsider_rows=len(real),
-        refused=min(
-            m.refused / (m.predict_calls + m.explain_calls) for m in meters[: len(attacks)]
-        ),
+        refused=min(refused[: len(attacks)]),
         curves=tuple(point for point, _ in points),
         best=best,
         costs=tuple(

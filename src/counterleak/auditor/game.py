@@ -11,12 +11,12 @@ from counterleak.auditor.family import Evidence
 from counterleak.auditor.release import Release
 from counterleak.auditor.sampling import Sample
 from counterleak.core.errors import InputError, redacted
-from counterleak.core.jobs import map_jobs
+from counterleak.core.jobs import Jobs, map_jobs
 from counterleak.core.outsider import Outsider, People, Shadow
 from counterleak.core.randomness import stream
 from counterleak.core.results.figures import Calls
 from counterleak.core.schema import Schema
-from counterleak.core.service import Meter, NoService, Predictions, Service
+from counterleak.core.service import Meter, NoService, Predictions, Service, ServiceStopped
 from counterleak.core.types import Floats, Ints
 from counterleak.membership import ATTACKS, Attack
 from counterleak.stats.permutation import rank_weights
@@ -46,7 +46,7 @@ class Game:
     # What attacks on the model alone call: a model whose training rows are `sample.inside`.
     model: Service | None
     seed: int
-    jobs: int
+    jobs: Jobs
     shadows: tuple[Shadow, ...] = ()
 
     @cached_property
@@ -121,7 +121,7 @@ def _scores(
         named = found if isinstance(found, Mapping) else {attack.name: found}
         scores = {name: np.asarray(named[name], dtype=float) for name in attack.names}
     except Exception as error:
-        if attack in ATTACKS:
+        if attack in ATTACKS or isinstance(error, ServiceStopped):
             raise
         cause = str(error).rstrip(".") if isinstance(error, InputError) else redacted(error)
         raise InputError(f"The attack {attack.name!r} failed ({cause}).") from error

@@ -62,7 +62,7 @@ def check_membership(
 
     progress("Testing the results")
     matches = game.matcher.match(game.release)
-    results = Results(game, plays, matches, alpha, foreign)
+    results = Results(game, plays, matches, alpha, foreign, checks.rows_alike)
     signals = results.signals()
     no_box = [play for play in plays if play.attack.access == "released"]
     direction = results.family.reversed([play.name for play in no_box])

@@ -4,14 +4,18 @@ Prediction gain, realism and actionability are the extraction paper's (section 6
 distance and copies are the membership paper's (table 3), and diversity is DiCE's.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
+from counterleak.auditor.release import Release
 from counterleak.auditor.subject import Subject
-from counterleak.core.profile import Profile, same, twin_groups
+from counterleak.auditor.twins import has_twin_among
+from counterleak.core.profile import Profile, same
 from counterleak.core.randomness import stream
 from counterleak.core.results.quality import Quality
-from counterleak.core.schema import class_position
+from counterleak.core.schema import Schema, class_position
 from counterleak.core.service import Answers
 from counterleak.core.types import Floats, Ints
 from counterleak.nets.autoencoder import Autoencoder
@@ -26,34 +30,52 @@ def measure_quality(subject: Subject, queries: pd.DataFrame, answers: Answers) -
     if not len(found):
         return Quality(name, owed, validity, None, None, None)
 
-    known, train = Profile.with_values(schema, subject.train.rows)
-    profile = known.extended(queries, found)
-    asked, after = profile.encode(queries), profile.encode(found)
-    before = asked[owner]
-    gaps = profile.gaps(before, after)
-    in_spreads = np.abs(after - before) / profile.spread
-    groups = twin_groups(np.vstack([train, after, asked]))
-    has_twin = groups[len(train) :] <= groups[: len(train)].max()
+    rows = _Compared(schema, subject.train.rows, queries, found)
     reached = answers.counterfactual_predictions
     rises = reached.probabilities - answers.predictions.probabilities[owner]
     # One fixed yardstick for a table, whatever the audit's seed.
-    errors = Autoencoder(known, train, stream(0, "realism")).errors
-    return Quality(
-        explainer=name,
-        queries=owed,
-        validity=validity,
-        changed_features=_mean((~same(before, after)).sum(axis=1)),
-        distance=_mean(gaps.sum(axis=1)),
-        copies_of_training_rows=_mean(has_twin[: len(after)]),
-        copies_by_chance=_mean(has_twin[len(after) :]),
+    errors = Autoencoder(rows.known, rows.train, stream(0, "realism")).errors
+    return replace(
+        rows.changes(Quality(name, owed, validity, None, None, rows.copies), owner),
+        copies_by_chance=rows.copies_by_chance,
         prediction_gain=_mean(rises[np.arange(len(owner)), reached.classes]),
-        actionability=_mean(
-            np.where(schema.categorical | np.isnan(in_spreads), gaps, in_spreads).sum(axis=1)
-        ),
-        realism=_mean(errors(after)),
-        realism_of_queries=_mean(errors(before)),
-        diversity=_diversity(profile, after, owner),
+        realism=_mean(errors(rows.found)),
+        realism_of_queries=_mean(errors(rows.asked[owner])),
+        diversity=_diversity(rows.profile, rows.found, owner),
     )
+
+
+def describe_release(schema: Schema, release: Release, train: pd.DataFrame) -> Quality:
+    """What can be said of a given release without its explainer."""
+    queries = release.rows[:0] if release.queries is None else release.queries
+    rows = _Compared(schema, train, queries, release.rows)
+    count = len(queries.drop_duplicates()) or len(release)
+    plain = Quality("released", count, None, None, None, rows.copies)
+    return rows.changes(plain, np.arange(len(queries))) if len(queries) else plain
+
+
+class _Compared:
+    """Training rows, queries and counterfactuals, all in one encoding."""
+
+    def __init__(
+        self, schema: Schema, train: pd.DataFrame, queries: pd.DataFrame, found: pd.DataFrame
+    ) -> None:
+        self.known, self.train = Profile.with_values(schema, train)
+        self.profile = self.known.extended(queries, found)
+        self.asked, self.found = self.profile.encode(queries), self.profile.encode(found)
+        twinned = has_twin_among(np.vstack([self.found, self.asked]), self.train)
+        self.copies, self.copies_by_chance = map(_mean, np.split(twinned, [len(found)]))
+
+    def changes(self, quality: Quality, owner: Ints) -> Quality:
+        profile, before, after = self.profile, self.asked[owner], self.found
+        gaps, in_spreads = profile.gaps(before, after), np.abs(after - before) / profile.spread
+        efforts = np.where(profile.schema.categorical | np.isnan(in_spreads), gaps, in_spreads)
+        return replace(
+            quality,
+            changed_features=_mean((~same(before, after)).sum(axis=1)),
+            distance=_mean(gaps.sum(axis=1)),
+            actionability=_mean(efforts.sum(axis=1)),
+        )
 
 
 def _diversity(profile: Profile, rows: Floats, owner: Ints) -> float | None:

@@ -8,9 +8,8 @@ import pandas as pd
 
 from counterleak.auditor.cohort import Cohort
 from counterleak.auditor.twins import has_twin
-from counterleak.core.profile import Profile, same
+from counterleak.core.profile import Profile
 from counterleak.core.results.membership import OwnRecords
-from counterleak.core.results.quality import Quality
 from counterleak.core.schema import Schema
 from counterleak.core.types import Ints
 from counterleak.stats.intervals import far_beyond_chance
@@ -76,19 +75,3 @@ def recoded_columns(schema: Schema, released: pd.DataFrame, known: pd.DataFrame)
     # Counterfactuals do move a column or two, but not most of them.
     moved = apart & (apart.sum() >= max((~schema.categorical).sum() / 3, 2))
     return tuple(str(schema.columns[j]) for j in np.flatnonzero(unknown | moved))
-
-
-def describe(schema: Schema, release: Release, train: pd.DataFrame) -> Quality:
-    """What can be said of a given release's quality without its explainer."""
-    copied = float(has_twin(schema, release.rows, train).mean())
-    if release.queries is None:
-        return Quality("released", len(release), None, None, None, copied)
-    profile = Profile.of(schema, train).extended(release.queries, release.rows)
-    before, after = profile.encode(release.queries), profile.encode(release.rows)
-    changed, distance = (
-        float(each.sum(axis=1).mean())
-        for each in (~same(before, after), profile.gaps(before, after))
-    )
-    return Quality(
-        "released", len(release.queries.drop_duplicates()), None, changed, distance, copied
-    )

@@ -1,21 +1,17 @@
 """One audit, from a subject to its findings."""
 
-import warnings
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from typing import Any
 
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from counterleak.auditor import gate
 from counterleak.auditor.decisions import summarise_decisions
 from counterleak.auditor.design import Options, release_of
-from counterleak.auditor.extraction import BUDGETS, check_extraction
+from counterleak.auditor.extraction import budgets_with, check_extraction
 from counterleak.auditor.membership import check_membership
-from counterleak.auditor.quality import measure_quality
-from counterleak.auditor.release import describe
-from counterleak.auditor.sampling import assign_roles
+from counterleak.auditor.quality import describe_release, measure_quality
+from counterleak.auditor.sampling import Roles, assign_roles
 from counterleak.auditor.subject import GivenRelease, Subject
 from counterleak.core.jobs import map_jobs
 from counterleak.core.randomness import stream
@@ -30,56 +26,51 @@ from counterleak.serving.policies import most_calls
 CHECKS = ("membership", "extraction")
 
 
-@contextmanager
-def steady() -> Iterator[None]:
-    """Settings under which any number of jobs gives the same result.
-
-    Work is spread over threads at a higher level than BLAS, whose sums would otherwise depend on
-    its share of the cores. Warning filters are global, so jobs must not restore each other's.
-    """
-    with threadpool_limits(1, "blas"), warnings.catch_warnings():
-        yield
-
-
 def run_audit(
     subject: Subject,
     checks: Collection[str],
     limits: gate.Limits,
     options: Options,
     progress: Progress,
+    done: dict[str, Any] | None = None,
 ) -> tuple[Findings, pd.DataFrame | None]:
-    """The findings and, if they were asked for, the most exposed rows."""
-    schema = subject.model.schema
-    decision = summarise_decisions(subject.model, subject.holdout)
-    roles = assign_roles(subject.holdout, options.max_targets, stream(options.seed, "roles"))
+    """The findings and, if they were asked for, the most exposed rows.
+
+    `done` receives each part as it is finished, for a caller who must report on a broken run.
+    """
+    schema, done = subject.model.schema, {} if done is None else done
+    done["decision"] = decision = summarise_decisions(subject.model, subject.holdout)
+    roles = roles_for(subject, options)
 
     progress(f"Explaining {len(roles.queries):,} holdout rows with {subject.explainer.spec}")
     service, privacy = subject.deployed()
     answers = service.explain(roles.queries.rows)
-    quality = measure_quality(subject, roles.queries.rows, _valid(schema, answers))
+    done["quality"] = quality = measure_quality(
+        subject, roles.queries.rows, _valid(schema, answers)
+    )
     release = release_of(roles.queries, answers)
 
-    def extract() -> Any:
-        progress("Copying the model, with and without explanations")
-        budgets = sorted({*BUDGETS, limits.calls or BUDGETS[0]})
-        return check_extraction(
-            subject.model, service, roles, budgets, most_calls(subject.policies), options
-        )
+    def check(name: str) -> None:
+        if name == "membership":
+            done[name], done["exposed"] = check_membership(
+                subject, roles, service, release, limits.alpha, options, progress
+            )
+        else:
+            progress("Copying the model, with and without explanations")
+            budgets, most = budgets_with(limits.calls), most_calls(subject.policies)
+            done[name] = check_extraction(subject.model, service, roles, budgets, most, options)
 
-    work: dict[str, Callable[[], Any]] = {
-        "membership": lambda: check_membership(
-            subject, roles, service, release, limits.alpha, options, progress
-        ),
-        "extraction": extract,
-    }
-    done = dict(
-        zip(checks, map_jobs(lambda name: work[name](), list(checks), options.jobs), strict=True)
-    )
-    membership, exposed = done.get("membership", (None, None))
-    extraction = done.get("extraction")
+    # A cluster gets the pieces of each check, and not the checks.
+    map_jobs(check, list(checks), options.jobs if isinstance(options.jobs, int) else 1)
+    membership, extraction = done.get("membership"), done.get("extraction")
     gates = gate.check_limits(limits, quality, membership, extraction)
     status = gate.exit_status(limits, gates, membership)
-    return Findings(decision, quality, membership, extraction, gates, status, privacy), exposed
+    findings = Findings(decision, quality, membership, extraction, gates, status, privacy)
+    return findings, done.get("exposed")
+
+
+def roles_for(subject: Subject, options: Options) -> Roles:
+    return assign_roles(subject.holdout, options.max_targets, stream(options.seed, "roles"))
 
 
 def run_release_audit(
@@ -93,7 +84,7 @@ def run_release_audit(
     membership, exposed = check_membership(
         given, roles, service, given.release, limits.alpha, options, progress
     )
-    quality = describe(population.schema, given.release, population.train.rows)
+    quality = describe_release(population.schema, given.release, population.train.rows)
     gates = gate.check_limits(limits, quality, membership, None)
     status = gate.exit_status(limits, gates, membership)
     return Findings(decision, quality, membership, None, gates, status), exposed

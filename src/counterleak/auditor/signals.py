@@ -19,7 +19,13 @@ class Results:
     """The plays of one game and its copies, tested together."""
 
     def __init__(
-        self, game: Game, plays: Sequence[Play], matches: Matches, alpha: float, foreign: bool
+        self,
+        game: Game,
+        plays: Sequence[Play],
+        matches: Matches,
+        alpha: float,
+        foreign: bool,
+        rows_alike: bool,
     ) -> None:
         """A `foreign` release was not made here, so it may hold anybody's rows."""
         self._game, self._plays, self._matches, self._alpha = game, plays, matches, alpha
@@ -27,7 +33,10 @@ class Results:
         self._evidence = game.evidence(plays, matches)
         self.family = self._evidence.test(game.rng("family"))
         self.p_values = self.family.attacks()
-        self.verbatim = verbatim_p_value(matches) if foreign else 1.0
+        self._copied_often = foreign and verbatim_p_value(matches, 1) <= alpha
+        self.verbatim = 1.0
+        if foreign:
+            self.verbatim = verbatim_p_value(matches, fair=rows_alike and self._copied_often)
         self.successful = [play for play in plays if self.p_values[play.name] <= alpha]
         alone = [play for play in plays if not play.attack.reads_explanations]
         self.alone = Best.of(alone, game.sample.is_member) if alone else None
@@ -47,6 +56,7 @@ class Results:
             explanations=copied or (model and self._beyond_predictions() <= alpha),
             singled_out=self._foreign and self._matches.excess(inside=True).at_all <= CONTROL_LEVEL,
             verbatim=self.verbatim <= alpha,
+            copied_often=self._copied_often,
         )
 
     def _beyond_predictions(self) -> float:

@@ -17,8 +17,9 @@ from counterleak.explainers.private import PrivateExplainer
 from counterleak.models.cloning import Learner
 from counterleak.models.model import Model
 from counterleak.serving.function import FunctionExplainer
-from counterleak.serving.policies import serve
+from counterleak.serving.policies import service_of
 from counterleak.serving.policy import Policy
+from counterleak.serving.remote.service import RemoteService
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,7 +35,7 @@ class Population:
 @dataclass(frozen=True, eq=False, repr=False)
 class Subject:
     model: Model
-    explainer: Explainer | FunctionExplainer
+    explainer: Explainer | FunctionExplainer | RemoteService
     population: Population
     learner: Learner
     policies: tuple[Policy, ...] = ()
@@ -58,10 +59,12 @@ class Subject:
     def deployed(self) -> tuple[Service, Privacy | None]:
         """The service under audit. An explainer that has learnt already is taken as it is."""
         explainer = self.explainer
+        if isinstance(explainer, RemoteService):
+            return explainer, None
         if isinstance(explainer, Explainer) and not explainer.is_fitted:
             explainer = _fitted(copy.copy(explainer), self.model, self.train)
         privacy = explainer.privacy if isinstance(explainer, PrivateExplainer) else None
-        return serve(self.model, explainer, self.train.rows, self.policies), privacy
+        return service_of(self.model, explainer, self.train.rows, self.policies), privacy
 
     def refitted(self, rows: People, model: Model | None = None) -> Service:
         """The same service, with an explainer of the same settings fitted on other rows."""
@@ -70,14 +73,16 @@ class Subject:
         fresh = (
             explainer.fresh() if isinstance(explainer, PrivateExplainer) else copy.copy(explainer)
         )
-        return serve(model, _fitted(fresh, model, rows), rows.rows, self.policies)
+        return service_of(model, _fitted(fresh, model, rows), rows.rows, self.policies)
 
     def shadow(self, rows: People, rng: np.random.Generator, explains: bool) -> Service:
         """A fresh model too. Without true classes, the real one's decisions stand in for them."""
         labels = self.model.predict(rows.rows).classes if rows.labels is None else rows.labels
         model = self.learner(rows.rows[labels >= 0], labels[labels >= 0], rng)
         return (
-            self.refitted(rows, model) if explains else serve(model, None, rows.rows, self.policies)
+            self.refitted(rows, model)
+            if explains
+            else service_of(model, None, rows.rows, self.policies)
         )
 
 

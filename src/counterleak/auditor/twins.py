@@ -7,15 +7,19 @@ from counterleak.core.errors import InputError
 from counterleak.core.outsider import People
 from counterleak.core.profile import Profile, twin_groups
 from counterleak.core.schema import Schema
-from counterleak.core.types import Bools
+from counterleak.core.types import Bools, Floats
 
 _MOST_EXTRA_TWINS = 0.25
 
 
 def has_twin(schema: Schema, rows: pd.DataFrame, among: pd.DataFrame) -> Bools:
     """For each of `rows`, whether `among` holds an identical one."""
-    profile = Profile.of(schema, among)
-    groups = twin_groups(np.vstack([profile.encode(among), profile.encode(rows)]))
+    profile, values = Profile.with_values(schema, among)
+    return has_twin_among(profile.encode(rows), values)
+
+
+def has_twin_among(rows: Floats, among: Floats) -> Bools:
+    groups = twin_groups(np.vstack([among, rows]))
     return np.asarray(groups[len(among) :] <= groups[: len(among)].max())
 
 

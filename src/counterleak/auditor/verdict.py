@@ -41,6 +41,8 @@ class Signals:
     singled_out: bool
     # They are copied exactly, and no holdout row is.
     verbatim: bool
+    # The same at all of alpha, and not at its share: too little for a leak, and too much to clear.
+    copied_often: bool
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ def rule(signals: Signals, controls: Controls, best: Headline, setting: Circumst
         return Ruling("leak", source, _LEAKS[source] + note, trusted=fair)
     if why := spoiled(controls, setting):
         return Ruling("inconclusive", None, why + note, trusted=False)
-    if signals.released_clearly or signals.singled_out:
+    if signals.released_clearly or signals.singled_out or signals.copied_often:
         reason = (
             "The explanations lie nearer to training rows than chance allows, but not clearly "
             "nearer than other training rows do, so a slight difference from the holdout could be "

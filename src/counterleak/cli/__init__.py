@@ -8,6 +8,7 @@ from counterleak.cli.demo_command import demo
 from counterleak.cli.explain_command import explain
 from counterleak.cli.fit_command import fit
 from counterleak.cli.init_command import init
+from counterleak.cli.serve_command import serve
 
 app = typer.Typer(
     help="Find out whether counterfactual explanations reveal who is in your training data, "
@@ -24,6 +25,7 @@ app.command()(audit)
 app.command()(compare)
 app.command()(fit)
 app.command()(explain)
+app.command()(serve)
 
 
 def main() -> None:

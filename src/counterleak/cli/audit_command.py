@@ -6,7 +6,7 @@ import typer
 
 import counterleak
 from counterleak.cli import audit_options, options
-from counterleak.cli.terminal import run_and_show, user_errors
+from counterleak.cli.terminal import print_note, run_and_show, user_errors
 from counterleak.core.errors import InputError
 from counterleak.core.files import check_writable, write_together
 
@@ -25,6 +25,8 @@ def audit(
     explainer: options.ExplainerSpec = None,
     released: audit_options.Released = None,
     queries: audit_options.ReleasedQueries = None,
+    endpoint: audit_options.Endpoint = None,
+    max_calls: audit_options.MaxCalls = None,
     policies: options.Policies = None,
     checks: options.Checks = "membership,extraction",
     attacks: audit_options.Attacks = None,
@@ -35,6 +37,7 @@ def audit(
     max_targets: audit_options.MaxTargets = 1_000,
     seed: options.Seed = 0,
     jobs: audit_options.Jobs = 1,
+    cluster: audit_options.Cluster = None,
     out: options.Out = options.DEFAULT_OUT,
 ) -> None:
     """Attack a model's explanations (by default, those of nice) and give a verdict.
@@ -69,6 +72,8 @@ def audit(
                 explainer=explainer,
                 released=released,
                 queries=queries,
+                endpoint=endpoint,
+                max_calls=max_calls,
                 policies=policies or (),
                 checks=checks,
                 extraction_attacks=extraction_attacks or (),
@@ -81,8 +86,10 @@ def audit(
                 encoding=encoding,
                 seed=seed,
                 jobs=jobs,
+                cluster=cluster,
                 trust_pickle=trust_pickle,
                 progress=progress,
+                notify=print_note,
             ),
             out,
         )

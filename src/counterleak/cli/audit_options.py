@@ -12,6 +12,17 @@ Released = Annotated[
 ReleasedQueries = Annotated[
     Path | None, Option("--queries", metavar="FILE", help="The rows that --released answers.")
 ]
+Endpoint = Annotated[
+    str | None,
+    Option(metavar="URL", help="Audit your own running service. Token: $COUNTERLEAK_TOKEN."),
+]
+MaxCalls = Annotated[
+    int | None, Option(metavar="N", help="The most rows to send to --endpoint. Default: 500,000.")
+]
+Cluster = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Run the jobs on this Dask scheduler. Workers get the rows."),
+]
 Attacks = Annotated[
     list[str] | None,
     Option("--attack", metavar="MODULE:NAME", help="Run an attack of your own too. Repeatable."),

@@ -37,6 +37,7 @@ def compare(
     max_targets: audit_options.MaxTargets = 1_000,
     seed: options.Seed = 0,
     jobs: audit_options.Jobs = 1,
+    cluster: audit_options.Cluster = None,
     out: options.Out = options.DEFAULT_OUT,
 ) -> None:
     """Audit several explainers alike, alone and under any policies, and recommend one.
@@ -63,6 +64,7 @@ def compare(
                 encoding=encoding,
                 seed=seed,
                 jobs=jobs,
+                cluster=cluster,
                 trust_pickle=trust_pickle,
                 progress=progress,
             )

@@ -6,14 +6,15 @@ from typing import Annotated
 import typer
 
 from counterleak.cli import options
-from counterleak.cli.terminal import print_text, printable, progress_display, user_errors
+from counterleak.cli.terminal import (
+    print_note,
+    print_text,
+    progress_display,
+    user_errors,
+)
 from counterleak.core.errors import InputError
 from counterleak.core.files import check_writable
 
-Train = Annotated[
-    Path | None,
-    typer.Argument(metavar="[TRAIN]", help="The training rows. A saved explainer needs none."),
-]
 OutFile = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="A .csv, .xlsx, .parquet or .json file for all the answers."),
@@ -22,7 +23,7 @@ OutFile = Annotated[
 
 def explain(
     queries: options.Queries,
-    train: Train = None,
+    train: options.OptionalTrain = None,
     explainer: options.ExplainerSpec = None,
     target: options.Target = None,
     features: options.Features = None,
@@ -64,7 +65,7 @@ def explain(
                 person=person,
                 policies=policies or (),
                 refit=refit,
-                notify=lambda note: typer.echo(printable(note), err=True),
+                notify=print_note,
                 config=config,
                 encoding=encoding,
                 seed=seed,

@@ -12,6 +12,10 @@ DEFAULT_OUT = Path("counterleak-report")
 Train = Annotated[
     Path, Argument(metavar="TRAIN", help="The training rows: CSV, xlsx, Parquet or JSON Lines.")
 ]
+OptionalTrain = Annotated[
+    Path | None,
+    Argument(metavar="[TRAIN]", help="The training rows. A saved explainer needs none."),
+]
 Target = Annotated[str | None, Option(metavar="COL", help="The column that holds the true class.")]
 Holdout = Annotated[
     Path | None,

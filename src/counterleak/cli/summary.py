@@ -9,8 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 from counterleak.api.features import column_notes
-from counterleak.cli.terminal import printable
 from counterleak.core.results.membership import Membership
+from counterleak.core.text import printable
 from counterleak.report import Report, wording
 from counterleak.report.advice import advise
 from counterleak.report.comparison import Comparison
@@ -23,11 +23,14 @@ def print_summary(report: Report, out: Path) -> None:
     rows = []
     if membership is not None:
         rows += [("Membership", wording.membership_finding(membership)), ("", _figures(membership))]
+    elif findings.stopped is not None:
+        rows.append(("Cause", findings.stopped.reason))
     if findings.privacy is not None:
         rows.append(("Guarantee", wording.guarantee(findings.privacy)))
     if findings.extraction is not None:
         rows.append(("Extraction", wording.extraction_finding(findings.extraction)))
-    rows.append(("Quality", wording.quality_summary(findings.explanations)))
+    if findings.explanations.queries or findings.stopped is None:
+        rows.append(("Quality", wording.quality_summary(findings.explanations)))
     if findings.decision is not None:
         rows.append(("Decision", wording.decision_rule(findings.decision)))
     if note := wording.model_note(report.run):
@@ -37,8 +40,8 @@ def print_summary(report: Report, out: Path) -> None:
     rows += [("Next", step.action) for step in advise(findings, report.run)[:1]]
 
     heading = Text(wording.title(findings), style="bold")
-    if membership is not None:
-        badge = (f"{membership.verdict.upper()}  ", f"bold {_COLOURS[membership.verdict]}")
+    if report.verdict is not None:
+        badge = (f"{report.verdict.upper()}  ", f"bold {_COLOURS[report.verdict]}")
         heading = Text.assemble(badge, heading)
     _print(heading, rows, out)
 

@@ -13,7 +13,7 @@ import typer
 
 from counterleak.core.errors import InputError
 from counterleak.core.files import check_writable
-from counterleak.core.text import printable as printable
+from counterleak.core.text import printable
 
 if TYPE_CHECKING:
     from counterleak.core.types import Progress
@@ -27,6 +27,10 @@ def user_errors() -> Iterator[None]:
     except InputError as error:
         typer.echo(f"Error: {printable(str(error))}", err=True)
         raise typer.Exit(2) from None
+
+
+def print_note(note: str) -> None:
+    typer.echo(printable(note), err=True)
 
 
 def print_text(lines: Iterable[str]) -> None:
@@ -55,7 +59,7 @@ def progress_display() -> Iterator[Progress]:
 
     console = Console(stderr=True)
     if not console.is_terminal:
-        yield lambda step: typer.echo(f"{step} ...", err=True)
+        yield lambda step: print_note(f"{step} ...")
         return
     columns = [
         progress.SpinnerColumn(),

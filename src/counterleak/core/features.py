@@ -79,6 +79,19 @@ class Layout:
             slots = np.where(np.isnan(codes), self.known + 1, slots) + self.starts
         return Features(numbers, slots.astype(np.int32), self.size - self.first_slot)
 
+    def terms(self, features: Features) -> tuple[Ints, Floats]:
+        """For each cell of the rows: the one input that it sets, and to what."""
+        count, shape = len(self.numeric), (len(features.numbers), len(self.profile.centre))
+        inputs, sizes = np.empty(shape, np.intp), np.ones(shape, np.float32)
+        inputs[:, self.numeric], sizes[:, self.numeric] = (
+            np.arange(count),
+            features.numbers[:, :count],
+        )
+        inputs[:, self.categorical] = features.slots + self.first_slot
+        row, flag = np.nonzero(features.numbers[:, count:])
+        inputs[row, self.flagged[flag]], sizes[row, self.flagged[flag]] = count + flag, 1
+        return inputs, sizes
+
     def dense(self, values: Floats) -> Floats:
         features = self.features(values)
         inputs = np.zeros((len(values), self.size), np.float32)

@@ -169,11 +169,16 @@ def same(a: Floats, b: Floats) -> Bools:
 
 def twin_groups(values: Floats) -> Ints:
     """Number the rows 0, 1, ... in order of appearance, with one number for identical rows."""
-    groups = np.zeros(len(values), np.int64)
+    rows, groups = np.arange(len(values)), np.zeros(len(values), np.int64)
     for column in values.T:
-        codes, distinct = pd.factorize(column, use_na_sentinel=False)
+        codes, distinct = pd.factorize(column[rows], use_na_sentinel=False)
         groups = pd.factorize(groups * len(distinct) + codes)[0]
-    return groups
+        # A row that is alone already needs no further look.
+        shared = np.bincount(groups)[groups] > 1
+        rows, groups = rows[shared], groups[shared]
+    labels = -1 - np.arange(len(values))
+    labels[rows] = groups
+    return pd.factorize(labels)[0]
 
 
 def first_of_each(groups: Ints) -> Ints:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Never, Protocol
 
+import numpy as np
 import pandas as pd
 
 from counterleak.core.errors import InputError
@@ -21,8 +22,12 @@ class Predictions:
     classes: Ints
     probabilities: Floats
 
-    def take(self, rows: Ints | Bools) -> "Predictions":
+    def take(self, rows: Ints | Bools | slice) -> "Predictions":
         return Predictions(self.classes[rows], self.probabilities[rows])
+
+    def joined(self, other: "Predictions") -> "Predictions":
+        classes = np.append(self.classes, other.classes)
+        return Predictions(classes, np.vstack([self.probabilities, other.probabilities]))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,6 +42,10 @@ class Answers:
     def answered(self) -> Ints:
         """For each counterfactual, the position of its query."""
         return self.counterfactuals.index.to_numpy(dtype=int)
+
+
+class ServiceStopped(Exception):
+    """A remote service cannot go on. The message completes "The service ...", and has no value."""
 
 
 class Service(Protocol):

@@ -12,3 +12,5 @@ Bools = NDArray[np.bool_]
 
 # Told the name of each long step as it starts.
 Progress = Callable[[str], None]
+# Told what the user must not miss: where a file went, or what something costs.
+Notify = Callable[[str], None]

@@ -1,22 +1,22 @@
 """What all explainers share: a method only proposes rows, and this module checks them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from counterleak.core.decision import Decision
-from counterleak.core.dtypes import none_columns, overlay
+from counterleak.core.dtypes import none_columns
 from counterleak.core.errors import InputError, unknown
-from counterleak.core.profile import Profile, first_of_each, same, twin_groups
+from counterleak.core.profile import Profile, first_of_each, twin_groups
 from counterleak.core.randomness import stream
 from counterleak.core.region import Region
 from counterleak.core.schema import Kind, Schema, class_position
-from counterleak.core.service import REFUSED
+from counterleak.core.service import REFUSED, Answers, Predictions
 from counterleak.core.tables import as_frame
 from counterleak.core.terms import Terms
 from counterleak.core.types import Bools, Floats, Ints
@@ -24,13 +24,26 @@ from counterleak.explainers.batch import Queries, Training, needs_explaining, ra
 from counterleak.explainers.batch import is_wanted as is_wanted
 from counterleak.explainers.results import Explanations
 from counterleak.explainers.settings import ExplainerSettings
+from counterleak.explainers.writing import written_over
 from counterleak.models.estimators import wrap
 from counterleak.models.mirror import Shortcut
 from counterleak.models.model import Model
 from counterleak.models.signature import as_labels, label_positions
 
-_ALREADY_WANTED = "the outcome is already favourable"
-_NOT_FOUND = "no row with the wanted outcome was found"
+ALREADY_WANTED = "the outcome is already favourable"
+NOT_FOUND = "no row with the wanted outcome was found"
+
+
+class _Found(NamedTuple):
+    """Encoded counterfactuals in the order of their queries, and what the model says of both."""
+
+    values: Floats
+    owner: Ints
+    before: Predictions
+    after: Predictions
+
+    def take(self, rows: Ints | Bools) -> "_Found":
+        return _Found(self.values[rows], self.owner[rows], self.before, self.after.take(rows))
 
 
 @dataclass(eq=False, repr=False)
@@ -104,61 +117,75 @@ class Explainer(ExplainerSettings, ABC):
         schema = self._profile.schema
         given = as_frame(X, "the queries", schema.columns)
         rows = schema.select(given, "the queries")
-        profile, values = self._profile.covering(rows)
-        region = Region.of(self._terms, profile, values, rows.dtypes.tolist())
-        found, owner, classes = self._answer(profile, region, self._shortcut)
-        if len(owner) > 1 and (owner[1:] == owner[:-1]).any():
-            distinct = first_of_each(twin_groups(np.column_stack([owner, found])))
-            kept = distinct[ranks_within(owner[distinct]) < self.per_query]
-            found, owner = found[kept], owner[kept]
-
-        answers, changed = _written_over(given, profile, found, values, owner, self._nones)
-        failed = np.flatnonzero(np.bincount(owner, minlength=len(given)) == 0)
-        failures = self._reasons(rows, classes, failed)
+        found, answers, changed = self._explained(given, rows)
+        failed = np.flatnonzero(np.bincount(found.owner, minlength=len(given)) == 0)
         return Explanations(
             answers,
-            failures,
+            self._reasons(rows, found.before.classes, failed),
             queries=given.copy(),
             features=schema.columns,
-            answered=owner,
+            answered=found.owner,
             failed=failed,
             changed=changed,
         )
 
-    def _answer(
-        self, profile: Profile, region: Region, shortcut: Shortcut | None
-    ) -> tuple[Floats, Ints, Ints]:
-        """Valid counterfactuals in the order of their queries, those queries, and their classes."""
+    def explains(self, model: Model) -> bool:
+        return self._model.decides_like(model)
+
+    def answers(self, rows: pd.DataFrame) -> Answers:
+        """`explain` for a service, whose rows match the schema and are indexed by position."""
+        found, answers, _ = self._explained(rows, rows)
+        return Answers(found.before, answers, found.after)
+
+    def _explained(
+        self, given: pd.DataFrame, rows: pd.DataFrame
+    ) -> tuple[_Found, pd.DataFrame, Bools]:
+        """`rows` are the features of `given`. Also returns which cells changed."""
+        profile, values = self._profile.covering(rows)
+        region = Region.of(self._terms, profile, values, rows.dtypes.tolist())
+        found = self._find(profile, region, self._shortcut)
+        if len(owner := found.owner) > 1 and (owner[1:] == owner[:-1]).any():
+            distinct = first_of_each(twin_groups(np.column_stack([owner, found.values])))
+            found = found.take(distinct[ranks_within(owner[distinct]) < self.per_query])
+        return found, *written_over(given, profile, found.values, values, found.owner, self._nones)
+
+    def _find(self, profile: Profile, region: Region, shortcut: Shortcut | None) -> _Found:
         schema, values = profile.schema, region.queries
-        predict = partial((shortcut or self._model).predict_encoded, profile)
-        queries = Queries(profile, region, predict(values), predict)
-        classes = assumed = queries.predictions.classes
-        found = values[:0]
+        predictor = shortcut or self._model
+        queries = Queries(profile, region, predictor.predict_encoded(profile, values), predictor)
+        rows, assumed = values[:0], queries.predictions.classes
         owner: Ints = np.empty(0, np.intp)
-        if len(asked := np.flatnonzero(needs_explaining(schema, classes))):
-            found, owner = self._propose(queries.take(asked))
+        if len(asked := np.flatnonzero(needs_explaining(schema, assumed))):
+            rows, owner = self._propose(queries.take(asked))
             order = np.argsort(owner, kind="stable")
-            found, owner = region.stored(found[order]), asked[owner[order]]
+            rows, owner = region.stored(rows[order]), asked[owner[order]]
             if self._terms.restrictive:
-                within = region.take(owner).holds(found)
-                found, owner = found[within], owner[within]
+                within = region.take(owner).holds(rows)
+                rows, owner = rows[within], owner[within]
 
         # The model itself judges each row, as the user will get it. One call serves for the queries
         # too, where the search took the shortcut's word for their classes.
-        judged = np.vstack([found, values]) if shortcut else found
-        decided = self._model.predict_encoded(profile, judged).classes
-        classes = decided[len(found) :] if shortcut else classes
-        valid = is_wanted(schema, classes[owner], decided[: len(found)])
-        valid &= classes[owner] != REFUSED
-        if shortcut and not (valid.all() and (classes == assumed).all()):
-            # A row on the very boundary, where single precision tips the other way.
-            again = np.union1d(owner[~valid], np.flatnonzero(classes != assumed))
-            more, whose, _ = self._answer(profile, region.take(again), None)
-            kept = ~np.isin(owner, again)
-            found, owner = np.vstack([found[kept], more]), np.append(owner[kept], again[whose])
-            order = np.argsort(owner, kind="stable")
-            return found[order], owner[order], classes
-        return found[valid], owner[valid], classes
+        judged = self._model.predict_encoded(
+            profile, np.vstack([rows, values]) if shortcut else rows
+        )
+        before = judged.take(slice(len(rows), None)) if shortcut else queries.predictions
+        found = _Found(rows, owner, before, judged.take(slice(len(rows))))
+        valid = is_wanted(schema, before.classes[owner], found.after.classes)
+        valid &= before.classes[owner] != REFUSED
+        if not shortcut or (valid.all() and (before.classes == assumed).all()):
+            return found.take(valid)
+        # A row on the very boundary, where single precision tips the other way.
+        again = np.union1d(owner[~valid], np.flatnonzero(before.classes != assumed))
+        kept, more = (
+            found.take(~np.isin(owner, again)),
+            self._find(profile, region.take(again), None),
+        )
+        rows, owner = (
+            np.vstack([kept.values, more.values]),
+            np.append(kept.owner, again[more.owner]),
+        )
+        both = _Found(rows, owner, before, kept.after.joined(more.after))
+        return both.take(np.argsort(owner, kind="stable"))
 
     def _aimed(self, schema: Schema) -> Schema:
         if self.wanted is None:
@@ -169,34 +196,10 @@ class Explainer(ExplainerSettings, ABC):
         return replace(schema, favourable=wanted)
 
     def _reasons(self, rows: pd.DataFrame, classes: Ints, failed: Ints) -> pd.Series:
-        reason = _NOT_FOUND + (" within the constraints" if self._terms.restrictive else "")
+        reason = NOT_FOUND + (" within the constraints" if self._terms.restrictive else "")
         reasons = np.full(len(failed), reason, dtype=object)
-        reasons[classes[failed] == self._profile.schema.favourable] = _ALREADY_WANTED
+        reasons[classes[failed] == self._profile.schema.favourable] = ALREADY_WANTED
         if (refused := classes[failed] == REFUSED).any():
             why = self._model.refusals(rows.iloc[failed[refused]])
             reasons[refused] = np.where(why == "", "the model gave no probabilities", why)
         return pd.Series(reasons, index=rows.index[failed], dtype=str, name="reason")
-
-
-def _written_over(
-    given: pd.DataFrame,
-    profile: Profile,
-    found: Floats,
-    queries: Floats,
-    owner: Ints,
-    nones: list[Hashable],
-) -> tuple[pd.DataFrame, Bools]:
-    """The `given` queries with only the changed cells replaced, and which cells those are."""
-    names, answers = list(profile.schema.columns), given.take(owner)
-    places = np.arange(len(names))
-    if given.columns.tolist() != names:
-        places = given.columns.get_indexer_for(pd.Index(names))
-    changed = np.zeros(answers.shape, bool)
-    changed[:, places] = ~same(found, queries[owner])
-    for j in np.flatnonzero(changed[:, places].any(axis=0)).tolist():
-        column, here = answers[names[j]], changed[:, places[j]]
-        cells = profile.cells(found[here, j], j, exact=column.dtype.kind not in "iuf")
-        if names[j] in nones and cells.dtype.kind == "O":
-            cells[pd.isna(cells)] = None
-        answers.isetitem(places[j], overlay(column, here, cells))
-    return answers, changed

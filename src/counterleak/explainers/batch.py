@@ -12,7 +12,9 @@ from counterleak.core.schema import Schema
 from counterleak.core.service import REFUSED, Predictions
 from counterleak.core.terms import Terms
 from counterleak.core.types import Bools, Floats, Ints
+from counterleak.models.mirror import Shortcut
 from counterleak.models.model import Model
+from counterleak.search.walk import Steps
 
 
 def needs_explaining(schema: Schema, classes: Ints) -> Bools:
@@ -53,7 +55,7 @@ class Queries:
     profile: Profile
     region: Region
     predictions: Predictions
-    predict: Callable[[Floats], Predictions]
+    predictor: Model | Shortcut
 
     def __len__(self) -> int:
         return len(self.values)
@@ -69,13 +71,23 @@ class Queries:
         return is_wanted(schema, self.predictions.classes[:, None], np.arange(len(schema.classes)))
 
     def take(self, rows: Ints | slice) -> Self:
-        some = Predictions(self.predictions.classes[rows], self.predictions.probabilities[rows])
-        return replace(self, region=self.region.take(rows), predictions=some)
+        return replace(self, region=self.region.take(rows), predictions=self.predictions.take(rows))
+
+    def predict(self, values: Floats) -> Predictions:
+        return self.predictor.predict_encoded(self.profile, values)
+
+    def predict_steps(self, steps: Steps) -> Predictions:
+        if isinstance(self.predictor, Shortcut):
+            return self.predictor.predict_steps(self.profile, steps)
+        return self.predict(steps.candidates)
+
+    def flips(self, after: Predictions, owner: Ints) -> Bools:
+        return is_wanted(self.profile.schema, self.predictions.classes[owner], after.classes)
 
     def judge(self, candidates: Floats, owner: Ints) -> tuple[Floats, Bools]:
         """Each candidate's probabilities, and whether it would do for the query at `owner`."""
         after = self.predict(candidates)
-        valid = is_wanted(self.profile.schema, self.predictions.classes[owner], after.classes)
+        valid = self.flips(after, owner)
         if self.region.terms.restrictive:
             valid &= self.region.take(owner).holds(candidates)
         return after.probabilities, valid

@@ -4,18 +4,20 @@ Find the nearest training row with the wanted outcome, and copy its values into 
 rewarding first, until the decision changes. Every changed value is thus a real person's.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from counterleak.core.errors import unknown
+from counterleak.core.service import Predictions
 from counterleak.core.types import Bools, Floats, Ints
 from counterleak.explainers.base import Explainer
 from counterleak.explainers.batch import Queries, Training
 from counterleak.explainers.pool import Pool
 from counterleak.nets.autoencoder import Autoencoder
-from counterleak.search.walk import walk
+from counterleak.search.walk import Steps, walk
 
 
 @dataclass(eq=False)
@@ -53,15 +55,19 @@ class Nice(Explainer):
         return np.vstack([ends[ended], later]), np.append(owner[ended], stuck[whose])
 
     def _walk(self, queries: Queries, goals: Floats, wanted: Ints) -> tuple[Floats, Bools]:
-        def merits(rows: Floats, probabilities: Floats, walks: Ints) -> Floats:
-            merit = probabilities[np.arange(len(walks)), wanted[walks]]
+        def merits(seen: Predictions, walks: Ints, rows: Callable[[], Floats]) -> Floats:
+            merit = seen.probabilities[np.arange(len(walks)), wanted[walks]]
             if self.reward != "plausibility":
                 return merit
-            return np.column_stack([merit, -self._autoencoder.errors(rows)])
+            return np.column_stack([merit, -self._autoencoder.errors(rows())])
 
-        def judge(candidates: Floats, walks: Ints) -> tuple[Floats, Bools]:
-            probabilities, valid = queries.judge(candidates, walks)
-            return merits(candidates, probabilities, walks), valid
+        def judge(steps: Steps) -> tuple[Floats, Bools]:
+            seen = queries.predict_steps(steps)
+            flips = queries.flips(seen, steps.walks)
+            return merits(seen, steps.walks, lambda: steps.candidates), flips
+
+        def allowed(rows: Floats, walks: Ints) -> Bools:
+            return queries.region.take(walks).holds(rows)
 
         def reward(gains: Floats, walks: Ints, columns: Ints) -> Floats:
             if self.reward == "proximity":
@@ -69,18 +75,21 @@ class Nice(Explainer):
             return gains[:, 0] * gains[:, 1] if self.reward == "plausibility" else gains
 
         starts, everyone = queries.values, np.arange(len(queries))
-        units, done = self._terms.units, np.zeros(len(queries), bool)
-        if self._terms.restrictive:
+        units, restrictive = self._terms.units, self._terms.restrictive
+        seen, done = queries.predictions, np.zeros(len(queries), bool)
+        if restrictive:
             # A query outside its limits has to move anyway, and that alone may be enough.
             starts = queries.region.project(starts)
-            before, done = judge(starts, everyone)
+            seen = queries.predict(starts)
+            done = queries.flips(seen, everyone) & allowed(starts, everyone)
             goals = np.where(done[:, None], starts, goals)
-        else:
-            before = merits(starts, queries.predictions.probabilities, everyone)
+        before = merits(seen, everyone, lambda: starts)
         if self.reward == "proximity":
             costs = queries.profile.gaps(starts, goals)
             costs[:, units[units != np.arange(len(units))]] = 1.0
-        ends, ended = walk(starts, goals, before, judge, reward, units)
+        ends, ended = walk(
+            starts, goals, before, judge, units, reward, allowed if restrictive else None
+        )
         return ends, ended | done
 
 

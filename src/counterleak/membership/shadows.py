@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from counterleak.core.jobs import map_jobs
+from counterleak.core.jobs import Jobs, map_jobs
 from counterleak.core.outsider import People, Shadow
 from counterleak.core.service import Service
 from counterleak.core.types import Bools, Floats
@@ -22,7 +22,7 @@ def shadow_rows(targets: int, reference: int) -> int:
 
 
 def fit_shadows(
-    recipe: Recipe, targets: People, reference: People, rng: np.random.Generator, jobs: int
+    recipe: Recipe, targets: People, reference: People, rng: np.random.Generator, jobs: Jobs
 ) -> tuple[Shadow, ...]:
     """Shadows come in twos that share out the targets, so each target is in exactly half."""
     halves = [rng.permutation(len(targets)) % 2 == 0 for _ in range(COUNT // 2)]

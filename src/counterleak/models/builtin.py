@@ -30,9 +30,9 @@ def fit_builtin(
     rule: Decision,
     rng: np.random.Generator,
 ) -> Model:
-    profile = Profile.of(schema, rows)
+    profile, values = Profile.with_values(schema, rows)
     present, compact = np.unique(labels, return_inverse=True)
-    fitted = LEARNERS[name](profile, profile.encode(rows), compact, rng)
+    fitted = LEARNERS[name](profile, values, compact, rng)
 
     def score(queries: pd.DataFrame) -> tuple[Floats, None]:
         probabilities = np.zeros((len(queries), len(schema.classes)))

@@ -21,6 +21,7 @@ from counterleak.core.types import Bools, Floats
 from counterleak.models.model import Anatomy, Model
 from counterleak.models.networks import NetworkClassifier
 from counterleak.nets.layers import Backward, Differentiable, Layers
+from counterleak.search.walk import Steps
 
 _CHECKED_ROWS = 128
 _TOLERANCE = 1e-3
@@ -88,6 +89,19 @@ class Shortcut:
             others = self.model.predict_encoded(profile, values[~known])
             classes[~known], probabilities[~known] = others.classes, others.probabilities
         return Predictions(classes, probabilities)
+
+    def predict_steps(self, profile: Profile, steps: Steps) -> Predictions:
+        """A step changes one column's part of the first layer's sum, and leaves all the others."""
+        network = self.network
+        if (
+            not steps.followers
+            and covered(network.layout, np.vstack([steps.rows, steps.goals])).all()
+        ):
+            probabilities = network.after_swaps(steps.rows, steps.goals, steps.row, steps.column)
+            if np.isfinite(probabilities[:, 0]).all():
+                classes = self.model.rule.apply(probabilities, self.model.schema.classes)
+                return Predictions(classes, probabilities)
+        return self.predict_encoded(profile, steps.candidates)
 
 
 def differentiable(network: Layers | Differentiable) -> Differentiable:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,10 +11,10 @@ import pandas as pd
 
 from counterleak.core.decision import Decision
 from counterleak.core.errors import InputError, redacted
-from counterleak.core.jobs import chunks
+from counterleak.core.jobs import checkpoint, chunks
 from counterleak.core.profile import UNSEEN, Profile
 from counterleak.core.schema import Schema
-from counterleak.core.service import REFUSED, Predictions
+from counterleak.core.service import REFUSED, Predictions, ServiceStopped
 from counterleak.core.types import Bools, Floats, Ints
 from counterleak.nets.layers import Differentiable, Layers
 
@@ -64,10 +65,14 @@ class Model:
         model._ordinary_row = model._profile.encode(rows.iloc[:1])
         return model
 
+    def decides_like(self, other: "Model") -> bool:
+        return self._scorer is other._scorer and self.rule == other.rule
+
     def predict(self, rows: pd.DataFrame) -> Predictions:
         classes = np.full(len(rows), REFUSED)
         probabilities = np.full((len(rows), len(self.schema.classes)), np.nan)
         for part in chunks(len(rows), _ROWS_PER_CALL):
+            checkpoint()
             accepted = np.arange(part.start, part.stop)
             try:
                 scored = self._score(rows.iloc[part] if len(rows) > _ROWS_PER_CALL else rows)
@@ -119,7 +124,7 @@ class Model:
     def _score(self, rows: pd.DataFrame) -> tuple[Ints, Floats]:
         try:
             probabilities, decided = self._scorer(rows)
-        except MemoryError:
+        except (MemoryError, ServiceStopped, CancelledError):
             raise
         except Exception as error:
             # The cause stays out of tracebacks too, because it may quote training values.

@@ -1,5 +1,6 @@
 """The built-in networks, trained until the loss on held-back rows stops falling."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,11 +30,32 @@ class NetworkClassifier:
 
     def __call__(self, values: Floats) -> Floats:
         features = self.layout.features(values)
-        # One line per class, because NumPy reduces short rows slowly.
-        odds = np.empty((len(self.layers.biases[-1]), len(values)))
+        return self._probabilities(len(values), lambda part: self.layers(features[part]))
+
+    def after_swaps(self, rows: Floats, others: Floats, row: Ints, column: Ints) -> Floats:
+        """For each `row` with one `column` taken from `others`, in time that ignores the width."""
+        first, features = self.layers.weights[0], self.layout.features(rows)
+        old, old_size = (each[row, column] for each in self.layout.terms(features))
+        new, new_size = (
+            each[row, column] for each in self.layout.terms(self.layout.features(others))
+        )
         with np.errstate(over="ignore", invalid="ignore"):
-            for part in chunks(len(values), _ROWS_AT_ONCE):
-                odds[:, part] = self.layers(features[part]).T
+            sums = features @ first + self.layers.biases[0]
+
+        def logits(part: slice) -> Floats:
+            changed = sums.take(row[part], axis=0)
+            changed -= first.take(old[part], axis=0) * old_size[part, None]
+            changed += first.take(new[part], axis=0) * new_size[part, None]
+            return np.asarray(self.layers.after_first(changed))
+
+        return self._probabilities(len(row), logits)
+
+    def _probabilities(self, count: int, logits: Callable[[slice], Floats]) -> Floats:
+        # One line per class, because NumPy reduces short rows slowly.
+        odds = np.empty((len(self.layers.biases[-1]), count))
+        with np.errstate(over="ignore", invalid="ignore"):
+            for part in chunks(count, _ROWS_AT_ONCE):
+                odds[:, part] = logits(part).T
             odds = np.exp(odds - odds.max(axis=0))
         return np.asarray((odds / odds.sum(axis=0)).T)
 

@@ -8,7 +8,9 @@ import platformdirs
 
 _config: Any = jax.config
 if _config.jax_compilation_cache_dir is None:
-    _config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("counterleak"))
+    _folder = platformdirs.user_cache_path("counterleak") / "jax"
+    _config.update("jax_compilation_cache_dir", str(_folder))
+    _config.update("jax_compilation_cache_max_size", 256 * 2**20)
     _config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 

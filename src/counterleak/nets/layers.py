@@ -69,9 +69,13 @@ class Layers:
 
     def __call__(self, inputs: Any, xp: Any = np) -> Any:
         """`inputs` is anything that can be multiplied by a matrix, and `xp` its array library."""
-        activate = ACTIVATIONS[self.activation][0]
         hidden = inputs @ self.weights[0]
         hidden += self.biases[0]
+        return self.after_first(hidden, xp)
+
+    def after_first(self, hidden: Any, xp: Any = np) -> Any:
+        """The outputs, from the first layer's sums."""
+        activate = ACTIVATIONS[self.activation][0]
         for weights, biases in zip(self.weights[1:], self.biases[1:], strict=True):
             hidden = activate(hidden, xp) @ weights
             hidden += biases

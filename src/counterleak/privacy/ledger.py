@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Literal
 
+from filelock import FileLock
 from pydantic import ValidationError
 
 from counterleak.core.decision import Settings
@@ -51,6 +52,8 @@ def record(
     entry = Entry(
         day=datetime.now(UTC).date(), what=what, features=tuple(map(str, features)), spends=spends
     )
-    ledger = Ledger(fits=(*Ledger.read(folder).fits, entry))
-    write_together(folder, {NAME: ledger.model_dump_json(indent=1) + "\n"})
+    # Two fits at once must not each write the list without the other.
+    with accessing(folder, "write to"), FileLock(folder / f".{NAME}.lock"):
+        ledger = Ledger(fits=(*Ledger.read(folder).fits, entry))
+        write_together(folder, {NAME: ledger.model_dump_json(indent=1) + "\n"})
     return ledger

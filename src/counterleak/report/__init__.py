@@ -11,6 +11,7 @@ import pandas as pd
 from counterleak.core.files import write_together
 from counterleak.core.results.findings import Findings, Run
 from counterleak.core.results.membership import Verdict
+from counterleak.core.results.stopped import Unfinished
 from counterleak.report import page, wording
 from counterleak.report.advice import advise
 
@@ -29,6 +30,8 @@ class Report:
     @property
     def verdict(self) -> Verdict | None:
         """None if membership was not checked."""
+        if self.findings.stopped is not None:
+            return "inconclusive"
         return None if self.findings.membership is None else self.findings.membership.verdict
 
     @property
@@ -39,6 +42,8 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         """What report.json holds."""
         content = {"format": FORMAT, **asdict(self.findings)}
+        if self.findings.stopped is not None and self.findings.membership is None:
+            content["membership"] = asdict(Unfinished(self.findings.stopped.reason))
         plain: dict[str, Any] = _plain(content | {"run": asdict(self.run)})
         return plain
 

@@ -15,6 +15,14 @@ class Advice:
 
 def advise(findings: Findings, run: Run) -> list[Advice]:
     """The most urgent first."""
+    if findings.stopped is not None:
+        return [
+            Advice(
+                "Mend the cause and audit again. Do not treat this as a pass.",
+                "The audit's key needs a budget for all its calls. --max-calls raises the audit's "
+                "own limit, and the config's [endpoint] sets batches, time-outs and the format.",
+            )
+        ]
     steps = (
         []
         if findings.membership is None

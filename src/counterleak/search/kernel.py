@@ -1,8 +1,11 @@
 """The compiled inner loop of the neighbour search. Imported on first use."""
 
+from typing import Any
+
 import numpy as np
 
 from counterleak.core.types import Bools, Floats, Ints
+from counterleak.search.coarse import BLOCK, COLUMNS_PER_SUM, STEPS
 from counterleak.search.compiling import compiled
 
 # Any gap beyond this is between two categories, or between a value and a missing one.
@@ -11,10 +14,13 @@ _MISMATCH = 1e20
 _GRID = 2.0**36
 _SLACK = 1 / _GRID
 _GROUP = 32
+_CREDIT = 2_000
 
 # Each block's keys, their least and greatest per block, and for each query: the least and greatest
 # key that it takes, and whether it takes a missing one. With no keys, every row is taken.
 Sieve = tuple[Floats, Floats, Floats, Floats, Floats, Bools]
+# The queries and the blocks in whole steps, and each column's cap. With no columns, it is not used.
+Coarse = tuple[Ints, Ints, Ints]
 
 
 @compiled
@@ -26,6 +32,7 @@ def scan(
     highs: Floats,
     squared: bool,
     sieve: Sieve,
+    coarse: Coarse,
     distances: Floats,
     nearest: Ints,
 ) -> None:
@@ -33,7 +40,10 @@ def scan(
     count, sifting = len(blocks), len(sieve[1]) > 0
     bounds = np.empty((_GROUP, count))
     home = np.empty(_GROUP, np.int64)
-    sums = np.empty(blocks.shape[2])
+    sums, rough = np.empty(blocks.shape[2]), np.empty(BLOCK, np.int32)
+    partial = np.empty(BLOCK, np.uint16)
+    # Where many blocks pass the coarse test anyway, it is a waste of time, and is dropped.
+    credit = _CREDIT if len(coarse[2]) else -1
     for start in range(0, len(queries), _GROUP):
         size = min(_GROUP, len(queries) - start)
         for g in range(size):
@@ -50,11 +60,21 @@ def scan(
         for b in range(count):
             for g in range(size):
                 q = start + g
-                if b != home[g] and bounds[g, b] < distances[q, -1] * (1 + _SLACK) + 2 * _SLACK:
-                    _measure(queries[q], blocks[b], squared, sums)
-                    if sifting:
-                        _sift_rows(sieve, q, b, sums)
-                    _keep(sums, rows[b], distances[q], nearest[q])
+                limit = distances[q, -1] * (1 + _SLACK) + 2 * _SLACK
+                if b == home[g] or not bounds[g, b] < limit:
+                    continue
+                if credit >= 0:
+                    if (
+                        _least_steps(coarse, q, b, partial, rough)
+                        > limit * STEPS + queries.shape[1]
+                    ):
+                        credit += 1
+                        continue
+                    credit -= 1
+                _measure(queries[q], blocks[b], squared, sums)
+                if sifting:
+                    _sift_rows(sieve, q, b, sums)
+                _keep(sums, rows[b], distances[q], nearest[q])
 
 
 @compiled
@@ -77,6 +97,36 @@ def _measure(query: Floats, block: Floats, squared: bool, out: Floats) -> None:
             gap = abs(block[j, i] - value)
             gap = 1.0 if gap > _MISMATCH else gap
             out[i] += gap * gap if squared else gap
+
+
+@compiled
+def _least_steps(coarse: Coarse, q: int, b: int, partial: Ints, sums: Ints) -> int:
+    """The coarse distance to the block's nearest row. Sums stay in 16 bits while they fit."""
+    queries, blocks, caps = coarse
+    sums[:] = 0
+    for start in range(0, len(caps), COLUMNS_PER_SUM):
+        partial[:] = 0
+        for j in range(start, min(start + COLUMNS_PER_SUM, len(caps)), 4):
+            v0, v1, v2, v3 = queries[q, j], queries[q, j + 1], queries[q, j + 2], queries[q, j + 3]
+            c0, c1, c2, c3 = caps[j], caps[j + 1], caps[j + 2], caps[j + 3]
+            for i in range(BLOCK):
+                partial[i] += (
+                    _steps(blocks[b, j, i], v0, c0)
+                    + _steps(blocks[b, j + 1, i], v1, c1)
+                    + _steps(blocks[b, j + 2, i], v2, c2)
+                    + _steps(blocks[b, j + 3, i], v3, c3)
+                )
+        for i in range(BLOCK):
+            sums[i] += partial[i]
+    least = sums[0]
+    for i in range(BLOCK):
+        least = min(least, sums[i])
+    return int(least)
+
+
+@compiled
+def _steps(a: Any, b: Any, cap: Any) -> Any:
+    return min(np.uint16(max(a, b) - min(a, b)), cap)
 
 
 @compiled

@@ -12,8 +12,8 @@ import numpy as np
 from counterleak.core.jobs import chunks, map_threads
 from counterleak.core.profile import Profile
 from counterleak.core.types import Bools, Floats, Ints
+from counterleak.search.coarse import BLOCK, caps_for, coarsened
 
-_BLOCK = 128
 _QUERIES_PER_JOB = 512
 # Categories and missing values are placed so far apart that the kernel can tell, and counts 1.
 _FAR = 1e30
@@ -40,7 +40,7 @@ class Neighbours:
         categorical = profile.schema.categorical
         self._origin = np.where(categorical, 0.0, profile.centre)
         self._factor = np.where(categorical, _FAR, 1 / (profile.span if scale is None else scale))
-        self._count = len(values)
+        self._count, self._categorical = len(values), categorical
         points = self._place(values)
         self._rows = _partition(points)
         # Padding repeats a row of its own block, which leaves the bounding box as it is.
@@ -48,6 +48,8 @@ class Neighbours:
         self._blocks = np.ascontiguousarray(points[padded].transpose(0, 2, 1))
         self._lows = np.ascontiguousarray(self._blocks.min(axis=2).T)
         self._highs = np.ascontiguousarray(self._blocks.max(axis=2).T)
+        self._caps = caps_for(values, categorical)
+        self._coarse = np.ascontiguousarray(self._coarsened(values)[padded].transpose(0, 2, 1))
         keys = (values[:, :0] if keys is None else keys)[padded].transpose(0, 2, 1)
         ends = np.fmin.reduce(keys, axis=2).T, np.fmax.reduce(keys, axis=2).T
         self._keys = [np.ascontiguousarray(each, float) for each in (keys, *ends)]
@@ -68,12 +70,20 @@ class Neighbours:
         keys = self._keys if within else [np.empty((0, 0, 0)), *np.empty((2, 0, 0))]
         within = within or (queries[:, :0], queries[:, :0], np.empty((len(queries), 0), bool))
 
+        caps = np.minimum(self._caps, caps_for(values, self._categorical))
+        # The coarse test holds for L1 only.
+        caps = caps if norm == 1 else caps[:0]
+
         def search(part: slice) -> None:
             sieve: Any = (*keys, *(np.ascontiguousarray(each[part]) for each in within))
-            scan(queries[part], *index, sieve, distances[part], rows[part])
+            coarse = self._coarsened(values[part]), self._coarse, caps
+            scan(queries[part], *index, sieve, coarse, distances[part], rows[part])
 
         map_threads(search, chunks(len(queries), _QUERIES_PER_JOB))
         return (np.sqrt(distances) if norm == 2 else distances), rows
+
+    def _coarsened(self, values: Floats) -> Ints:
+        return coarsened(values, self._origin, self._factor, self._categorical)
 
     def _place(self, values: Floats) -> Floats:
         points = (values - self._origin) * self._factor
@@ -85,13 +95,13 @@ def _partition(points: Floats) -> Ints:
     pending, blocks = [np.arange(len(points))], []
     while pending:
         rows = pending.pop()
-        if len(rows) <= _BLOCK:
-            blocks.append(np.append(rows, np.full(_BLOCK - len(rows), -1)))
+        if len(rows) <= BLOCK:
+            blocks.append(np.append(rows, np.full(BLOCK - len(rows), -1)))
             continue
         sample = points[rows[:: max(1, len(rows) // 64)]]
         middle = np.sort(sample, axis=0)[len(sample) // 2]
         widest = np.minimum(np.abs(sample - middle), 1).sum(axis=0).argmax()
-        cut = _BLOCK * ((len(rows) + 2 * _BLOCK - 1) // (2 * _BLOCK))
+        cut = BLOCK * ((len(rows) + 2 * BLOCK - 1) // (2 * BLOCK))
         order = np.argpartition(points[rows, widest], cut)
         pending += [rows[order[:cut]], rows[order[cut:]]]
     return np.array(blocks, dtype=np.int64)

@@ -4,6 +4,8 @@ Brughmans, Leyman and Martens (2023). All walks advance together, with one model
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -11,49 +13,83 @@ from counterleak.core.jobs import chunks
 from counterleak.core.profile import same
 from counterleak.core.types import Bools, Floats, Ints
 
-# Given candidate rows and the walk that each belongs to: their merits, and whether they end it.
-Judge = Callable[[Floats, Ints], tuple[Floats, Bools]]
-# Given the change in the merits, the walk and the column that was copied: the step's worth.
-Reward = Callable[[Floats, Ints, Ints], Floats]
-
 _CELLS = 8_000_000
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Steps:
+    """The steps open to some walks. Step s copies `column[s]` from a goal into row `row[s]`."""
+
+    rows: Floats
+    goals: Floats
+    row: Ints
+    column: Ints
+    # For each step, its walk.
+    walks: Ints
+    # Columns with the same entry are copied together, under the column that the entry names.
+    units: Ints
+
+    @cached_property
+    def followers(self) -> list[int]:
+        return list(np.flatnonzero(self.units != np.arange(len(self.units))).tolist())
+
+    @cached_property
+    def candidates(self) -> Floats:
+        """Where each step leads. On a wide table, a judge that can do without is far quicker."""
+        return self.taken(slice(None))
+
+    def taken(self, steps: Ints | slice) -> Floats:
+        row, column = self.row[steps], self.column[steps]
+        reached = self.rows.take(row, axis=0)
+        reached[np.arange(len(row)), column] = self.goals[row, column]
+        for j in self.followers:
+            np.copyto(reached[:, j], self.goals[row, j], where=column == self.units[j])
+        return reached
+
+
+# Each step's merits, and whether it changes the decision as wanted.
+Judge = Callable[[Steps], tuple[Floats, Bools]]
+# Given the change in the merits, the walk and the column that was copied: the step's worth.
+Reward = Callable[[Floats, Ints, Ints], Floats]
+# Given rows and their walks: whether each may stop there.
+Allowed = Callable[[Floats, Ints], Bools]
+
+
 def walk(
-    starts: Floats, goals: Floats, merits: Floats, judge: Judge, reward: Reward, units: Ints
+    starts: Floats,
+    goals: Floats,
+    merits: Floats,
+    judge: Judge,
+    units: Ints,
+    reward: Reward | None = None,
+    allowed: Allowed | None = None,
 ) -> tuple[Floats, Bools]:
     """Where each walk stops, which is its goal at the latest, and whether the judge ended it.
 
-    Each step copies the value with the highest reward; the first column wins a tie. `merits` are
-    those of the starts. Columns with the same entry in `units` are copied together, under the
-    column that the entry names.
+    Each step copies the value with the highest reward, by default the gain in merit. The first
+    column wins a tie. `merits` are those of the starts.
     """
     rows, merits, ended = starts.copy(), merits.copy(), np.zeros(len(starts), bool)
     left = ~same(starts, goals)
-    followers = np.flatnonzero(units != np.arange(len(units))).tolist()
-    for j in followers:
+    for j in np.flatnonzero(units != np.arange(len(units))).tolist():
         left[:, units[j]] |= left[:, j]
         left[:, j] = False
     for part in chunks(len(rows), _CELLS // rows.shape[1] ** 2):
         active = np.arange(part.start, part.stop)
         while len(active := active[left[active].any(axis=1)]):
-            local, column = np.nonzero(left[active])
-            owner = active[local]
-            candidates = rows.take(owner, axis=0)
-            candidates[np.arange(len(owner)), column] = goals[owner, column]
-            for j in followers:
-                np.copyto(candidates[:, j], goals[owner, j], where=column == units[j])
-            reached, done = judge(candidates, owner)
+            row, column = np.nonzero(left[active])
+            steps = Steps(rows[active], goals[active], row, column, active[row], units)
+            reached, flips = judge(steps)
+            gains = reached - merits[steps.walks]
             rewards = np.full((len(active), rows.shape[1]), -np.inf)
+            worth = gains if reward is None else reward(gains, steps.walks, column)
             # A step that the model refuses is the last resort, but still comes before no step.
-            rewards[local, column] = np.fmax(reward(reached - merits[owner], owner, column), -1e300)
+            rewards[row, column] = np.fmax(worth, -1e300, dtype=float)
             chosen = rewards.argmax(axis=1)
-            best = np.flatnonzero(column == chosen[local])
-            rows[active], merits[active], ended[active] = (
-                candidates[best],
-                reached[best],
-                done[best],
-            )
-            left[active, chosen] = False
-            active = active[~done[best]]
+            best = np.flatnonzero(column == chosen[row])
+            rows[active], merits[active], done = steps.taken(best), reached[best], flips[best]
+            if allowed is not None and done.any():
+                done = done & allowed(rows[active], active)
+            left[active, chosen], ended[active] = False, done
+            active = active[~done]
     return rows, ended

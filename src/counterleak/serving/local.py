@@ -20,6 +20,8 @@ class LocalService:
 
     def explain(self, rows: pd.DataFrame) -> Answers:
         rows = rows.reset_index(drop=True)
+        if isinstance(self._explainer, Explainer) and self._explainer.explains(self._model):
+            return self._explainer.answers(rows)
         before = self._model.predict(rows)
         if self._explainer is None:
             counterfactuals = rows.iloc[:0]

@@ -7,6 +7,7 @@ from typing import Annotated
 import pandas as pd
 from pydantic import Field
 
+from counterleak.core.randomness import secret_of
 from counterleak.core.service import Service
 from counterleak.explainers import Explainer
 from counterleak.models.model import Model
@@ -14,20 +15,21 @@ from counterleak.serving.function import FunctionExplainer
 from counterleak.serving.local import LocalService
 from counterleak.serving.policy import Policy
 from counterleak.serving.scores import LabelsOnly, Laplace, Round
-from counterleak.serving.shaping import Margin, Plausible, Shaped, Shaping, Similar
+from counterleak.serving.shaped import rows_behind, with_shaping
+from counterleak.serving.shaping import Margin, Plausible, Similar
 
 
 @dataclass(frozen=True)
 class CallBudget(Policy):
     """The calls that one outsider may make.
 
-    An audit holds each copier to it. Membership attacks ignore it, because their targets can be
-    spread over any number of accounts.
+    `serve` holds each key to it. An audit holds each copier to it. Membership attacks ignore it,
+    because their targets can be spread over any number of accounts.
     """
 
     name = "budget"
 
-    calls: Annotated[int, Field(ge=10, le=10_000)] = 100
+    calls: Annotated[int, Field(ge=10, le=10**12)] = 100
 
 
 POLICIES: dict[str, type[Policy]] = {
@@ -39,18 +41,18 @@ def most_calls(policies: Iterable[Policy]) -> int | None:
     return min((each.calls for each in policies if isinstance(each, CallBudget)), default=None)
 
 
-def serve(
+def service_of(
     model: Model,
     explainer: Explainer | FunctionExplainer | None,
     rows: pd.DataFrame,
     policies: Sequence[Policy],
 ) -> Service:
     """`explainer` is fitted already, on `rows`."""
-    if explainer is not None and (
-        shaping := [each for each in policies if isinstance(each, Shaping)]
-    ):
-        explainer = Shaped.of(explainer, shaping, model, rows)
-    service: Service = LocalService(model, explainer)
+    if not policies:
+        return LocalService(model, explainer)
+    shaped = None if explainer is None else with_shaping(explainer, policies, model, rows)
+    service: Service = LocalService(model, shaped)
+    secret = secret_of(rows_behind(explainer, model, rows))
     for policy in policies:
-        service = policy.apply(service)
+        service = policy.apply(service, secret)
     return service

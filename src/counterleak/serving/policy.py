@@ -8,6 +8,6 @@ from counterleak.core.specs import Specified
 
 @dataclass(frozen=True)
 class Policy(Specified):
-    def apply(self, service: Service) -> Service:
-        """The service as an outsider meets it."""
+    def apply(self, service: Service, secret: int) -> Service:
+        """The service as an outsider meets it. Outsiders cannot know the `secret`."""
         return service

@@ -1,7 +1,7 @@
 """Policies that change the probabilities which a service tells, and not its decisions."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Annotated
 
 import numpy as np
@@ -18,16 +18,17 @@ from counterleak.serving.policy import Policy
 @dataclass(frozen=True)
 class _OnProbabilities(Policy):
     @abstractmethod
-    def told(self, rows: pd.DataFrame, seen: Predictions) -> Floats: ...
+    def told(self, rows: pd.DataFrame, seen: Predictions, secret: int) -> Floats: ...
 
-    def apply(self, service: Service) -> Service:
-        return _Retold(service, self)
+    def apply(self, service: Service, secret: int) -> Service:
+        return _Retold(service, self, secret)
 
 
 @dataclass(frozen=True)
 class _Retold:
     service: Service
     policy: _OnProbabilities
+    secret: int = field(repr=False)
 
     def predict(self, rows: pd.DataFrame) -> Predictions:
         return self._retold(rows, self.service.predict(rows))
@@ -42,7 +43,8 @@ class _Retold:
         )
 
     def _retold(self, rows: pd.DataFrame, seen: Predictions) -> Predictions:
-        told = np.where(seen.classes[:, None] == REFUSED, np.nan, self.policy.told(rows, seen))
+        told = self.policy.told(rows, seen, self.secret)
+        told = np.where(seen.classes[:, None] == REFUSED, np.nan, told)
         return replace(seen, probabilities=told)
 
 
@@ -52,7 +54,7 @@ class Round(_OnProbabilities):
 
     decimals: Annotated[int, Field(ge=1, le=6)] = 1
 
-    def told(self, rows: pd.DataFrame, seen: Predictions) -> Floats:
+    def told(self, rows: pd.DataFrame, seen: Predictions, secret: int) -> Floats:
         return seen.probabilities.round(self.decimals)
 
 
@@ -62,7 +64,7 @@ class LabelsOnly(_OnProbabilities):
 
     name = "labels-only"
 
-    def told(self, rows: pd.DataFrame, seen: Predictions) -> Floats:
+    def told(self, rows: pd.DataFrame, seen: Predictions, secret: int) -> Floats:
         return np.eye(seen.probabilities.shape[1])[seen.classes]
 
 
@@ -77,8 +79,8 @@ class Laplace(_OnProbabilities):
 
     scale: Annotated[float, Field(gt=0, le=10)] = 0.2
 
-    def told(self, rows: pd.DataFrame, seen: Predictions) -> Floats:
-        uniform = keyed_uniform(rows, 0, seen.probabilities.shape[1])
+    def told(self, rows: pd.DataFrame, seen: Predictions, secret: int) -> Floats:
+        uniform = keyed_uniform(rows, secret, seen.probabilities.shape[1])
         noise = stats.laplace.ppf(uniform, scale=self.scale)
         if noise.shape[1] == 2:
             noise[:, 0] = -noise[:, 1]

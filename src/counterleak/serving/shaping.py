@@ -1,13 +1,13 @@
-"""Policies that change which counterfactual a query gets, and the explainer that applies them.
+"""Policies that change which counterfactual a query gets.
 
 They learn from the rows that the explainer answers from. For a private one those are synthetic, so
-its guarantee still holds. The usual checks on validity and constraints come after them.
+its guarantee still holds.
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Annotated, Self
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
@@ -16,13 +16,9 @@ from scipy import linalg
 
 from counterleak.core.features import Layout
 from counterleak.core.profile import same
-from counterleak.core.randomness import keyed_uniform
+from counterleak.core.randomness import keyed_uniform, secret_of
 from counterleak.core.types import Floats, Ints
-from counterleak.explainers import Explainer
 from counterleak.explainers.batch import Queries, Training
-from counterleak.explainers.private import PrivateExplainer
-from counterleak.models.model import Model
-from counterleak.serving.function import FunctionExplainer
 from counterleak.serving.policy import Policy
 
 # From queries to encoded candidates, and the position of each one's query.
@@ -92,7 +88,7 @@ class Margin(Shaping):
     size: Annotated[float, Field(gt=0, le=10)] = 0.5
 
     def around(self, propose: Propose, known: Training) -> Propose:
-        secret, profile = int(pd.util.hash_array(known.values.ravel()).sum()), known.profile
+        secret, profile = secret_of(pd.DataFrame(known.values)), known.profile
 
         def shaped(queries: Queries) -> tuple[Floats, Ints]:
             found, owner = propose(queries)
@@ -138,55 +134,3 @@ class Plausible(Shaping):
             return found, served[owner]
 
         return shaped
-
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class Shaped(Explainer):
-    name = "shaped"
-
-    inner: Explainer | FunctionExplainer
-    policies: Sequence[Shaping] = field(default=())
-
-    @classmethod
-    def of(
-        cls,
-        inner: Explainer | FunctionExplainer,
-        policies: Sequence[Shaping],
-        model: Model,
-        rows: pd.DataFrame,
-    ) -> Self:
-        """`inner` is fitted already, on `rows`."""
-        if isinstance(inner, PrivateExplainer):
-            rows = inner.synthetic_rows[list(model.schema.columns)]
-            model = model.knowing(rows)
-        terms = (
-            inner.constraints.model_dump(exclude_defaults=True)
-            if isinstance(inner, Explainer)
-            else {}
-        )
-        return cls(inner=inner, policies=policies, **terms).fit_checked(model, rows, None)
-
-    @property
-    def per_query(self) -> int:
-        return self.inner.per_query if isinstance(self.inner, Explainer) else 1
-
-    def _learn(self, training: Training) -> None:
-        self._chain: Propose = self._unshaped
-        # The order is fixed: a query is first vetted, then rounded off, and its answer then moved.
-        for policy in sorted(
-            self.policies, key=lambda each: (Margin, Similar, Plausible).index(type(each))
-        ):
-            self._chain = policy.around(self._chain, training)
-
-    def _propose(self, queries: Queries) -> tuple[Floats, Ints]:
-        return self._chain(queries)
-
-    def _unshaped(self, queries: Queries) -> tuple[Floats, Ints]:
-        rows = queries.profile.decode(queries.values)
-        if isinstance(self.inner, FunctionExplainer):
-            found = self.inner.answer(rows, queries.predictions.classes)
-        else:
-            found = self.inner.explain(rows).counterfactuals
-        values = queries.profile.encode(found)
-        known = ~(values[:, queries.profile.schema.categorical] < 0).any(axis=1)
-        return values[known], found.index.to_numpy(dtype=int)[known]

@@ -8,6 +8,7 @@ from counterleak.core.results.figures import Estimate
 from counterleak.core.results.membership import Membership
 from counterleak.core.results.privacy import Privacy
 from counterleak.core.results.quality import Quality
+from counterleak.core.results.stopped import Stopped
 
 Outcome = Literal["met", "exceeded", "undecided"]
 
@@ -42,6 +43,8 @@ class Findings:
     limits: tuple[LimitCheck, ...]
     exit_status: int
     privacy: Privacy | None = None
+    # Set if an endpoint failed before the audit was done.
+    stopped: Stopped | None = None
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ import numpy as np
 
 from counterleak.core.outsider import Outsider, People
 from counterleak.core.types import Floats
-from counterleak.membership.probe.crossings import Crossings, find_crossings
+from counterleak.membership.probe.crossings import SEARCH_CALLS, Crossings, find_crossings
 from counterleak.membership.probe.crowd import Crowd
 from counterleak.membership.probe.echoes import blended, nudged
 from counterleak.membership.probe.evidence import weigh
-from counterleak.membership.probe.leaps import find_leaps
-from counterleak.membership.probe.moves import measure_moves
+from counterleak.membership.probe.leaps import LEAP_CALLS, find_leaps
+from counterleak.membership.probe.moves import measure_moves, most_move_calls
 from counterleak.membership.probe.questions import ask
 
 EXPLANATIONS_PER_TARGET = 4
@@ -25,6 +25,11 @@ _WEIGHINGS = {
     "probe_blended": (blended, np.nan),
 }
 NAMES = tuple(_WEIGHINGS)
+
+
+def most_calls(targets: int, reference: int, features: int) -> int:
+    each = 1 + SEARCH_CALLS + LEAP_CALLS + EXPLANATIONS_PER_TARGET
+    return int(each * targets) + reference + most_move_calls(targets, features)
 
 
 def score(outsider: Outsider, targets: People, rng: np.random.Generator) -> dict[str, Floats]:

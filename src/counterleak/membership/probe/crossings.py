@@ -20,7 +20,7 @@ from counterleak.membership.probe.crowd import Crowd
 from counterleak.membership.probe.moves import Moves
 
 _SEARCHES = 48
-_CALLS_PER_TARGET = 96
+SEARCH_CALLS = 96
 _VENTURING = 0.75
 _MAX_STEPS = 8
 # How far past the boundary a search aims, in log-odds.
@@ -71,7 +71,7 @@ def _search(
     # Some explainers balk at values outside the data, so some searches keep within it.
     ventures = rng.random(len(target)) < _VENTURING
 
-    active, left = np.arange(len(target)), np.full(len(crowd.exposed), _CALLS_PER_TARGET)
+    active, left = np.arange(len(target)), np.full(len(crowd.exposed), SEARCH_CALLS)
     for _ in range(_MAX_STEPS if len(moves.column) else 0):
         # Each step may spend half of a target's remaining calls, on the searches nearest to done.
         turn = pd.Series(margin[active]).groupby(exposed[active]).rank(method="first").to_numpy()

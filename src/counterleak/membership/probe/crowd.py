@@ -17,9 +17,8 @@ class Crowd:
 
     def __init__(self, outsider: Outsider, targets: People) -> None:
         rows = targets.joined(outsider.reference).rows
-        self.profile = Profile.of(outsider.schema, rows)
+        self.profile, self.values = Profile.with_values(outsider.schema, rows)
         self.standardised = standardised(self.profile)
-        self.values = self.profile.encode(rows)
         predictions = outsider.service.predict(rows)
         self.classes = predictions.classes
         scored = self.classes != REFUSED

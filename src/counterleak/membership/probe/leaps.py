@@ -14,7 +14,7 @@ from counterleak.core.types import Bools, Floats, Ints
 from counterleak.membership.probe.crossings import Crossings
 from counterleak.membership.probe.crowd import Crowd
 from counterleak.membership.probe.moves import BANDWIDTH, Moves
-from counterleak.search.walk import walk
+from counterleak.search.walk import Steps, walk
 
 _TRIALS_PER_TARGET = 8
 _MOVES = 4
@@ -22,6 +22,8 @@ _KEPT_SHARE = 0.08
 _LEAPS_PER_TARGET = 6
 # A value outside the data is drawn back towards it by up to this factor.
 _SHORTEST = 1e-3
+# At most, per target: the trials, the walks back from those that are kept, and the leaps.
+LEAP_CALLS = _TRIALS_PER_TARGET * (1 + _KEPT_SHARE * sum(range(_MOVES + 1))) + _LEAPS_PER_TARGET
 
 
 def find_leaps(
@@ -48,19 +50,13 @@ def _leaps(
     kept = crossed[np.argsort(usual_cost[parts[crossed]].sum(axis=1), kind="stable")]
     kept = kept[: int(_KEPT_SHARE * len(parts))]
 
-    def judge(rows: Floats, walks: Ints) -> tuple[Floats, Bools]:
-        back = service.predict(crowd.profile.decode(rows))
+    def judge(steps: Steps) -> tuple[Floats, Bools]:
+        back = service.predict(crowd.profile.decode(steps.candidates))
         return back.probabilities[:, own], back.classes == own
 
     # What NICE would change back, if the base were its neighbour.
-    ends, _ = walk(
-        points[kept],
-        bases[kept],
-        seen.probabilities[kept, own],
-        judge,
-        lambda gains, walks, columns: gains,
-        np.arange(points.shape[1]),
-    )
+    merits, units = seen.probabilities[kept, own], np.arange(points.shape[1])
+    ends, _ = walk(points[kept], bases[kept], merits, judge, units)
     revealed = ~same(ends, points[kept])
     cost = moves.cost[exposed][:, parts[kept]].sum(axis=2)
     worth = (crowd.surprisal[target] @ revealed.T) * np.exp(-cost / BANDWIDTH)

@@ -16,6 +16,7 @@ _TAIL = np.array([1, 3, 9, 27])
 _MAX_CATEGORIES = 40
 _MAX_FEATURES = 32
 _CALLS_PER_TARGET = 8
+_LEAST_BASES, _MOST_BASES = 4, 64
 # The distance within which other rows count as crowding a value.
 BANDWIDTH = 0.15
 _CELLS = 4_000_000
@@ -33,6 +34,10 @@ class Moves:
     # The distance moved, plus the rise in crowding: a move to where no one else lives is cheap,
     # because it takes the point just as far from every rival as from the target.
     cost: Floats
+
+
+def most_move_calls(targets: int, features: int) -> int:
+    return max(_CALLS_PER_TARGET * targets, _LEAST_BASES * _MAX_CATEGORIES * features)
 
 
 def measure_moves(service: Service, crowd: Crowd, rng: np.random.Generator) -> Moves:
@@ -76,7 +81,8 @@ def _support(
     """Per move and class: the mean margin, after the move, of a few rows from every class."""
     scored = np.flatnonzero(crowd.classes != REFUSED)
     weight = 1 / np.bincount(crowd.classes[scored])[crowd.classes[scored]]
-    count = int(np.clip(_CALLS_PER_TARGET * len(crowd.exposed) // max(len(column), 1), 4, 64))
+    affordable = _CALLS_PER_TARGET * len(crowd.exposed) // max(len(column), 1)
+    count = int(np.clip(affordable, _LEAST_BASES, _MOST_BASES))
     bases = rng.choice(scored, count, p=weight / weight.sum())
     margins = np.empty((count, len(column), crowd.margins.shape[1]))
     for part in chunks(len(column), _CELLS // (count * crowd.values.shape[1])):

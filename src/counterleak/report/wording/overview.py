@@ -1,0 +1,81 @@
+"""The rest of a report's first screen."""
+
+from counterleak.core.results.findings import DecisionSummary, Findings, LimitCheck, Run
+from counterleak.core.results.privacy import Privacy
+from counterleak.core.results.quality import Quality
+from counterleak.report.wording.numbers import percent
+
+_LEAK_TITLES = {
+    "explanations": "These explanations reveal who is in the training data",
+    "model": "This model reveals who is in its training data",
+    "both": "This model and its explanations reveal who is in the training data",
+}
+_LIMIT_NAMES = {
+    "max_auc": "AUC at most",
+    "max_tpr_at_1pct_fpr": "Members recognised at 1% false alarms at most",
+    "min_validity": "Validity at least",
+    "max_balanced_agreement": "Balanced agreement at most",
+}
+
+
+def title(findings: Findings) -> str:
+    membership = findings.membership
+    if findings.stopped is not None:
+        return "This audit was cut short, and cannot tell whether there is a leak"
+    if membership is None:
+        return "How cheaply this model can be copied"
+    if membership.source is not None:
+        return _LEAK_TITLES[membership.source]
+    if membership.verdict == "none-found":
+        return "No leak was found"
+    return "This audit cannot tell whether there is a leak"
+
+
+def guarantee(privacy: Privacy) -> str:
+    terms = f"epsilon {privacy.epsilon:.2f} and delta {privacy.delta:g} for one {privacy.unit}"
+    if privacy.covers == "explanations":
+        return (
+            f"The explanations are differentially private at {terms}, for any number of calls. "
+            "The model is not covered."
+        )
+    return f"Model and explanations are differentially private at {terms}, for any number of calls."
+
+
+def decision_rule(decision: DecisionSummary) -> str:
+    if decision.rejected is not None:
+        return (
+            f"The decision audited is {decision.rule}. It rejects {percent(decision.rejected)} of "
+            f"people (any outcome but “{decision.favourable}”), and only they get an explanation."
+        )
+    shares = sorted(decision.shares.items(), key=lambda pair: -pair[1])
+    parts = [f"“{name}” for {percent(share)}" for name, share in shares[:3]]
+    rest = " of people" + (", and other classes for the rest" if shares[3:] else "")
+    return (
+        f"The decision audited is {decision.rule}: {', '.join(parts)}{rest}. No class is set as "
+        "favourable, so every decision is explained."
+    )
+
+
+def model_note(run: Run) -> str | None:
+    if not run.stand_in:
+        return None
+    return f"No model was given, so this audit fitted a stand-in ({run.model}). Yours may differ."
+
+
+def quality_summary(quality: Quality) -> str:
+    if quality.validity is None and quality.copies_of_training_rows is not None:
+        return (
+            f"{percent(quality.copies_of_training_rows)} of the released rows equal a training row."
+        )
+    if quality.changed_features is None:
+        return f"{quality.explainer} explained none of {quality.queries:,} queries."
+    return (
+        f"{quality.explainer} explained {percent(quality.validity)} of {quality.queries:,} "
+        f"queries, changing {quality.changed_features:.1f} features on average; "
+        f"{percent(quality.copies_of_training_rows)} of its answers equal a training row."
+    )
+
+
+def limit_name(check: LimitCheck) -> str:
+    calls = "" if check.calls is None else f" at {check.calls:,} calls"
+    return f"{_LIMIT_NAMES[check.name]} {check.limit:g}{calls}"

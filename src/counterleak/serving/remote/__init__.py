@@ -1,0 +1,1 @@
+"""The owner's own running service, as a service that can be audited."""

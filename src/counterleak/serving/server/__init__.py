@@ -1,0 +1,1 @@
+"""A service behind HTTP, in KServe's V1 protocol."""

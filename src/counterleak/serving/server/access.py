@@ -1,0 +1,77 @@
+"""Who may call the server, and how many calls each has left."""
+
+import hashlib
+import sqlite3
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from counterleak.core.errors import InputError
+from counterleak.serving.wire import is_loopback
+
+FORMAT = 1
+MIN_KEY_LENGTH = 16
+# The one account that everybody shares where there are no keys.
+ANYONE = ""
+
+
+class Keys:
+    """An account is the hash of its key, so the file of budgets holds no key."""
+
+    def __init__(self, keys: Iterable[str], host: str) -> None:
+        keys = list(keys)
+        if not keys and not is_loopback(host):
+            raise InputError(
+                f"Serving on {host!r} needs API keys; give --keys, or set COUNTERLEAK_API_KEYS."
+            )
+        if any(len(key) < MIN_KEY_LENGTH or not key.isascii() for key in keys):
+            raise InputError(f"Each API key must have {MIN_KEY_LENGTH} ASCII characters or more.")
+        self._accounts = frozenset(map(_digest, keys))
+
+    def __len__(self) -> int:
+        return len(self._accounts)
+
+    def account(self, key: str) -> str | None:
+        if not self._accounts:
+            return ANYONE
+        return digest if (digest := _digest(key)) in self._accounts else None
+
+
+class Allowances:
+    """Each account's calls so far, on disk before any of them is answered."""
+
+    def __init__(self, path: Path, calls: int) -> None:
+        self.calls = calls
+        try:
+            self._db = sqlite3.connect(path, timeout=30, check_same_thread=False)
+            if (version := self._db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
+                self.close()
+                raise InputError(f"{path} has format {version}; upgrade counterleak to use it.")
+            self._db.executescript(
+                f"""PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+                CREATE TABLE IF NOT EXISTS spent (account TEXT PRIMARY KEY, calls INTEGER NOT NULL);
+                PRAGMA user_version = {FORMAT};"""
+            )
+        except sqlite3.Error as error:
+            raise InputError(f"Cannot keep the call budgets in {path}: {error}.") from None
+
+    def charge(self, bills: Sequence[tuple[str, int]]) -> list[bool]:
+        """Whether each account could pay for that many calls. One that could not pays nothing."""
+        # SQLite does the check and the sum in one step, so several servers can share a file.
+        statement = """INSERT INTO spent SELECT :account, :calls WHERE :calls <= :most
+            ON CONFLICT (account) DO UPDATE SET calls = calls + :calls
+            WHERE calls + :calls <= :most"""
+        with self._db:
+            return [
+                self._db.execute(
+                    statement, {"account": account, "calls": calls, "most": self.calls}
+                ).rowcount
+                == 1
+                for account, calls in bills
+            ]
+
+    def close(self) -> None:
+        self._db.close()
+
+
+def _digest(key: str) -> str:
+    return hashlib.sha256(key.encode()).hexdigest()

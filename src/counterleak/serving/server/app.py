@@ -1,0 +1,138 @@
+"""The routes of KServe's V1 protocol, and the checks on a request."""
+
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+import orjson
+from fastapi import FastAPI, Request, Response
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from counterleak.core.errors import InputError
+from counterleak.serving.server.access import ANYONE, Keys
+from counterleak.serving.server.batching import Batcher
+from counterleak.serving.server.desk import Ask, Desk
+from counterleak.serving.server.openapi import MAX_BYTES, MAX_INSTANCES, operation
+from counterleak.serving.wire import Cells, Wire, is_loopback
+
+PATH = "/v1/models/model"
+
+
+def create_app(desk: Desk, keys: Keys) -> FastAPI:
+    # One thread, because a user's model need not be safe to call from two.
+    worker, schema = ThreadPoolExecutor(1), desk.wire.schema
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        with worker:
+            yield
+        if desk.allowances is not None:
+            desk.allowances.close()
+
+    app = FastAPI(
+        title="counterleak",
+        version=version("counterleak"),
+        lifespan=lifespan,
+        redoc_url=None,
+        # FastAPI would send traces, with their URLs and exceptions, wherever the environment says.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+
+    def add_verb(verb: str) -> None:
+        batcher = Batcher(partial(desk.answer, explains=verb == "explain"), worker)
+
+        @app.post(f"{PATH}:{verb}", name=verb, openapi_extra=operation(schema, verb == "explain"))
+        async def answer(request: Request) -> Response:
+            account = _account(request, keys)
+            rows = _rows(await _body(request), desk.wire)
+            return _json(*await batcher.ask(Ask(account, rows)))
+
+    add_verb("explain")
+    add_verb("predict")
+
+    @app.get("/")
+    async def live() -> dict[str, str]:
+        return {"status": "alive"}
+
+    @app.get("/v1/models")
+    async def models() -> dict[str, list[str]]:
+        return {"models": ["model"]}
+
+    @app.get(PATH)
+    async def ready() -> dict[str, Any]:
+        """KServe's `name` and `ready`, and the schema, which is public."""
+        kinds = zip(desk.wire.names, schema.kinds, strict=True)
+        return {
+            "name": "model",
+            "ready": True,
+            "features": [{"name": name, "kind": kind} for name, kind in kinds],
+            "classes": schema.classes,
+            "favourable": None if schema.favourable is None else schema.classes[schema.favourable],
+        }
+
+    @app.exception_handler(HTTPException)
+    async def refuse(request: Request, error: HTTPException) -> Response:
+        response = _json(error.status_code, {"error": error.detail})
+        response.headers.update(error.headers or {})
+        return response
+
+    bearer = {"key": {"type": "http", "scheme": "bearer"}}
+    app.openapi().setdefault("components", {})["securitySchemes"] = bearer
+    return app
+
+
+def _account(request: Request, keys: Keys) -> str:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    key = token.strip() if scheme.lower() == "bearer" else request.headers.get("x-api-key", "")
+    if (account := keys.account(key)) is None:
+        challenge = {"WWW-Authenticate": "Bearer"}
+        raise HTTPException(401, "Send a valid API key as 'Authorization: Bearer KEY'.", challenge)
+    # A web page or a proxy can reach a loopback port on others' behalf, under another name.
+    if account == ANYONE and not is_loopback(request.url.hostname or ""):
+        raise HTTPException(403, "Without API keys, this server answers only as localhost.")
+    return account
+
+
+async def _body(request: Request) -> bytes:
+    too_large = HTTPException(413, f"The body is over {MAX_BYTES // 2**20} MiB; send less at once.")
+    if int(request.headers.get("content-length", 0)) > MAX_BYTES:
+        raise too_large
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > MAX_BYTES:
+                raise too_large
+    except ClientDisconnect:
+        raise HTTPException(400, "The body was cut short.") from None
+    return bytes(body)
+
+
+def _rows(body: bytes, wire: Wire) -> list[Cells]:
+    try:
+        content = orjson.loads(body)
+    except orjson.JSONDecodeError as error:
+        raise HTTPException(
+            400, f"The body is not JSON at character {error.pos:,}; a missing value is null."
+        ) from None
+    instances = content.get("instances", content.get("inputs")) if type(content) is dict else None
+    if not isinstance(instances, list) or not instances:
+        raise HTTPException(400, 'The body must be {"instances": [...]}, with one or more.')
+    if len(instances) > MAX_INSTANCES:
+        raise HTTPException(413, f"Send at most {MAX_INSTANCES:,} instances at once.")
+    rows: list[Cells] = []
+    try:
+        for instance in instances:
+            rows.append(wire.cells(instance))
+    except InputError as error:
+        raise HTTPException(400, f"Instance {len(rows) + 1:,} {error}.") from None
+    return rows
+
+
+def _json(status: int, content: dict[str, Any]) -> Response:
+    body = orjson.dumps(content, default=str, option=orjson.OPT_SERIALIZE_NUMPY)
+    return Response(body, status, media_type="application/json")
