@@ -1,7 +1,6 @@
 """Our explainers beside NICEx and dice-ml, on the same model and queries, in CPU seconds.
 
-The peers' pins conflict with ours, so this runs in an environment of its own
-(docs/benchmarks/explainers.md):
+docs/benchmarks.md says how to install the peers.
 
     python benchmarks/peers.py DATA_DIR [--full] [--trees] [--methods A,B] [--tables A,B]
 
@@ -44,7 +43,8 @@ class Case:
         coded = table.apply(lambda c: c if c.name in self.numbers else pd.factorize(c)[0])
         rows, cut = coded[self.numbers + self.words].astype(float), int(0.6 * len(table))
         self.rows, self.labels = rows[:cut], coded.iloc[:cut, -1]
-        self.queries = rows[cut : cut + QUERIES]
+        self.holdout, self.holdout_labels = rows[cut:], coded.iloc[cut:, -1]
+        self.queries = self.holdout[:QUERIES]
         self.model = self.fitted_model(trees)
 
     def fitted_model(self, trees):

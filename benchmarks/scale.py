@@ -21,19 +21,27 @@ SHAPES = [
     (1_000_000, 20, 2, 0),
     (5_000, 500, 2, 0),
     (10_000, 15, 30, 0),
-    (50_000, 15, 2, 10_000),
+    (100_000, 15, 2, 10_000),
 ]
 
 
-def audit(rows, columns, classes, categories):
-    X, y = make_classification(
-        rows, columns, n_informative=12, n_classes=classes, n_clusters_per_class=1, random_state=0
-    )
-    X = pd.DataFrame(X).add_prefix("x")
+def simulate(rows, columns, classes, categories):
+    """The class is in column y."""
+    shape = {"n_informative": min(12, columns - 2), "n_clusters_per_class": 1}
+    X, y = make_classification(rows, columns, n_classes=classes, random_state=0, **shape)
+    table = pd.DataFrame(X).add_prefix("x")
     if categories:
-        X["code"] = pd.Categorical(np.random.default_rng(0).integers(categories, size=rows))
+        # A long tail, as real categories have.
+        shares = 1 / np.arange(1, categories + 1) ** 0.5
+        codes = np.random.default_rng(0).choice(categories, rows, p=shares / shares.sum())
+        table["kind"] = pd.Series(codes).map("k{}".format)
+    return table.assign(y=y)
+
+
+def audit(*shape):
+    table = simulate(*shape)
     start = time.perf_counter()
-    counterleak.audit(None, X, y_train=y)
+    counterleak.audit(None, table, target="y")
     return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 

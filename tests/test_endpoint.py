@@ -3,6 +3,7 @@ import re
 import time
 from email.utils import formatdate
 
+import jsonschema
 import pytest
 from people import features
 from servers import OWN, proxy, save_files, serving
@@ -11,6 +12,7 @@ from typer.testing import CliRunner
 import counterleak
 from counterleak import InputError
 from counterleak.cli import app
+from counterleak.report.json_schema import json_schema
 from counterleak.serving.remote import transport
 
 QUICK = {"target": "outcome", "checks": "membership", "max_targets": 60, "notify": len}
@@ -157,6 +159,7 @@ def test_a_service_that_fails_midway_is_inconclusive(audit, waits, cause, tmp_pa
     assert cause in found["reason"]
     assert f"after {rows_in(seen):,} of" in found["reason"]
     assert "secret" not in found["reason"]
+    jsonschema.validate(report.to_dict(), json_schema())
     assert "cut short" in (tmp_path / "report.html").read_text("utf-8")
 
 

@@ -33,7 +33,7 @@ def deploy(model, train, holdout, rule=None, policy=None):
     service = LocalService(wrapped, Nice().fit(wrapped, train))
     outline = auditor.outline_of(wrapped, features(holdout))
     exam = auditor.Exam(wrapped, outline, features(holdout))
-    meter = Meter(service if policy is None else policy.apply(service))
+    meter = Meter(service if policy is None else policy.apply(service, 0))
 
     def mark(copy):
         hits = copy.decide(exam.values) == exam.truth

@@ -1,11 +1,16 @@
 import json
 import pickle
+from pathlib import Path
 
+import jsonschema
 import pytest
-from people import public_explainer
+from people import features, public_explainer
 
 import counterleak
 from counterleak.report import wording
+from counterleak.report.json_schema import json_schema
+
+SCHEMA = Path(__file__).parents[1] / "docs" / "report.schema.json"
 
 
 def is_estimate(entry):
@@ -67,3 +72,25 @@ def test_no_leak_found_is_not_called_safe(model, train, holdout):
 )
 def test_percentages_do_not_round_to_all_or_nothing(share, text):
     assert wording.percent(share) == text
+
+
+def test_the_published_schema_is_current_and_fits_every_kind_of_report(
+    leak_report, model, train, holdout
+):
+    schema, quick = json.loads(SCHEMA.read_text()), {"target": "outcome", "max_targets": 40}
+    assert schema == json_schema(), "run: python tests/test_report.py"
+    release = counterleak.audit(None, train, holdout, released=features(train)[:50], **quick)
+    explainers = ["private-nice:epsilon=50", "private-nice:epsilon=0.01"]
+    compared = counterleak.compare(
+        model, train, holdout, explainers=explainers, checks="membership", **quick
+    )
+    validator = jsonschema.Draft202012Validator(schema)
+    for report in (leak_report, release, compared):
+        validator.validate(report.to_dict())
+    broken = leak_report.to_dict()
+    broken["membership"]["verdict"] = "safe"
+    assert not validator.is_valid(broken)
+
+
+if __name__ == "__main__":
+    SCHEMA.write_text(json.dumps(json_schema(), indent=1) + "\n")

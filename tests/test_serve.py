@@ -1,5 +1,6 @@
 import asyncio
 import json
+import os
 import signal
 import socket
 import sqlite3
@@ -94,6 +95,33 @@ def test_the_api_keeps_to_its_description_which_holds_no_value(served, http, hol
         answer = http.post(f"{served.url}:{verb}", json=request).json()
         for content, part in zip((request, answer), parts, strict=True):
             jsonschema.validate(content, part["content"]["application/json"]["schema"])
+
+
+KSERVE_CLIENT = """
+import asyncio, json, sys
+from kserve import InferenceRESTClient, RESTConfig
+
+async def main(root, request):
+    async with InferenceRESTClient(RESTConfig(protocol="v1")) as client:
+        assert await client.is_server_live(root) and await client.is_model_ready(root, "model")
+        predicted = await client.infer(root, request, "model")
+        return [predicted, await client.explain(root, "model", request)]
+
+print(json.dumps(asyncio.run(main(sys.argv[1], json.loads(sys.argv[2])))))
+"""
+
+
+@pytest.mark.skipif("KSERVE_PYTHON" not in os.environ, reason="KSERVE_PYTHON is not set")
+def test_kserves_own_client_gets_the_same_answers(served, http, holdout):
+    root, request = (
+        served.url.removesuffix("/v1/models/model"),
+        {"instances": instances(holdout[:3])},
+    )
+    command = [os.environ["KSERVE_PYTHON"], "-c", KSERVE_CLIENT, root, json.dumps(request)]
+    ours = [
+        http.post(f"{served.url}:{verb}", json=request).json() for verb in ("predict", "explain")
+    ]
+    assert json.loads(subprocess.check_output(command)) == ours
 
 
 ROW = {"income": 1, "age": 30, "debt": None, "tenure": 2, "job": "clerk", "owner": True}

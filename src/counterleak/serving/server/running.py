@@ -1,5 +1,6 @@
 """Bind a port, and serve on it until the process is told to stop."""
 
+import gc
 import socket
 import ssl
 from contextlib import suppress
@@ -60,5 +61,7 @@ class Listener:
             timeout_graceful_shutdown=30,
             ssl_certfile=self.certificate,
         )
+        # Or else each full collection walks the model and all the libraries, and stalls replies.
+        gc.freeze()
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([self.socket])

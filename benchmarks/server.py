@@ -1,0 +1,138 @@
+"""32 clients who each ask for one explanation at a time: ours, and NICEx behind the same server.
+
+python benchmarks/server.py DATA_DIR [SECONDS]
+"""
+
+import asyncio
+import json
+import multiprocessing
+import sqlite3
+import sys
+import tempfile
+import time
+import warnings
+from collections import Counter
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+from peers import Case
+from tables import load
+
+import counterleak
+from counterleak.core.decision import Decision
+from counterleak.models.estimators import wrap
+from counterleak.serving.function import FunctionExplainer
+from counterleak.serving.local import LocalService
+from counterleak.serving.server.access import Allowances, Keys
+from counterleak.serving.server.app import create_app
+from counterleak.serving.server.desk import Desk
+from counterleak.serving.server.running import Listener
+from counterleak.serving.wire import Wire
+
+CLIENTS = 32
+KEYS = [f"benchmark-key-{n:04}" for n in range(8)]
+PLENTY = 10**9
+
+
+def host(case, explainer, budget, folder, urls):
+    warnings.simplefilter("ignore")
+    kinds, calls = dict.fromkeys(case.words, "categorical"), Path(folder) / "calls.sqlite"
+    if explainer == "NICEx":
+        model = wrap(case.model, case.rows, kinds, Decision(), case.labels)
+        service = LocalService(model, FunctionExplainer(case.nicex(), model.schema, case.rows[:0]))
+        wire = Wire(model.schema, case.rows, lambda rows: rows)
+        listener = Listener.open("127.0.0.1", 0, None)
+        urls.put(listener.url)
+        desk = Desk(service, wire, Allowances(calls, budget), True)
+        return listener.run(create_app(desk, Keys(KEYS, "127.0.0.1")))
+    given = {"y_train": case.labels, "config": {"columns": {n: {"kind": kinds[n]} for n in kinds}}}
+    if explainer == "private-nice":
+        explainer = Path(folder) / "saved.json"
+        counterleak.fit(case.model, case.rows, save=explainer, notify=len, **given)
+    return counterleak.serve(
+        case.model,
+        case.rows,
+        explainer=explainer,
+        policies=f"budget:calls={budget}",
+        keys=KEYS,
+        calls_file=calls,
+        port=0,
+        notify=lambda note: note.startswith("Serving") and urls.put(note.split()[-1]),
+        **given,
+    )
+
+
+@contextmanager
+def hosted(case, explainer, budget=PLENTY):
+    """The server's URL, and its file of budgets."""
+    context = multiprocessing.get_context("spawn")
+    with tempfile.TemporaryDirectory() as folder:
+        urls = context.Queue()
+        server = context.Process(target=host, args=(case, explainer, budget, folder, urls))
+        server.start()
+        try:
+            yield urls.get(timeout=120), Path(folder) / "calls.sqlite"
+        finally:
+            server.terminate()
+            server.join()
+
+
+async def client(url, key, bodies, until):
+    """Plain sockets, because an HTTP library would take more time than the server does."""
+    address, _, path = url.removeprefix("http://").partition("/")
+    reader, writer = await asyncio.open_connection(*address.split(":"))
+    head = f"POST /{path}:explain HTTP/1.1\r\nHost: {address}\r\nAuthorization: Bearer {key}\r\n"
+    seen = []
+    while (start := time.perf_counter()) < until:
+        body = bodies[len(seen) % len(bodies)]
+        writer.write(f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode())
+        lines = await reader.readuntil(b"\r\n\r\n")
+        answer = await reader.readexactly(int(lines.split(b"content-length: ")[1].split()[0]))
+        seen.append((key, int(lines[9:12]), b'"instance"' in answer, time.perf_counter() - start))
+    writer.close()
+    return seen
+
+
+async def crowd(url, bodies, seconds):
+    until = time.perf_counter() + seconds
+    asking = [client(url, KEYS[n % len(KEYS)], bodies[n::CLIENTS], until) for n in range(CLIENTS)]
+    return [each for seen in await asyncio.gather(*asking) for each in seen]
+
+
+def measure(case, explainer, seconds, budget=PLENTY):
+    bodies = [json.dumps({"instances": [row]}) for row in case.queries.to_dict("records")]
+    with hosted(case, explainer, budget) as (url, calls):
+        start = time.perf_counter()
+        keys, statuses, explained, waits = zip(
+            *asyncio.run(crowd(url, bodies, seconds)), strict=True
+        )
+        rate = statuses.count(200) / (time.perf_counter() - start)
+        with closing(sqlite3.connect(calls)) as stored:
+            counted = sorted(each for [each] in stored.execute("SELECT calls FROM spent"))
+    served = Counter(key for key, status in zip(keys, statuses, strict=True) if status == 200)
+    assert counted == sorted(served.values())
+    return rate, Counter(statuses), sum(explained), np.quantile(waits, [0.5, 0.99]), counted
+
+
+def main(folder, seconds=60):
+    print(
+        "| table | explainer | requests a second | ratio | median, ms | 99th percentile | failed |"
+    )
+    print("|---|---|--:|--:|--:|--:|--:|")
+    for name in ("adult", "heloc"):
+        case, rates = Case(load(folder, name), trees=False), {}
+        for explainer in ("NICEx", "nice", "private-nice"):
+            rates[explainer], statuses, explained, waits, _ = measure(case, explainer, seconds)
+            ratio, failed = rates[explainer] / rates["NICEx"], statuses.total() - explained
+            print(
+                f"| {name} | {explainer} | {rates[explainer]:,.0f} | {ratio:.1f} "
+                f"| {1000 * waits[0]:.0f} | {1000 * waits[1]:.0f} | {failed} |",
+                flush=True,
+            )
+    _, statuses, _, _, counted = measure(case, "nice", seconds, budget=2_000)
+    print(f"\nWith 2,000 calls for each of 8 keys: served {counted}, statuses {dict(statuses)}")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], *map(float, sys.argv[2:]))
