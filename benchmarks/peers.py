@@ -84,7 +84,7 @@ class Case:
         explainer = NICE(self.model.predict_proba, rows, cat_feat=self.coded, y_train=labels)
 
         def explain(queries):
-            found = [explainer.explain(query[None])[0] for query in queries.to_numpy()]
+            found = [explainer.explain(query[None])[0] for query in queries.to_numpy(copy=True)]
             return pd.DataFrame(found, queries.index, queries.columns)
 
         return explain

@@ -4,6 +4,7 @@ import time
 from email.utils import formatdate
 
 import jsonschema
+import numpy as np
 import pytest
 from people import features
 from servers import OWN, proxy, save_files, serving
@@ -219,6 +220,18 @@ def test_a_service_that_rejects_odd_values_is_still_audited(audit):
     report, seen = audit(strict)
     assert any(row["income"] < 0 for each in seen[1:] for row in each.content["instances"])
     assert report.verdict == "leak"
+
+
+def test_a_service_in_single_precision_hides_nothing(audit, expected):
+    def rounding(request, forward):
+        status, told = forward()
+        for each in told.get("explanations", ()):
+            for row in (found["instance"] for found in each["counterfactuals"]):
+                row |= {n: float(np.float32(v)) for n, v in row.items() if type(v) is float}
+        return status, told
+
+    assert expected["probe"] > 0.8
+    assert figures(audit(rounding)[0])["probe"] == pytest.approx(expected["probe"], abs=0.01)
 
 
 def test_another_api_is_mapped_in_the_config(audit):

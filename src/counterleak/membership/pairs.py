@@ -11,6 +11,7 @@ from counterleak.core.jobs import chunks
 from counterleak.core.outsider import Outsider, People
 from counterleak.core.profile import Profile, same
 from counterleak.core.types import Floats
+from counterleak.membership.units import single
 from counterleak.search.neighbours import Neighbours
 
 # The known rows nearest to a counterfactual, among which its source is sought.
@@ -31,6 +32,7 @@ def score(outsider: Outsider, targets: People, rng: np.random.Generator) -> Floa
 
     scores = np.zeros(len(crowd))
     candidates = Neighbours(profile, crowd).nearest(after, _CANDIDATES)[1]
+    crowd, before, after = map(single, (crowd, before, after))
     for part in chunks(len(after), _CELLS // (_CANDIDATES * crowd.shape[1])):
         near, changed = candidates[part], ~same(before[part], after[part])
         matches = (same(crowd[near], after[part, None]) | ~changed[:, None]).all(axis=2)

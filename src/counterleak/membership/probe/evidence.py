@@ -12,6 +12,7 @@ import pandas as pd
 from counterleak.core.profile import same
 from counterleak.core.types import Bools, Floats, Ints
 from counterleak.membership.probe.crowd import Crowd
+from counterleak.membership.units import single
 
 _RIVALS = 8
 # A guess at how many training rows there are for each row of the crowd.
@@ -43,8 +44,9 @@ class Replies:
 def weigh(crowd: Crowd, replies: Replies) -> pd.Series:
     """By target: the sum over its calls of the log likelihood ratio of membership."""
     target = replies.target
-    changed = ~same(replies.found, replies.points)
-    matches = (same(replies.found, crowd.values[target]) | ~changed).all(axis=1)
+    found = single(replies.found)
+    changed = ~same(found, single(replies.points))
+    matches = (same(found, single(crowd.values[target])) | ~changed).all(axis=1)
     used = np.where(crowd.mislabelled[target], _USED_IF_WRONG, _USED_IF_RIGHT)
     chance = coincidence(crowd, target, replies.rivals, changed)
     odds = np.log1p(replies.exposure * used * np.where(matches, 1 / chance - 1, -1))

@@ -12,6 +12,7 @@ from counterleak.core.service import Service
 from counterleak.membership.probe.crossings import Crossings
 from counterleak.membership.probe.crowd import Crowd
 from counterleak.membership.probe.evidence import Replies, coincidence, exposures
+from counterleak.membership.units import single
 
 
 def ask(service: Service, crowd: Crowd, crossings: Crossings, rounds: int) -> Replies:
@@ -38,9 +39,8 @@ def ask(service: Service, crowd: Crowd, crossings: Crossings, rounds: int) -> Re
         calls.append(best[answers.answered])
         found.append(crowd.profile.encode(answers.counterfactuals))
         returned = np.zeros((len(best), points.shape[1]), bool)
-        returned[answers.answered] = ~same(found[-1], points[calls[-1]]) & ~crowd.is_outside(
-            found[-1]
-        )
+        changed = ~same(single(found[-1]), single(points[calls[-1]]))
+        returned[answers.answered] = changed & ~crowd.is_outside(found[-1])
         tried += np.bincount(kinds[best][revealed[best]], minlength=len(tried))
         taken_back += np.bincount(kinds[best][revealed[best] & returned], minlength=len(tried))
         times_revealed[target[best]] += revealed[best]
