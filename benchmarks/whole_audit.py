@@ -6,8 +6,10 @@ is taken to be the same per query, unless --full is given. Times are CPU seconds
     python benchmarks/whole_audit.py DATA_DIR [--full]
 """
 
+import copy
 import sys
 import warnings
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -20,33 +22,40 @@ from threadpoolctl import threadpool_limits
 import counterleak
 from counterleak.explainers import Nice
 
-SAMPLE = 1_000
+SHARE = 0.02
 
 
 def compare(folder, name, full):
     table = load(folder, name)
-    case, asked = Case(table, trees=False), []
+    case, pools, asked = Case(table, trees=False), {}, {}
     config = {"columns": {word: {"kind": "categorical"} for word in case.words}}
     sides = {"y_train": case.labels, "y_holdout": case.holdout_labels, "config": config}
 
     def audit():
         return counterleak.audit(case.model, case.rows, case.holdout, **sides)
 
-    def recorded(explainer, rows, answers=Nice.answers):
-        asked.append((explainer, rows))
+    def fitting(explainer, model, rows, labels, fit=Nice.fit_checked):
+        pools[explainer] = rows.astype(float), pd.Series(labels)
+        return fit(explainer, model, rows, labels)
+
+    def answering(explainer, rows, answers=Nice.answers):
+        asked.setdefault(explainer, []).append(rows.astype(float))
         return answers(explainer, rows)
 
     # This run also loads the compiled code, as the peers' imports are not timed either.
-    with mock.patch.object(Nice, "answers", recorded):
+    with mock.patch.multiple(Nice, fit_checked=fitting, answers=answering):
         found = audit().findings.membership
     ours, _ = cpu_seconds(audit)
 
-    # The shadows' explainers have fewer rows, and their calls are left out in the peer's favour.
-    queries = pd.concat(rows.astype(float) for each, rows in asked if each is asked[0][0])
-    some = queries if full else queries.sample(SAMPLE, random_state=0)
-    fitting, explain = cpu_seconds(case.nicex)
-    answering, _ = cpu_seconds(lambda: explain(some))
-    explaining = fitting + answering * len(queries) / len(some)
+    # Each shadow has rows of its own. NICEx is spared the training of their models.
+    explaining = count = 0
+    for explainer, batches in asked.items():
+        peer, queries = copy.copy(case), pd.concat(batches)
+        peer.rows, peer.labels = pools[explainer]
+        some = queries.sample(frac=1 if full else SHARE, random_state=0)
+        setup, explain = cpu_seconds(peer.nicex)
+        explaining += setup + cpu_seconds(partial(explain, some))[0] * len(queries) / len(some)
+        count += len(queries)
     # Jitter keeps SciPy's densities from failing on codes. The sham release doubles the work.
     rng, values = np.random.default_rng(0), case.rows.to_numpy()
     sizes = 2 * found.sampling.members, found.copies.released, found.sampling.reference
@@ -55,7 +64,7 @@ def compare(folder, name, full):
     ]
     scoring = 2 * cpu_seconds(lambda: direct_scores(*piles))[0]
     print(
-        f"| {name} | {len(queries):,} | {explaining:,.0f} | {scoring:.0f} | {ours:.1f} "
+        f"| {name} | {count:,} | {explaining:,.0f} | {scoring:.0f} | {ours:.1f} "
         f"| {(explaining + scoring) / ours:.0f} |",
         flush=True,
     )

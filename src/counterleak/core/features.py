@@ -45,7 +45,7 @@ def ranked_codes(codes: Floats) -> Floats:
 class Layout:
     """Where each column lies among a learner's inputs: numbers, then gap flags, then slots."""
 
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: Profile, most_categories: int = MAX_CATEGORIES) -> None:
         self.profile = profile
         # Positions of columns, in the order of their inputs.
         self.numeric: Ints = np.flatnonzero(~profile.schema.categorical)
@@ -53,7 +53,7 @@ class Layout:
         self.categorical: Ints = np.flatnonzero(profile.schema.categorical)
         # After a column's own slots come one for any other category and one for a missing value.
         self.known: Ints = np.array(
-            [min(len(profile.levels[j]), MAX_CATEGORIES) for j in self.categorical.tolist()], int
+            [min(len(profile.levels[j]), most_categories) for j in self.categorical.tolist()], int
         )
         self.starts: Ints = np.cumsum(self.known + 2) - (self.known + 2)
         self.first_slot = len(self.numeric) + len(self.flagged)

@@ -47,7 +47,8 @@ def cloner(estimator: Any, model: Model, template: pd.DataFrame) -> Learner:
             return probabilities, None
 
         alike = positions == list(range(len(own))) and clone.schema.columns == schema.columns
-        return Model(schema, score, rows, model.rule, anatomy=clone.anatomy if alike else None)
+        anatomy = clone.anatomy if alike else None
+        return Model(schema, score, rows, model.rule, anatomy=anatomy, typed=True)
 
     return learn
 

@@ -17,7 +17,7 @@ import pandas as pd
 from counterleak.core.features import Layout
 from counterleak.core.profile import Profile
 from counterleak.core.service import Predictions
-from counterleak.core.types import Bools, Floats
+from counterleak.core.types import Bools, Floats, Ints
 from counterleak.models.model import Anatomy, Model
 from counterleak.models.networks import NetworkClassifier
 from counterleak.nets.layers import Backward, Differentiable, Layers
@@ -25,6 +25,7 @@ from counterleak.search.walk import Steps
 
 _CHECKED_ROWS = 128
 _TOLERANCE = 1e-3
+_MOST_TRIALS = 2_000
 
 
 def mirror(
@@ -77,31 +78,34 @@ class Shortcut:
     def of(cls, model: Model, profile: Profile, values: Floats) -> Self | None:
         if model.anatomy is None or not isinstance(model.anatomy.network, Layers):
             return None
-        layout = Layout(profile)
+        # Rarer categories are left to the model itself. Each of the others costs a trial row.
+        total = sum(map(len, profile.levels.values()))
+        layout = Layout(profile, total) if total <= _MOST_TRIALS else Layout(profile)
         layers = mirror(model, layout, values, profile)
         return cls(model, NetworkClassifier(layout, layers)) if isinstance(layers, Layers) else None
 
     def predict_encoded(self, profile: Profile, values: Floats) -> Predictions:
-        probabilities = self.network(values)
-        classes = self.model.rule.apply(probabilities, self.model.schema.classes)
-        known = covered(self.network.layout, values) & np.isfinite(probabilities[:, 0])
-        if not known.all():
-            others = self.model.predict_encoded(profile, values[~known])
-            classes[~known], probabilities[~known] = others.classes, others.probabilities
-        return Predictions(classes, probabilities)
+        known = covered(self.network.layout, values)
+        return self._completed(self.network(values), known, profile, values.__getitem__)
 
     def predict_steps(self, profile: Profile, steps: Steps) -> Predictions:
         """A step changes one column's part of the first layer's sum, and leaves all the others."""
+        if steps.followers:
+            return self.predict_encoded(profile, steps.candidates)
         network = self.network
-        if (
-            not steps.followers
-            and covered(network.layout, np.vstack([steps.rows, steps.goals])).all()
-        ):
-            probabilities = network.after_swaps(steps.rows, steps.goals, steps.row, steps.column)
-            if np.isfinite(probabilities[:, 0]).all():
-                classes = self.model.rule.apply(probabilities, self.model.schema.classes)
-                return Predictions(classes, probabilities)
-        return self.predict_encoded(profile, steps.candidates)
+        known = covered(network.layout, steps.rows) & covered(network.layout, steps.goals)
+        probabilities = network.after_swaps(steps.rows, steps.goals, steps.row, steps.column)
+        return self._completed(probabilities, known[steps.row], profile, steps.taken)
+
+    def _completed(
+        self, probabilities: Floats, known: Bools, profile: Profile, rows: Callable[[Ints], Floats]
+    ) -> Predictions:
+        """The model itself scores the rows that its mirror does not know."""
+        classes = self.model.rule.apply(probabilities, self.model.schema.classes)
+        if len(others := np.flatnonzero(~known | ~np.isfinite(probabilities[:, 0]))):
+            seen = self.model.predict_encoded(profile, rows(others))
+            classes[others], probabilities[others] = seen.classes, seen.probabilities
+        return Predictions(classes, probabilities)
 
 
 def differentiable(network: Layers | Differentiable) -> Differentiable:
