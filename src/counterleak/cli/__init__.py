@@ -1,5 +1,8 @@
 """The command line. Modules here import nothing heavy until a command runs."""
 
+import atexit
+import gc
+
 import typer
 
 from counterleak.cli.audit_command import audit
@@ -29,4 +32,8 @@ app.command()(serve)
 
 
 def main() -> None:
+    # The libraries make a million objects that are never garbage. Searching them, while they are
+    # imported and again at exit, would take a third of a short command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     app(prog_name="counterleak")
