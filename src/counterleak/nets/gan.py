@@ -54,7 +54,7 @@ class Secret(NamedTuple):
 
 
 def whole_rounds(steps: int) -> int:
-    """The steps that are taken when this many are asked for."""
+    """The steps that are run when this many are asked for. Those beyond it move no weight."""
     return -(-steps // _ROUND) * _ROUND
 
 
@@ -64,6 +64,7 @@ def train_generator(
     rng: np.random.Generator,
     noise: float | None = None,
     secret: Secret | None = None,
+    batch: int = BATCH,
 ) -> Layers:
     """With `noise`, the generator's gradients are clipped, and get that much of it."""
     count, size = lesson.sources.shape
@@ -82,9 +83,10 @@ def train_generator(
     discriminator = Layers.initial((size, *_DISCRIMINATOR, 1), "relu", rng)
     state = fresh_state(generator.resized(width, width)), fresh_state(discriminator.resized(width))
     lesson = jax.device_put(lesson)
-    for decay in decaying(1.0, whole_rounds(steps)).reshape(-1, _ROUND):
-        batches = rng.integers(count, size=(_ROUND, 2, BATCH), dtype=np.int32)
-        kept = rng.random((_ROUND, 2 * BATCH, sum(_DISCRIMINATOR)), np.float32) > _DROPOUT
+    decays = np.pad(decaying(1.0, steps), (0, whole_rounds(steps) - steps))
+    for decay in decays.reshape(-1, _ROUND):
+        batches = rng.integers(count, size=(_ROUND, 2, batch), dtype=np.int32)
+        kept = rng.random((_ROUND, 2 * batch, sum(_DISCRIMINATOR)), np.float32) > _DROPOUT
         jitter = None if noise is None else noise_for(state[0][0], noise, _ROUND, rng)
         private = None
         if secret is not None:
@@ -123,11 +125,11 @@ def _train(state: Any, lesson: Lesson, batches: Any) -> Any:
     def step(state: Any, batch: Any) -> tuple[Any, None]:
         (maker, critic), ((picked, shown), kept, decay, jitter, private) = state, batch
         sources, real = lesson.sources[picked], lesson.real[shown]
-        box = lesson.low[picked], lesson.high[picked], lesson.blocks
+        box, size = (lesson.low[picked], lesson.high[picked], lesson.blocks), len(picked)
 
         def maker_losses(residual: Any) -> Any:
             made = _moved(residual, sources, *box)
-            loss = jax.nn.softplus(-_credence(critic[0], made, kept[:BATCH]))
+            loss = jax.nn.softplus(-_credence(critic[0], made, kept[:size]))
             # A changed category moves two slots, and counts 1.
             change = (made - sources) * jnp.where(lesson.blocks < 0, 1.0, 0.5)
             loss += lesson.proximity * jnp.abs(change).sum(axis=1)
@@ -139,7 +141,7 @@ def _train(state: Any, lesson: Lesson, batches: Any) -> Any:
         def maker_loss(generator: Layers) -> Any:
             if jitter is None:
                 return maker_losses(generator(sources, jnp)).mean()
-            return with_gradient((clipped_sum(maker[0], sources, maker_losses) + jitter) / BATCH)(
+            return with_gradient((clipped_sum(maker[0], sources, maker_losses) + jitter) / size)(
                 generator
             )
 
@@ -154,7 +156,7 @@ def _train(state: Any, lesson: Lesson, batches: Any) -> Any:
             on_real = clipped_sum(critic[0], rows, lambda odds: jax.nn.softplus(-odds), present)
             # The fakes need no noise. They are clipped too, or they would outweigh the real rows.
             on_fakes = clipped_sum(critic[0], fakes, jax.nn.softplus)
-            return with_gradient((on_real + noise) / divisor + on_fakes / BATCH)(discriminator)
+            return with_gradient((on_real + noise) / divisor + on_fakes / size)(discriminator)
 
         return (
             adam_step(maker, maker_loss, _GENERATOR_RATE * decay, _MOMENTUM),
