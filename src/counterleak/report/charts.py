@@ -53,8 +53,8 @@ def roc_chart(membership: Membership) -> Chart:
         "ROC curves on logarithmic axes",
         "Others wrongly flagged",
         "Members recognised",
-        _percent_ticks(x, ticks),
-        _percent_ticks(y, ticks),
+        percent_ticks(x, ticks),
+        percent_ticks(y, ticks),
         lines,
     )
 
@@ -72,8 +72,8 @@ def pr_chart(membership: Membership) -> Chart:
         "Precision against recall",
         "Members recognised",
         "Flagged people who are members",
-        _percent_ticks(x, [0, 0.25, 0.5, 0.75, 1]),
-        _percent_ticks(y, [0.4, 0.6, 0.8, 1]),
+        percent_ticks(x, [0, 0.25, 0.5, 0.75, 1]),
+        percent_ticks(y, [0.4, 0.6, 0.8, 1]),
         lines,
     )
 
@@ -90,7 +90,7 @@ def growth_chart(membership: Membership) -> Chart:
         [(x(tick), f"{tick:,}") for tick in sizes],
         [(y(tenth / 10), f"{tenth / 10:g}") for tenth in range(4, round(10 * highest) + 1)],
         [
-            _banded("best quick attack, with its 95% band", "c0 d0", x, y, sizes, aucs),
+            banded("best quick attack, with its 95% band", "c0 d0", x, y, sizes, aucs),
             Line("guessing", "floor", path(x, y, [(sizes[0], 0.5), (sizes[-1], 0.5)])),
         ],
     )
@@ -112,7 +112,7 @@ def agreement_chart(extraction: Extraction, attack: str, outsider: Knowledge) ->
             if (p.attack, p.outsider, p.explanations) == (attack, outsider, explained)
         ]
         figures = [p.balanced_agreement for p in curve]
-        lines.append(_banded(label, f"c{n} d{n}", x, y, [p.calls for p in curve], figures))
+        lines.append(banded(label, f"c{n} d{n}", x, y, [p.calls for p in curve], figures))
     lines.append(
         Line("constant guess", "floor", path(x, y, [(calls[0], floor), (calls[-1], floor)]))
     )
@@ -123,7 +123,7 @@ def agreement_chart(extraction: Extraction, attack: str, outsider: Knowledge) ->
         "Calls",
         "Balanced agreement",
         [(x(tick), f"{tick:,}") for tick in spaced],
-        _percent_ticks(y, [tenth / 10 for tenth in range(round(10 * lowest), 11)]),
+        percent_ticks(y, [tenth / 10 for tenth in range(round(10 * lowest), 11)]),
         lines,
     )
 
@@ -137,7 +137,7 @@ def _leading(membership: Membership) -> list[AttackResult]:
     return [attacks[name] for name in names if name in attacks][:_CURVES]
 
 
-def _banded(
+def banded(
     label: str, style: str, x: Scale, y: Scale, across: Sequence[float], figures: Sequence[Estimate]
 ) -> Line:
     points = list(zip(across, figures, strict=True))
@@ -161,5 +161,5 @@ def path(x: Scale, y: Scale, points: Sequence[Point]) -> str:
     return " ".join(f"{x(across)},{y(up)}" for across, up in points)
 
 
-def _percent_ticks(place: Scale, ticks: Sequence[float]) -> list[tuple[float, str]]:
+def percent_ticks(place: Scale, ticks: Sequence[float]) -> list[tuple[float, str]]:
     return [(place(tick), f"{100 * tick:g}%") for tick in ticks]

@@ -1,0 +1,126 @@
+"""Figure 3: each attack on each service, and the paired differences that the paper's claims are."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from counterleak.core.outsider import Copier
+from counterleak.core.randomness import stream
+from counterleak.core.types import Floats, Ints
+from counterleak.extraction.adaptive import Adaptive
+from counterleak.extraction.published import random_queries
+from counterleak.extraction.students import Loss, teach
+from counterleak.extraction.transcript import Transcript, interrogate
+from counterleak.studies.reproduction.sheet import Sheet
+
+NONE, FLOOR = "none", "constant guess"
+# A service and an attack.
+Scenario = tuple[str, str]
+PUBLISHED = tuple(
+    (service, attack) for service in ("countergan", "noisy", NONE) for attack in ("kd", "direct")
+)
+
+_ALPHAS = [Loss(alpha) for alpha in np.linspace(0, 0.5, 6).tolist()]
+_SERVICE_GAPS = (
+    ("countergan", NONE),
+    ("noisy", "countergan"),
+    ("noisy", NONE),
+    ("noisy", "trained-less"),
+)
+_ATTACK_GAPS = (
+    ("kd", "direct"),
+    ("kd", "direct-best"),
+    ("kd-blind", "direct"),
+    ("adaptive", "kd"),
+)
+
+# From a student to its agreement with the model on the test rows.
+Mark = Callable[[Callable[[Floats], Ints]], float]
+
+
+def record_copies(
+    sheet: Sheet,
+    outsiders: Mapping[str, Copier],
+    budgets: Sequence[int],
+    exam: Floats,
+    truth: Ints,
+    seed: int,
+) -> None:
+    """`outsiders` has one for each explainer. All are sent the same random queries."""
+
+    def mark(student: Callable[[Floats], Ints]) -> float:
+        return float(np.mean(student(exam) == truth))
+
+    found = dict(_with_students(outsiders, budgets, mark, seed))
+    for name, outsider in outsiders.items():
+        copies = list(Adaptive().copy(outsider, budgets, 1, stream(seed, "adaptive")))
+        for service, explained in ((name, True), (NONE, False)):
+            students = [each.decide for each in copies if each.explanations == explained]
+            found[service, "adaptive"] = np.array(list(map(mark, students)))
+    found[NONE, FLOOR] = np.full(len(budgets), np.bincount(truth).max() / len(truth))
+
+    for scenario in (*PUBLISHED, (NONE, FLOOR)):
+        _record(
+            sheet, "figure3", budgets, found[scenario], explainer=scenario[0], attack=scenario[1]
+        )
+    for (service, attack), marks in found.items():
+        _record(sheet, "added", budgets, marks, explainer=service, attack=attack)
+    gaps = [
+        (f"{a} over {b}", attack, found[a, attack] - found[b, attack])
+        for a, b in _SERVICE_GAPS
+        for attack in ("direct", "kd", "kd-blind-all", "adaptive")
+    ] + [
+        (f"{a} over {b}", service, found[service, a] - found[service, b])
+        for a, b in _ATTACK_GAPS
+        for service in (NONE, "countergan", "noisy")
+    ]
+    for comparison, within, gap in gaps:
+        _record(
+            sheet,
+            "gains",
+            [*budgets, "mean"],
+            np.append(gap, gap.mean()),
+            comparison=comparison,
+            given=within,
+        )
+
+
+def _with_students(
+    outsiders: Mapping[str, Copier], budgets: Sequence[int], mark: Mark, seed: int
+) -> Iterator[tuple[Scenario, Floats]]:
+    anyone = next(iter(outsiders.values()))
+    queries = [random_queries(anyone, max(budgets), stream(seed, "queries"))]
+    heard = {NONE: interrogate(anyone.service, anyone.outline, queries, False)[0]}
+    for name, outsider in outsiders.items():
+        heard[name] = interrogate(outsider.service, outsider.outline, queries, True)[0]
+    # Where there are counterfactuals, the paper's students learn from those alone.
+    answers = [
+        each if name == NONE else each.take(each.is_counterfactual) for name, each in heard.items()
+    ]
+
+    def marks(transcripts: Sequence[Transcript], losses: Sequence[Loss], turn: int = 0) -> Floats:
+        """By service and budget. The same turn gives the same first weights and batches."""
+        lessons = [each.within(calls) for each in transcripts for calls in budgets]
+        students = teach(anyone.outline, lessons, losses, stream(seed, f"students {turn}"))
+        return np.reshape([mark(each) for each in students], (len(transcripts), -1))
+
+    direct = [marks(answers, [Loss()], turn) for turn in range(len(_ALPHAS))]
+    by_attack = {
+        # The paper keeps the alpha that does best on the test rows, as no outsider could.
+        "kd": np.max([marks(answers, [loss], turn) for turn, loss in enumerate(_ALPHAS)], axis=0),
+        "direct": direct[0],
+        # As many tries for the baseline show how much of kd's lead is that choice.
+        "direct-best": np.max(direct, axis=0),
+        "kd-blind": marks(answers, _ALPHAS),
+        "kd-blind-all": marks(list(heard.values()), _ALPHAS),
+    }
+    for n, service in enumerate(heard):
+        for attack, each in by_attack.items():
+            yield (service, attack), each[n]
+
+
+def _record(
+    sheet: Sheet, table: str, budgets: Sequence[object], marks: Floats, **labels: str
+) -> None:
+    for calls, each in zip(budgets, marks.tolist(), strict=True):
+        sheet.add(table, {"agreement": each}, queries=calls, **labels)

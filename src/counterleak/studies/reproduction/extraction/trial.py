@@ -1,0 +1,151 @@
+"""One run of the extraction paper's pipeline (section 6), and the quality of its explanations."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from counterleak.auditor.cohort import Cohort
+from counterleak.auditor.sampling import split
+from counterleak.core.decision import Decision
+from counterleak.core.outsider import Copier
+from counterleak.core.profile import Profile
+from counterleak.core.randomness import stream
+from counterleak.core.service import Service
+from counterleak.core.types import Floats
+from counterleak.explainers import CounteRGanNoisy
+from counterleak.extraction.published import random_queries
+from counterleak.models.builtin import fit_builtin
+from counterleak.nets.autoencoder import Autoencoder
+from counterleak.serving.local import LocalService
+from counterleak.studies.reproduction.extraction.copying import record_copies
+from counterleak.studies.reproduction.extraction.generators import BareGan
+from counterleak.studies.reproduction.sheet import Sheet
+from counterleak.studies.reproduction.units import Unit
+
+# The paper prints the first one's objective, but its model would allow either.
+Form = Literal["black-box", "differentiable"]
+FORMS: tuple[Form, ...] = ("black-box", "differentiable")
+
+_FEWER_STEPS = (10, 20, 50, 100, 200, 500, 1_000)
+_RANDOM_ROWS = 1_000
+
+
+@dataclass(frozen=True)
+class Plan:
+    form: Form
+    steps: int = 2_000
+    budgets: tuple[int, ...] = (50, 100, 200, 300, 500, 1_000)
+    rows_per_class: int | None = None
+
+    @classmethod
+    def quick(cls, form: Form) -> Self:
+        return cls(form, steps=200, budgets=(50, 200), rows_per_class=1_000)
+
+
+class Trial:
+    def __init__(self, unit: Unit[Plan]) -> None:
+        self.plan, self.seed, dataset = unit.settings, unit.seed, unit.dataset.as_numbers()
+        rng = stream(self.seed, "split")
+        balanced = _balanced(dataset.people, self.plan.rows_per_class, rng)
+        train, test = split(balanced, 0.8, rng)
+        # The service takes standardised rows, so that -3 to 3 means the same in every column.
+        scales = Profile.of(dataset.schema, train.rows)
+        self.train, self.test = (
+            replace(each, rows=each.rows.sub(scales.centre).div(scales.spread))
+            for each in (train, test)
+        )
+        rows, labels, rng = self.train.rows, self.train.labels, stream(self.seed, "model")
+        assert labels is not None
+        self.model = fit_builtin("deep", dataset.schema, rows, labels, Decision(), rng)
+        one = np.ones(rows.shape[1])
+        self.outline = Profile(dataset.schema, {}, -one, one, 0 * one, one, one < 0).outline()
+
+    def outsider(self, service: Service) -> Copier:
+        """It knows that the columns are standardised, and nothing more."""
+        return Copier(service, self.outline, np.empty((0, len(self.outline.centre))))
+
+    def random_rows(self, purpose: str) -> pd.DataFrame:
+        outsider, rng = self.outsider(LocalService(self.model, None)), stream(self.seed, purpose)
+        return self.outline.decode(random_queries(outsider, _RANDOM_ROWS, rng))
+
+    def generator(self, steps: int, noise: float | None = None) -> Service:
+        gan = BareGan(self.plan.form, steps, noise=noise, seed=self.seed)
+        return gan.fit_checked(self.model, self.train.rows, self.train.labels).serve()
+
+    def trained_less(self, like: Service) -> tuple[int, Service]:
+        """The plain generator, stopped early, whose validity comes nearest to that of `like`."""
+        rows = self.random_rows("matching")
+        goal = _validity(like, rows)
+        rivals = ((n, self.generator(n)) for n in _FEWER_STEPS if n < self.plan.steps)
+        return min(rivals, key=lambda rival: abs(_validity(rival[1], rows) - goal))
+
+
+def one_run(unit: Unit[Plan]) -> pd.DataFrame:
+    trial, plan = Trial(unit), unit.settings
+    sheet, noisy = Sheet(unit, form=plan.form), trial.generator(plan.steps, CounteRGanNoisy.noise)
+    fewer, short = trial.trained_less(noisy)
+    services = {"countergan": trial.generator(plan.steps), "noisy": noisy, "trained-less": short}
+    _record_quality(sheet, trial, services)
+    for name, service in services.items():
+        steps = fewer if service is short else plan.steps
+        sheet.add("table1", {"steps": steps}, explainer=name)
+
+    exam, truth = (
+        trial.outline.encode(trial.test.rows),
+        trial.model.predict(trial.test.rows).classes,
+    )
+    outsiders = {name: trial.outsider(service) for name, service in services.items()}
+    record_copies(sheet, outsiders, plan.budgets, exam, truth, unit.seed)
+    figures = {
+        "rows": len(trial.train) + len(trial.test),
+        "accuracy": np.mean(truth == trial.test.labels),
+        "majority_floor": np.bincount(truth).max() / len(truth),
+        "larger_class": _class_sizes(unit.dataset.people).max() / len(unit.dataset.people),
+    }
+    sheet.add("models", figures)
+    return sheet.to_frame()
+
+
+def _record_quality(sheet: Sheet, trial: Trial, services: dict[str, Service]) -> None:
+    """Over all answers, valid or not: the paper never checks one."""
+    profile, train = Profile.with_values(trial.model.schema, trial.train.rows)
+    errors = Autoencoder(profile, train, stream(trial.seed, "realism")).errors
+
+    def realism(name: str, values: Floats) -> None:
+        error = float(errors(values).mean())
+        sheet.add("table2", {"realism": error / values.shape[1], "summed": error}, rows=name)
+
+    queries = trial.random_rows("quality")
+    realism("real rows", profile.encode(trial.test.rows))
+    realism("queries", before := profile.encode(queries))
+    for name, service in services.items():
+        answers = service.explain(queries)
+        after, asked = profile.encode(answers.counterfactuals), answers.predictions
+        rise = answers.counterfactual_predictions.probabilities - asked.probabilities
+        figures = {
+            "prediction_gain": rise[np.arange(len(rise)), 1 - asked.classes].mean(),
+            "actionability": np.abs(after - before).sum(axis=1).mean(),
+            "validity": _validity(service, queries),
+            "validity_on_real_rows": _validity(service, trial.test.rows),
+        }
+        sheet.add("table1", figures, explainer=name)
+        realism(name, after)
+
+
+def _validity(service: Service, rows: pd.DataFrame) -> float:
+    answers = service.explain(rows)
+    return float(np.mean(answers.predictions.classes != answers.counterfactual_predictions.classes))
+
+
+def _class_sizes(people: Cohort) -> np.ndarray:
+    assert people.labels is not None
+    return np.bincount(people.labels)
+
+
+def _balanced(people: Cohort, most: int | None, rng: np.random.Generator) -> Cohort:
+    """Otherwise a constant guess would agree with the model on nearly every row of two tables."""
+    count = min(_class_sizes(people).min(), most or len(people))
+    drawn = [rng.permutation(np.flatnonzero(people.labels == each))[:count] for each in (0, 1)]
+    return people.take(np.concatenate(drawn))
