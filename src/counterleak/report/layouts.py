@@ -22,6 +22,8 @@ Item = TypeVar("Item")
 @dataclass(frozen=True)
 class Grid:
     keys: Labels
+    # Follows a measure's name, to say what its columns are.
+    by: str
     # Each measure, with the headings of its columns.
     groups: list[tuple[Measure, list[str]]]
     rows: list[tuple[Labels, list[tuple[Measure, Cell | None]]]]
@@ -46,6 +48,7 @@ def grids(design: Design, rows: Iterable[Row], skip: int) -> list[Grid]:
     }
     columns = list(dict.fromkeys(column for line in lines.values() for column in line))
     step, found = max(_MOST_COLUMNS // max(len(columns), 1), 1), []
+    by = f", by {' and '.join(design.across)}" if design.across else ""
     for start in range(0, len(design.measures), step):
         used = {
             measure: [
@@ -59,8 +62,8 @@ def grids(design: Design, rows: Iterable[Row], skip: int) -> list[Grid]:
             (labels, [(m, line.get(c, {}).get(m.name)) for m in used for c in used[m]])
             for labels, line in lines.items()
         ]
-        groups = [(measure, [", ".join(each) for each in own]) for measure, own in used.items()]
-        found.append(Grid(design.keys[skip:cut], groups, cells))
+        groups = [(measure, ["\n".join(each) for each in own]) for measure, own in used.items()]
+        found.append(Grid(design.keys[skip:cut], by, groups, cells))
     return found
 
 
@@ -76,7 +79,7 @@ def panels(design: Design, plot: Plot, rows: Iterable[Row]) -> list[tuple[str, C
     for panel, own in _grouped(rows, labels(others)).items():
         lines = _grouped(own, labels(plot.lines))
         curves = {
-            ", ".join(name): {float(at(row)[0]): row.cells[measure.name] for row in lines[name]}
+            name: {float(at(row)[0]): row.cells[measure.name] for row in lines[name]}
             for name in plot.only or lines
         }
         caption = ", ".join(filter(None, (plot.title, *panel)))
@@ -84,7 +87,7 @@ def panels(design: Design, plot: Plot, rows: Iterable[Row]) -> list[tuple[str, C
     return found
 
 
-def _chart(plot: Plot, measure: Measure, curves: dict[str, dict[float, Cell]]) -> Chart:
+def _chart(plot: Plot, measure: Measure, curves: dict[Labels, dict[float, Cell]]) -> Chart:
     across = sorted({at for curve in curves.values() for at in curve})
     x, guide = scale(across[0], across[-1], LEFT, RIGHT, log=True), []
     if plot.kind == "roc":
@@ -98,10 +101,17 @@ def _chart(plot: Plot, measure: Measure, curves: dict[str, dict[float, Cell]]) -
         x_ticks = [(x(tick), f"{tick:,.0f}") for tick in across]
         y_ticks = charts.percent_ticks(y, [tenth / 10 for tenth in tenths])
     lines = []
-    for n, (label, curve) in enumerate(curves.items()):
+    firsts = [name[0] for name in curves]
+    colours = list(dict.fromkeys(firsts))
+    for n, (name, curve) in enumerate(curves.items()):
+        # Lines that share their first label share a colour, and differ in their dashes.
+        colour = colours.index(name[0]) % _STYLES
+        dashes = firsts[:n].count(name[0]) if firsts[0] == firsts[1] else colour
         # A curve's last line is the constant guess.
         is_floor = plot.kind == "curve" and n == len(curves) - 1
-        style = "floor" if is_floor else f"c{n % _STYLES} d{n % _STYLES}"
+        label, style = (
+            (name[-1], "floor") if is_floor else (", ".join(name), f"c{colour} d{dashes}")
+        )
         line = charts.banded(label, style, x, y, list(curve), [c.ours for c in curve.values()])
         is_plain = is_floor or plot.kind == "roc" or len(curves) - 1 > _MOST_BANDS
         lines.append(Line(label, style, line.points) if is_plain else line)

@@ -102,7 +102,7 @@ def _record(sheet: Sheet, sampling: str, game: Game, found: Scores, by_chance: S
         labels: dict[str, Any] = {"attack": name, "sampling": sampling}
         real, control = figures(scores, is_member), figures(by_chance[name], is_member)
         real["auc_over_control"] = real["auc"] - control["auc"]
-        sheet.add(table, real, release="counterfactuals", **labels)
+        sheet.add(table, real, release="real", **labels)
         sheet.add(table, control, release="no-leak", **labels)
         if name in _DRAWN:
             roc = Roc(scores, is_member)

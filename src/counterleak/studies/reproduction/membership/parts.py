@@ -12,7 +12,7 @@ _ATTACK = (
 _CONTROLLED = (*_ATTACK, Measure("auc_over_control", "AUC above the no-leak control", least=-1))
 _SIZES = (Measure.count("released", "Rows released"), Measure.count("targets", "Targets"))
 _EACH = ("dataset", "explainer")
-_AS_PUBLISHED = {"sampling": "filtered", "release": "counterfactuals"}
+_AS_PUBLISHED = {"sampling": "filtered", "release": "real"}
 
 
 def _controlled(name: str, title: str, note: str) -> Part:
@@ -90,8 +90,8 @@ PARTS = (
         "table4",
         "Table 4: the attacks",
         "The paper's sampling is “filtered”, its ensemble is ensemble_raw, and pairs and probe are "
-        "ours. A no-leak release knows nothing of the training rows, so any AUC above 0.5 that it "
-        "gets is the sampling's doing.",
+        "ours. A no-leak release knows nothing of the training rows, so an AUC above 0.5 there is "
+        "down to the sampling or to chance.",
     ),
     Part("roc", (_ROC,)),
     Part("table1", (_TABLE1,)),
