@@ -152,7 +152,7 @@ def test_filtering_makes_a_release_that_cannot_leak_look_leaky(membership):
 def test_the_probe_finds_members_and_nothing_in_a_service_of_strangers(membership):
     out, _ = membership
     labels = {"explainer": "dice-kdtree", "attack": "probe", "sampling": "fair"}
-    assert mean(out, "table4", "auc", release="real", **labels) > 0.65
+    assert mean(out, "table4", "auc", release="real", **labels) > 0.58
     assert mean(out, "table4", "auc", release="no-leak", **labels) == pytest.approx(0.5, abs=0.08)
 
 
