@@ -326,6 +326,8 @@ def test_the_generators_explain_and_one_is_trained_less(extraction):
     def figure(measure, explainer):
         return mean(extraction, "table1", measure, form="differentiable", explainer=explainer)
 
+    checked = {"form": "checked", "explainer": "countergan"}
+    assert mean(extraction, "table1", "prediction_gain", **checked) > 0.5
     assert figure("validity_on_real_rows", "countergan") > 0.9
     assert figure("steps", "trained-less") < figure("steps", "noisy")
     assert figure("actionability", "noisy") != figure("actionability", "countergan")

@@ -93,16 +93,17 @@ def _with_students(
     heard = {NONE: interrogate(anyone.service, anyone.outline, queries, False)[0]}
     for name, outsider in outsiders.items():
         heard[name] = interrogate(outsider.service, outsider.outline, queries, True)[0]
+    everything = [each.within(calls) for each in heard.values() for calls in budgets]
     # Where there are counterfactuals, the paper's students learn from those alone.
     answers = [
-        each if name == NONE else each.take(each.is_counterfactual) for name, each in heard.items()
+        each.take(each.is_counterfactual) if each.is_counterfactual.any() else each
+        for each in everything
     ]
 
-    def marks(transcripts: Sequence[Transcript], losses: Sequence[Loss], turn: int = 0) -> Floats:
+    def marks(lessons: Sequence[Transcript], losses: Sequence[Loss], turn: int = 0) -> Floats:
         """By service and budget. The same turn gives the same first weights and batches."""
-        lessons = [each.within(calls) for each in transcripts for calls in budgets]
         students = teach(anyone.outline, lessons, losses, stream(seed, f"students {turn}"))
-        return np.reshape([mark(each) for each in students], (len(transcripts), -1))
+        return np.reshape([mark(each) for each in students], (len(heard), -1))
 
     direct = [marks(answers, [Loss()], turn) for turn in range(len(_ALPHAS))]
     by_attack = {
@@ -112,7 +113,7 @@ def _with_students(
         # As many tries for the baseline show how much of kd's lead is that choice.
         "direct-best": np.max(direct, axis=0),
         "kd-blind": marks(answers, _ALPHAS),
-        "kd-blind-all": marks(list(heard.values()), _ALPHAS),
+        "kd-blind-all": marks(everything, _ALPHAS),
     }
     for n, service in enumerate(heard):
         for attack, each in by_attack.items():

@@ -1,7 +1,7 @@
-"""CounteRGAN as the extraction paper serves it: one pass, and whatever comes out is the answer.
+"""CounteRGAN as its authors have it: one pass, and whatever comes out is the answer.
 
 An audit's `countergan` keeps within the data's ranges, rounds, retries and drops what is not valid.
-Each of those would tell a random query something that the paper's service does not.
+Each of those tells a random query something, and the extraction paper mentions none of them.
 """
 
 from collections.abc import Mapping

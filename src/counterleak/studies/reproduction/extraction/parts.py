@@ -12,9 +12,10 @@ _SERVICES = ("countergan", "noisy", "trained-less", NONE)
 _FIGURE3 = Design(
     "figure3",
     "Figure 3: agreement in the six scenarios",
-    "The paper's “private” counterfactuals are those of noisy. It prints CounteRGAN's black-box "
-    "objective, but its model allows the differentiable form too, so both are run. Published "
-    "figures are those that its text quotes, with a range's ends taken as 50 and 1,000 queries.",
+    "The paper's “private” counterfactuals are those of noisy. Its CounteRGAN can be read in three "
+    "forms: black-box and differentiable hand out whatever the generator makes, and checked keeps "
+    "to the data's ranges and withholds what is not valid. Published figures are those that its "
+    "text quotes, with a range's ends taken as 50 and 1,000 queries.",
     (*_EACH, *_LINES, "queries"),
     _AGREEMENT,
     ("queries",),

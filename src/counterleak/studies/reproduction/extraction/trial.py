@@ -1,7 +1,7 @@
 """One run of the extraction paper's pipeline (section 6), and the quality of its explanations."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from counterleak.core.profile import Profile
 from counterleak.core.randomness import stream
 from counterleak.core.service import Service
 from counterleak.core.types import Floats
-from counterleak.explainers import CounteRGanNoisy
+from counterleak.explainers import CounteRGan, CounteRGanNoisy
 from counterleak.extraction.published import random_queries
 from counterleak.models.builtin import fit_builtin
 from counterleak.nets.autoencoder import Autoencoder
@@ -24,9 +24,10 @@ from counterleak.studies.reproduction.extraction.generators import BareGan
 from counterleak.studies.reproduction.sheet import Sheet
 from counterleak.studies.reproduction.units import Unit
 
-# The paper prints the first one's objective, but its model would allow either.
-Form = Literal["black-box", "differentiable"]
-FORMS: tuple[Form, ...] = ("black-box", "differentiable")
+# Three readings of the paper's explainer. It prints the first one's objective, but its model allows
+# the second. `checked` is the second as an audit has it: in range, and with valid answers only.
+Form = Literal["black-box", "differentiable", "checked"]
+FORMS: tuple[Form, ...] = get_args(Form)
 
 _FEWER_STEPS = (10, 20, 50, 100, 200, 500, 1_000)
 _RANDOM_ROWS = 1_000
@@ -70,9 +71,17 @@ class Trial:
         outsider, rng = self.outsider(LocalService(self.model, None)), stream(self.seed, purpose)
         return self.outline.decode(random_queries(outsider, _RANDOM_ROWS, rng))
 
-    def generator(self, steps: int, noise: float | None = None) -> Service:
-        gan = BareGan(self.plan.form, steps, noise=noise, seed=self.seed)
-        return gan.fit_checked(self.model, self.train.rows, self.train.labels).serve()
+    def generator(self, steps: int, noisy: bool = False) -> Service:
+        learnt = self.model, self.train.rows, self.train.labels
+        if self.plan.form == "checked":
+            kind = CounteRGanNoisy if noisy else CounteRGan
+            return LocalService(
+                self.model, kind(steps=steps, passes=1, seed=self.seed).fit_checked(*learnt)
+            )
+        noise = CounteRGanNoisy.noise if noisy else None
+        return (
+            BareGan(self.plan.form, steps, noise=noise, seed=self.seed).fit_checked(*learnt).serve()
+        )
 
     def trained_less(self, like: Service) -> tuple[int, Service]:
         """The plain generator, stopped early, whose validity comes nearest to that of `like`."""
@@ -84,7 +93,7 @@ class Trial:
 
 def one_run(unit: Unit[Plan]) -> pd.DataFrame:
     trial, plan = Trial(unit), unit.settings
-    sheet, noisy = Sheet(unit, form=plan.form), trial.generator(plan.steps, CounteRGanNoisy.noise)
+    sheet, noisy = Sheet(unit, form=plan.form), trial.generator(plan.steps, noisy=True)
     fewer, short = trial.trained_less(noisy)
     services = {"countergan": trial.generator(plan.steps), "noisy": noisy, "trained-less": short}
     _record_quality(sheet, trial, services)
@@ -109,7 +118,7 @@ def one_run(unit: Unit[Plan]) -> pd.DataFrame:
 
 
 def _record_quality(sheet: Sheet, trial: Trial, services: dict[str, Service]) -> None:
-    """Over all answers, valid or not: the paper never checks one."""
+    """Over all the answers that a service gives, valid or not."""
     profile, train = Profile.with_values(trial.model.schema, trial.train.rows)
     errors = Autoencoder(profile, train, stream(trial.seed, "realism")).errors
 
@@ -122,21 +131,26 @@ def _record_quality(sheet: Sheet, trial: Trial, services: dict[str, Service]) ->
     realism("queries", before := profile.encode(queries))
     for name, service in services.items():
         answers = service.explain(queries)
-        after, asked = profile.encode(answers.counterfactuals), answers.predictions
+        after, asked = (
+            profile.encode(answers.counterfactuals),
+            answers.predictions.take(answers.answered),
+        )
         rise = answers.counterfactual_predictions.probabilities - asked.probabilities
-        figures = {
-            "prediction_gain": rise[np.arange(len(rise)), 1 - asked.classes].mean(),
-            "actionability": np.abs(after - before).sum(axis=1).mean(),
-            "validity": _validity(service, queries),
-            "validity_on_real_rows": _validity(service, trial.test.rows),
-        }
-        sheet.add("table1", figures, explainer=name)
-        realism(name, after)
+        if len(after):
+            figures = {
+                "prediction_gain": rise[np.arange(len(rise)), 1 - asked.classes].mean(),
+                "actionability": np.abs(after - before[answers.answered]).sum(axis=1).mean(),
+            }
+            sheet.add("table1", figures, explainer=name)
+            realism(name, after)
+        for measure, rows in (("validity", queries), ("validity_on_real_rows", trial.test.rows)):
+            sheet.add("table1", {measure: _validity(service, rows)}, explainer=name)
 
 
 def _validity(service: Service, rows: pd.DataFrame) -> float:
     answers = service.explain(rows)
-    return float(np.mean(answers.predictions.classes != answers.counterfactual_predictions.classes))
+    before, after = answers.predictions.take(answers.answered), answers.counterfactual_predictions
+    return float(np.sum(before.classes != after.classes) / len(rows))
 
 
 def _class_sizes(people: Cohort) -> np.ndarray:
