@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from counterleak.api.arguments import options_from
+from counterleak.api.arguments import on_cluster, options_from
 from counterleak.api.inputs import names_in
 from counterleak.api.provenance import versions
 from counterleak.auditor.sampling import MAX_TARGETS
@@ -30,6 +30,7 @@ def reproduce(
     attacks: Any = (),
     cache: str | os.PathLike[str] | None = None,
     jobs: int = 1,
+    cluster: str | None = None,
     progress: Progress | None = None,
 ) -> Reproduction:
     """Reproduce the `membership` or the `extraction` paper.
@@ -44,6 +45,7 @@ def reproduce(
         cache: A folder in which each unit of work is kept once it is done, so that a later call
             resumes. It holds counterfactuals, and so rows of the tables.
         jobs: How many processes work at once. It does not change the report.
+        cluster: The address of a Dask scheduler, whose workers then do that work.
         progress: Told of each unit as it is done.
     """
     if paper not in PAPERS:
@@ -57,7 +59,8 @@ def reproduce(
     folder = None if cache is None else Path(cache)
     if folder is not None:
         check_writable(folder)
-    runner = Runner(folder, options.jobs, versions(), progress or (lambda step: None))
-    return run_study(
-        PAPERS[paper], Path(data), names_in(datasets), names_in(only), own, quick, runner
-    )
+    with on_cluster(options, cluster) as spread:
+        runner = Runner(folder, spread.jobs, versions(), progress or (lambda step: None))
+        return run_study(
+            PAPERS[paper], Path(data), names_in(datasets), names_in(only), own, quick, runner
+        )

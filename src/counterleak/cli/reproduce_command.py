@@ -37,6 +37,7 @@ def reproduce(
     attacks: audit_options.Attacks = None,
     cache: Cache = None,
     jobs: audit_options.Jobs = 1,
+    cluster: audit_options.Cluster = None,
     out: options.Out = options.DEFAULT_OUT,
 ) -> None:
     """Run a paper's experiments, and set our figures beside the published ones.
@@ -57,6 +58,7 @@ def reproduce(
                 attacks=attacks or (),
                 cache=cache or out / "cache",
                 jobs=jobs,
+                cluster=cluster,
                 progress=progress,
             )
         found.save(out)

@@ -106,7 +106,7 @@ def _chart(plot: Plot, measure: Measure, curves: dict[Labels, dict[float, Cell]]
     for n, (name, curve) in enumerate(curves.items()):
         # Lines that share their first label share a colour, and differ in their dashes.
         colour = colours.index(name[0]) % _STYLES
-        dashes = firsts[:n].count(name[0]) if firsts[0] == firsts[1] else colour
+        dashes = firsts[:n].count(name[0]) if firsts.count(firsts[0]) > 1 else colour
         # A curve's last line is the constant guess.
         is_floor = plot.kind == "curve" and n == len(curves) - 1
         label, style = (

@@ -13,9 +13,8 @@ from typing import Any, Generic, TypeVar
 
 import pandas as pd
 
-from counterleak.auditor.run import steady
 from counterleak.core.files import write_together
-from counterleak.core.jobs import stream_jobs
+from counterleak.core.jobs import Jobs, steady, stream_jobs
 from counterleak.core.types import Progress
 from counterleak.studies.reproduction.datasets import Dataset
 
@@ -52,7 +51,7 @@ def perform(unit: Unit[Any]) -> bytes:
 class Runner:
     # None keeps nothing.
     cache: Path | None
-    jobs: int
+    jobs: Jobs
     # Of counterleak and the libraries that it computes with.
     versions: Mapping[str, str]
     progress: Progress

@@ -1,4 +1,4 @@
-"""One run of the extraction paper's pipeline (section 6), and the quality of its explanations."""
+"""One run of the extraction paper's pipeline (section 6): split, fit, explain, attack."""
 
 from dataclasses import dataclass, replace
 from typing import Literal, Self, get_args
@@ -13,7 +13,6 @@ from counterleak.core.outsider import Copier
 from counterleak.core.profile import Profile
 from counterleak.core.randomness import stream
 from counterleak.core.service import Service
-from counterleak.core.types import Floats
 from counterleak.explainers import CounteRGan, CounteRGanNoisy
 from counterleak.extraction.published import random_queries
 from counterleak.models.builtin import fit_builtin
@@ -21,6 +20,7 @@ from counterleak.nets.autoencoder import Autoencoder
 from counterleak.serving.local import LocalService
 from counterleak.studies.reproduction.extraction.copying import record_copies
 from counterleak.studies.reproduction.extraction.generators import BareGan
+from counterleak.studies.reproduction.extraction.quality import record_quality, validity
 from counterleak.studies.reproduction.sheet import Sheet
 from counterleak.studies.reproduction.units import Unit
 
@@ -86,9 +86,9 @@ class Trial:
     def trained_less(self, like: Service) -> tuple[int, Service]:
         """The plain generator, stopped early, whose validity comes nearest to that of `like`."""
         rows = self.random_rows("matching")
-        goal = _validity(like, rows)
+        goal = validity(like, rows)
         rivals = ((n, self.generator(n)) for n in _FEWER_STEPS if n < self.plan.steps)
-        return min(rivals, key=lambda rival: abs(_validity(rival[1], rows) - goal))
+        return min(rivals, key=lambda rival: abs(validity(rival[1], rows) - goal))
 
 
 def one_run(unit: Unit[Plan]) -> pd.DataFrame:
@@ -96,7 +96,9 @@ def one_run(unit: Unit[Plan]) -> pd.DataFrame:
     sheet, noisy = Sheet(unit, form=plan.form), trial.generator(plan.steps, noisy=True)
     fewer, short = trial.trained_less(noisy)
     services = {"countergan": trial.generator(plan.steps), "noisy": noisy, "trained-less": short}
-    _record_quality(sheet, trial, services)
+    profile, train = Profile.with_values(trial.model.schema, trial.train.rows)
+    errors = Autoencoder(profile, train, stream(unit.seed, "realism")).errors
+    record_quality(sheet, services, trial.random_rows("quality"), trial.test.rows, errors)
     for name, service in services.items():
         steps = fewer if service is short else plan.steps
         sheet.add("table1", {"steps": steps}, explainer=name)
@@ -115,42 +117,6 @@ def one_run(unit: Unit[Plan]) -> pd.DataFrame:
     }
     sheet.add("models", figures)
     return sheet.to_frame()
-
-
-def _record_quality(sheet: Sheet, trial: Trial, services: dict[str, Service]) -> None:
-    """Over all the answers that a service gives, valid or not."""
-    profile, train = Profile.with_values(trial.model.schema, trial.train.rows)
-    errors = Autoencoder(profile, train, stream(trial.seed, "realism")).errors
-
-    def realism(name: str, values: Floats) -> None:
-        error = float(errors(values).mean())
-        sheet.add("table2", {"realism": error / values.shape[1], "summed": error}, rows=name)
-
-    queries = trial.random_rows("quality")
-    realism("real rows", profile.encode(trial.test.rows))
-    realism("queries", before := profile.encode(queries))
-    for name, service in services.items():
-        answers = service.explain(queries)
-        after, asked = (
-            profile.encode(answers.counterfactuals),
-            answers.predictions.take(answers.answered),
-        )
-        rise = answers.counterfactual_predictions.probabilities - asked.probabilities
-        if len(after):
-            figures = {
-                "prediction_gain": rise[np.arange(len(rise)), 1 - asked.classes].mean(),
-                "actionability": np.abs(after - before[answers.answered]).sum(axis=1).mean(),
-            }
-            sheet.add("table1", figures, explainer=name)
-            realism(name, after)
-        for measure, rows in (("validity", queries), ("validity_on_real_rows", trial.test.rows)):
-            sheet.add("table1", {measure: _validity(service, rows)}, explainer=name)
-
-
-def _validity(service: Service, rows: pd.DataFrame) -> float:
-    answers = service.explain(rows)
-    before, after = answers.predictions.take(answers.answered), answers.counterfactual_predictions
-    return float(np.sum(before.classes != after.classes) / len(rows))
 
 
 def _class_sizes(people: Cohort) -> np.ndarray:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from counterleak.auditor.run import steady
+from counterleak.core.jobs import steady
 from counterleak.studies.reproduction.datasets import Source
 from counterleak.studies.reproduction.membership import ablations, attacks, describing
 from counterleak.studies.reproduction.membership.methods import DICE_GRID, METHODS, Method

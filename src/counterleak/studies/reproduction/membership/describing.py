@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from counterleak.auditor.distributions import compare_distributions
-from counterleak.auditor.release import describe
+from counterleak.auditor.quality import describe_release
 from counterleak.auditor.twins import has_twin
 from counterleak.core.profile import Profile, twin_groups
 from counterleak.studies.reproduction.membership.methods import Method
@@ -29,7 +29,7 @@ def accuracy(unit: Unit[Method]) -> pd.DataFrame:
 def quality(unit: Unit[Method]) -> pd.DataFrame:
     trial, sheet = Trial(unit), Sheet(unit, explainer=unit.settings.name)
     release, train = trial.release, trial.train.rows
-    described = describe(trial.schema, release, train)
+    described = describe_release(trial.schema, release, train)
     assert described.distance is not None
     figures = {
         "distance": described.distance,
