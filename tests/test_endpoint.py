@@ -3,6 +3,8 @@ import re
 import time
 from email.utils import formatdate
 
+import jsonschema
+import numpy as np
 import pytest
 from people import features
 from servers import OWN, proxy, save_files, serving
@@ -11,6 +13,7 @@ from typer.testing import CliRunner
 import counterleak
 from counterleak import InputError
 from counterleak.cli import app
+from counterleak.report.json_schema import json_schema
 from counterleak.serving.remote import transport
 
 QUICK = {"target": "outcome", "checks": "membership", "max_targets": 60, "notify": len}
@@ -157,6 +160,7 @@ def test_a_service_that_fails_midway_is_inconclusive(audit, waits, cause, tmp_pa
     assert cause in found["reason"]
     assert f"after {rows_in(seen):,} of" in found["reason"]
     assert "secret" not in found["reason"]
+    jsonschema.validate(report.to_dict(), json_schema())
     assert "cut short" in (tmp_path / "report.html").read_text("utf-8")
 
 
@@ -216,6 +220,18 @@ def test_a_service_that_rejects_odd_values_is_still_audited(audit):
     report, seen = audit(strict)
     assert any(row["income"] < 0 for each in seen[1:] for row in each.content["instances"])
     assert report.verdict == "leak"
+
+
+def test_a_service_in_single_precision_hides_nothing(audit, expected):
+    def rounding(request, forward):
+        status, told = forward()
+        for each in told.get("explanations", ()):
+            for row in (found["instance"] for found in each["counterfactuals"]):
+                row |= {n: float(np.float32(v)) for n, v in row.items() if type(v) is float}
+        return status, told
+
+    assert expected["probe"] > 0.8
+    assert figures(audit(rounding)[0])["probe"] == pytest.approx(expected["probe"], abs=0.01)
 
 
 def test_another_api_is_mapped_in_the_config(audit):
