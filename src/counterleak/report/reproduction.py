@@ -30,7 +30,7 @@ class Reproduction:
 
     @property
     def title(self) -> str:
-        return f"The {self.paper} paper, {'in a quick run' if self.quick else 'reproduced'}"
+        return f"The {self.paper} paper beside {'a quick run' if self.quick else 'our run'}"
 
     @property
     def tally(self) -> str:

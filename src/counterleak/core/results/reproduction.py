@@ -41,6 +41,7 @@ class Design:
 
     name: str
     title: str
+    # Names in it stand between backticks.
     note: str
     # What tells its rows apart. The first is always the dataset.
     keys: tuple[str, ...]

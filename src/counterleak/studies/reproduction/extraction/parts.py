@@ -12,10 +12,10 @@ _SERVICES = ("countergan", "noisy", "trained-less", NONE)
 _FIGURE3 = Design(
     "figure3",
     "Figure 3: agreement in the six scenarios",
-    "The paper's “private” counterfactuals are those of noisy. Its CounteRGAN can be read in three "
-    "forms: black-box and differentiable hand out whatever the generator makes, and checked keeps "
-    "to the data's ranges and withholds what is not valid. Published figures are those that its "
-    "text quotes, with a range's ends taken as 50 and 1,000 queries.",
+    "The paper's “private” counterfactuals are those of `noisy`. Its CounteRGAN can be read in "
+    "three forms: `black-box` and `differentiable` hand out whatever the generator makes, and "
+    "`checked` keeps to the data's ranges and withholds what is not valid. Published figures are "
+    "those that its text quotes, with a range's ends taken as 50 and 1,000 queries.",
     (*_EACH, *_LINES, "queries"),
     _AGREEMENT,
     ("queries",),
@@ -24,10 +24,10 @@ _FIGURE3 = Design(
 _ADDED = Design(
     "added",
     "Beyond the paper: other attacks, and a generator that is trained less",
-    "trained-less has no noise, and is stopped where its validity is nearest to that of noisy. As "
-    "in the paper, kd is the best of six alphas on the test rows. direct-best gives the baseline "
-    "six such tries, kd-blind picks alpha on its own calls, and kd-blind-all also learns from the "
-    "queries. adaptive is ours.",
+    "`trained-less` has no noise, and is stopped where its validity is nearest to that of "
+    "`noisy`. As in the paper, `kd` is the best of six alphas on the test rows. `direct-best` "
+    "gives the baseline six such tries, `kd-blind` picks alpha on its own calls, and "
+    "`kd-blind-all` also learns from the queries. `adaptive` is ours.",
     (*_EACH, *_LINES, "queries"),
     _AGREEMENT,
     ("queries",),

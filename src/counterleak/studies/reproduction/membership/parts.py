@@ -51,7 +51,7 @@ _TABLE3 = Design(
         Measure("distance", "Distance", most=None),
         Measure("exact_matches", "Exact matches", most=None),
         Measure("exact_matches_of_queries", "The same for the queries", most=None),
-        Measure("validity", "Validity"),
+        Measure("validity", "Validity", digits=5),
     ),
 )
 _ROC = Design(
@@ -89,8 +89,9 @@ PARTS = (
     _controlled(
         "table4",
         "Table 4: the attacks",
-        "The paper's sampling is “filtered”, its ensemble is ensemble_raw, and pairs and probe are "
-        "ours. A no-leak release knows nothing of the training rows, so an AUC above 0.5 there is "
+        "The paper's sampling is `filtered`: it drops non-members that equal a training row, and "
+        "`fair` does not. Its ensemble is `ensemble_raw`, and `pairs` and `probe` are ours. A "
+        "`no-leak` release knows nothing of the training rows, so an AUC other than 0.5 there is "
         "down to the sampling or to chance.",
     ),
     Part("roc", (_ROC,)),
