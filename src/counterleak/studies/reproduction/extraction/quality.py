@@ -27,10 +27,8 @@ def record_quality(
     realism("queries", before := queries.to_numpy())
     for name, service in services.items():
         answers = service.explain(queries)
-        after, asked = (
-            answers.counterfactuals.to_numpy(),
-            answers.predictions.take(answers.answered),
-        )
+        after = answers.counterfactuals.to_numpy()
+        asked = answers.predictions.take(answers.answered)
         rise = answers.counterfactual_predictions.probabilities - asked.probabilities
         if len(after):
             figures = {

@@ -75,13 +75,11 @@ class Trial:
         learnt = self.model, self.train.rows, self.train.labels
         if self.plan.form == "checked":
             kind = CounteRGanNoisy if noisy else CounteRGan
-            return LocalService(
-                self.model, kind(steps=steps, passes=1, seed=self.seed).fit_checked(*learnt)
-            )
+            checked = kind(steps=steps, passes=1, seed=self.seed)
+            return LocalService(self.model, checked.fit_checked(*learnt))
         noise = CounteRGanNoisy.noise if noisy else None
-        return (
-            BareGan(self.plan.form, steps, noise=noise, seed=self.seed).fit_checked(*learnt).serve()
-        )
+        bare = BareGan(self.plan.form, steps, noise=noise, seed=self.seed)
+        return bare.fit_checked(*learnt).serve()
 
     def trained_less(self, like: Service) -> tuple[int, Service]:
         """The plain generator, stopped early, whose validity comes nearest to that of `like`."""
@@ -103,10 +101,7 @@ def one_run(unit: Unit[Plan]) -> pd.DataFrame:
         steps = fewer if service is short else plan.steps
         sheet.add("table1", {"steps": steps}, explainer=name)
 
-    exam, truth = (
-        trial.outline.encode(trial.test.rows),
-        trial.model.predict(trial.test.rows).classes,
-    )
+    exam, truth = trial.test.rows.to_numpy(), trial.model.predict(trial.test.rows).classes
     outsiders = {name: trial.outsider(service) for name, service in services.items()}
     record_copies(sheet, outsiders, plan.budgets, exam, truth, unit.seed)
     figures = {

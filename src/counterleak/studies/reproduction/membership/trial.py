@@ -42,9 +42,8 @@ class Trial:
         self.schema, rng = dataset.schema, stream(self.seed, "split")
         self.train, rest = split(dataset.people, 0.6, rng)
         self.test, self.explained = split(rest, 0.5, rng)
-        self.queries = self.explained.rows[
-            : min(len(self.explained), _MOST_RELEASED) // self.method.per_query
-        ]
+        asked = min(len(self.explained), _MOST_RELEASED) // self.method.per_query
+        self.queries = self.explained.rows[:asked]
 
     def model(self, rows: People, rng: np.random.Generator | None = None) -> Model:
         assert rows.labels is not None
