@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from counterleak.api.fitting import fit
     from counterleak.api.hosting import serve
     from counterleak.api.nobox import nobox_scores
+    from counterleak.api.reproducing import reproduce
     from counterleak.api.starting import init
     from counterleak.config import Config
     from counterleak.core.decision import Decision
@@ -32,6 +33,7 @@ __all__ = [
     "fit",
     "init",
     "nobox_scores",
+    "reproduce",
     "serve",
 ]
 
@@ -50,6 +52,7 @@ _HOMES = {
     "fit": "api.fitting",
     "init": "api.starting",
     "nobox_scores": "api.nobox",
+    "reproduce": "api.reproducing",
     "serve": "api.hosting",
 }
 

@@ -11,6 +11,7 @@ from counterleak.cli.demo_command import demo
 from counterleak.cli.explain_command import explain
 from counterleak.cli.fit_command import fit
 from counterleak.cli.init_command import init
+from counterleak.cli.reproduce_command import reproduce
 from counterleak.cli.serve_command import serve
 
 app = typer.Typer(
@@ -29,6 +30,7 @@ app.command()(compare)
 app.command()(fit)
 app.command()(explain)
 app.command()(serve)
+app.command()(reproduce)
 
 
 def main() -> None:

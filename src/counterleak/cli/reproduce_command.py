@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import counterleak
 from counterleak.cli import audit_options, options
 from counterleak.cli.terminal import print_text, progress_display, user_errors
 from counterleak.core.files import check_writable
@@ -44,12 +45,10 @@ def reproduce(
 
     An interrupted run resumes. Exit status: 0 if it ran, 2 bad input.
     """
-    from counterleak.api import reproducing
-
     with user_errors():
         check_writable(out)
         with progress_display() as progress:
-            found = reproducing.reproduce(
+            found = counterleak.reproduce(
                 paper,
                 data,
                 quick=quick,

@@ -2,9 +2,12 @@
 
 import time
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from importlib.metadata import version
 from typing import Any, TypeVar
+
+import joblib
 
 from counterleak.core.errors import InputError, redacted
 
@@ -13,6 +16,7 @@ Result = TypeVar("Result")
 
 # Seconds to wait for the scheduler, and for a worker when there is none.
 _PATIENCE = 30
+_QUEUED = 16
 
 
 class Cluster:
@@ -41,21 +45,21 @@ class Cluster:
         """Results in order. Dask runs the jobs of a lost worker again on the others."""
         import cloudpickle
 
-        try:
-            shared, parcels = cloudpickle.dumps(work), list(map(cloudpickle.dumps, items))
-        except Exception as error:
-            raise InputError(
-                f"The model or an attack cannot be sent to a cluster ({redacted(error)}); "
-                "use --jobs instead."
-            ) from None
-        client, ours = self._client, version("counterleak")
+        ours, ahead = version("counterleak"), _QUEUED + 2 * sum(self._client.nthreads().values())
+        sent, futures = self._submit(bytes, _packed(work)), deque[Any]()
+        for item in items:
+            futures.append(self._submit(_run, sent, _packed(item), ours))
+            # An item may hold a whole table, so only enough to keep the workers busy are sent.
+            if len(futures) > ahead:
+                yield cloudpickle.loads(self._result(futures.popleft()))
+        while futures:
+            yield cloudpickle.loads(self._result(futures.popleft()))
+
+    def _submit(self, *call: Any) -> Any:
         with warnings.catch_warnings():
             # Dask prefers large data to be scattered, but cannot recover that from a lost worker.
             warnings.filterwarnings("ignore", "Sending large graph")
-            sent = client.submit(bytes, shared, pure=False)
-            futures = [client.submit(_run, sent, each, ours, pure=False) for each in parcels]
-        while futures:
-            yield cloudpickle.loads(self._result(futures.pop(0)))
+            return self._client.submit(*call, pure=False)
 
     def _result(self, future: Any) -> bytes:
         import distributed
@@ -80,6 +84,18 @@ class Cluster:
                 raise InputError(f"The cluster has had no worker for {_PATIENCE} seconds.")
 
 
+def _packed(work: object) -> bytes:
+    import cloudpickle
+
+    try:
+        return bytes(cloudpickle.dumps(work))
+    except Exception as error:
+        raise InputError(
+            f"The model or an attack cannot be sent to a cluster ({redacted(error)}); "
+            "use --jobs instead."
+        ) from None
+
+
 def _run(shared: bytes, parcel: bytes, theirs: str) -> bytes:
     import cloudpickle
 
@@ -87,5 +103,6 @@ def _run(shared: bytes, parcel: bytes, theirs: str) -> bytes:
 
     if (ours := version("counterleak")) != theirs:
         raise InputError(f"A worker has counterleak {ours}, not {theirs}; install the same on all.")
-    with steady():
+    # A worker may not start processes, and a forest that asks for some would warn of that.
+    with steady(), joblib.parallel_config("threading"):
         return bytes(cloudpickle.dumps(cloudpickle.loads(shared)(cloudpickle.loads(parcel))))

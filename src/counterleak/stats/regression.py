@@ -58,9 +58,24 @@ class Regression:
             noise = (misfit + total / 100) / (max(count - determined.sum(), 0) + 1)
         return cls(weights, variances, noise, scales, learnt)
 
-    def covariances(self, features: Floats, among: Ints) -> tuple[Floats, Floats]:
-        """Of the fitted function: each row's variance, and its covariance with the rows `among`."""
+    def doubt(self, features: Floats) -> "Doubt":
         scaled = features * self._scales.astype(np.float32)
-        known = scaled @ self._learnt.astype(np.float32)
-        variances = np.maximum((scaled**2).sum(axis=1) - (known**2).sum(axis=1), 0)
-        return variances, scaled[among] @ scaled.T - known[among] @ known.T
+        return Doubt(scaled, scaled @ self._learnt.astype(np.float32))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Doubt:
+    """The posterior covariance of the fitted function at some rows."""
+
+    _prior: Floats
+    _known: Floats
+
+    @property
+    def variances(self) -> Floats:
+        return np.asarray(
+            np.maximum((self._prior**2).sum(axis=1) - (self._known**2).sum(axis=1), 0)
+        )
+
+    def covariances(self, among: Ints) -> Floats:
+        """Of the rows `among`, with every row."""
+        return np.asarray(self._prior[among] @ self._prior.T - self._known[among] @ self._known.T)

@@ -54,9 +54,7 @@ class Student:
         # Where it is in doubt, the copy leans to the rarer class, as balanced agreement rewards.
         margins = features @ self._fit.weights
         shares = np.bincount(margins.argmax(axis=1), minlength=margins.shape[1]) / len(margins)
-        doubt = np.sqrt(
-            self._fit.covariances(features, np.empty(0, int))[0].mean() + self._fit.noise
-        )
+        doubt = np.sqrt(self._fit.doubt(features).variances.mean() + self._fit.noise)
         self._lean = -doubt * special.ndtri(shares.clip(0.1, 0.9))
 
     def decide(self, values: Floats) -> Ints:
@@ -70,12 +68,11 @@ class Student:
         """Those whose answers would settle most about the people whose class is still in doubt."""
         features, noise = self._basis(people), self._fit.noise
         second, first = np.sort(features @ self._fit.weights, axis=1)[:, -2:].T
-        variances, _ = self._fit.covariances(features, np.empty(0, int))
+        posterior = self._fit.doubt(features)
+        variances = posterior.variances
         spread = np.sqrt(variances + noise)
         doubt = np.exp(-(((first - second) / 2 / spread) ** 2)) / spread + 1e-9
-        _, shared = self._fit.covariances(
-            features, rng.choice(len(people), _DOUBTERS, p=doubt / doubt.sum())
-        )
+        shared = posterior.covariances(rng.choice(len(people), _DOUBTERS, p=doubt / doubt.sum()))
         worth = ((shared.astype(float) ** 2).sum(axis=0) / (variances + noise)) ** 3 + 1e-300
         # Drawn at random, because the very best are much alike.
         return np.asarray(rng.choice(len(people), count, replace=False, p=worth / worth.sum()))
