@@ -56,6 +56,8 @@ def main(folder):
     model = HistGradientBoostingClassifier(random_state=0).fit(rows, train[target])
     config = {"decision": {"class": 1, "threshold": 0.12, "favourable": 0}}
     print("lender:", headline(model, train, holdout, target=target, config=config))
+    for seed in range(10, 15):
+        print(f"mlp, seed {seed}:", headline("mlp", table, target=target, seed=seed))
     print("40 rows:", headline(None, train, holdout, target=target, released=train[:40]))
 
 

@@ -8,13 +8,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-import typer
 from typer.testing import CliRunner
 
 from counterleak import Attack, InputError
 from counterleak.api.reproducing import reproduce
 from counterleak.auditor.twins import has_twin
-from counterleak.cli import reproduce_command
+from counterleak.cli import app
 from counterleak.core.results.reproduction import Design, Measure
 from counterleak.studies.reproduction import PAPERS, study, units
 from counterleak.studies.reproduction.datasets import load_dataset
@@ -23,9 +22,6 @@ from counterleak.studies.reproduction.membership.methods import DICE_GRID, METHO
 from counterleak.studies.reproduction.membership.trial import Trial, counterfactuals
 from counterleak.studies.reproduction.tabulating import tabulate
 from counterleak.studies.reproduction.units import Runner, Unit
-
-APP = typer.Typer()
-APP.command()(reproduce_command.reproduce)
 
 SEEDS = 2
 MAIN_PARTS = "table1,table3,table4,individual,roc,distributions"
@@ -55,7 +51,7 @@ def districts(count=800):
 
 
 def run(*words):
-    return CliRunner().invoke(APP, list(map(str, words)))
+    return CliRunner().invoke(app, ["reproduce", *map(str, words)])
 
 
 def read(out):

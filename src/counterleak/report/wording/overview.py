@@ -72,7 +72,8 @@ def quality_summary(quality: Quality) -> str:
     return (
         f"{quality.explainer} explained {percent(quality.validity)} of {quality.queries:,} "
         f"queries, changing {quality.changed_features:.1f} features on average; "
-        f"{percent(quality.copies_of_training_rows)} of its answers equal a training row."
+        f"{percent(quality.copies_of_training_rows)} of its answers equal a training row, as do "
+        f"{percent(quality.copies_by_chance)} of the queries."
     )
 
 
