@@ -261,7 +261,7 @@ def test_requests_that_arrive_together_share_a_call_and_a_failure_stays_alone(ca
     async def ask(numbers):
         with ThreadPoolExecutor(1) as worker:
             batcher = Batcher(lambda asks: desk.answer(asks, explains=False), worker)
-            return await asyncio.gather(*(batcher.ask(Ask("", [[n]])) for n in numbers))
+            return await asyncio.gather(*(batcher.ask(Ask("", [[n]]), 1) for n in numbers))
 
     replies = asyncio.run(ask(range(10)))
     assert [each.content["predictions"][0]["class"] for each in replies] == ["even", "odd"] * 5

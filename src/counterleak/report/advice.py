@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from counterleak.core.results.findings import Findings, Run
-from counterleak.core.results.membership import Membership
+from counterleak.core.results.membership import Controls, Membership
 
 
 @dataclass(frozen=True)
@@ -66,13 +66,8 @@ def _on_membership(membership: Membership, is_private: bool) -> Iterator[Advice]
         )
     if membership.verdict == "inconclusive" and (unsound := _on_release(membership)):
         yield unsound
-    elif not controls.rows_alike:
-        columns = ", ".join(f"“{name}”" for name in controls.differing_columns)
-        yield Advice(
-            "Audit again with a holdout drawn at random from the same rows as training.",
-            "This one differs from the training rows"
-            + (f", most clearly in {columns}." if columns else "."),
-        )
+    elif membership.verdict == "inconclusive" and not controls.rows_alike:
+        yield _on_drift(controls)
     elif membership.verdict == "inconclusive" and not membership.copies.released:
         yield Advice(
             "Check the decision rule.",
@@ -99,6 +94,18 @@ def _on_membership(membership: Membership, is_private: bool) -> Iterator[Advice]
             "Audit again whenever the data, the model or the explainer changes.",
             "A stronger attack than these may exist. Only differential privacy is a guarantee.",
         )
+    # The verdict stands without it, so this comes last.
+    if membership.verdict != "inconclusive" and not controls.rows_alike:
+        yield _on_drift(controls)
+
+
+def _on_drift(controls: Controls) -> Advice:
+    columns = ", ".join(f"“{name}”" for name in controls.differing_columns)
+    return Advice(
+        "Audit again with a holdout drawn at random from the same rows as training.",
+        "This one differs from the training rows"
+        + (f", most clearly in {columns}." if columns else "."),
+    )
 
 
 def _on_release(membership: Membership) -> Advice | None:

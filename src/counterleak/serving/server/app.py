@@ -49,7 +49,7 @@ def create_app(desk: Desk, keys: Keys) -> FastAPI:
         async def answer(request: Request) -> Response:
             account = _account(request, keys)
             rows = _rows(await _body(request), desk.wire)
-            return _json(*await batcher.ask(Ask(account, rows)))
+            return _json(*await batcher.ask(Ask(account, rows), len(rows)))
 
     add_verb("explain")
     add_verb("predict")

@@ -9,7 +9,8 @@ from typing import Generic, TypeVar
 Ask = TypeVar("Ask")
 Reply = TypeVar("Reply")
 
-_MOST_MERGED = 256
+# A batch takes no further request once it has this many rows.
+_FULL = 2_000
 
 
 class Batcher(Generic[Ask, Reply]):
@@ -17,12 +18,12 @@ class Batcher(Generic[Ask, Reply]):
 
     def __init__(self, answer: Callable[[Sequence[Ask]], list[Reply]], worker: Executor) -> None:
         self._answer, self._worker = answer, worker
-        self._waiting: deque[tuple[Ask, asyncio.Future[Reply]]] = deque()
+        self._waiting: deque[tuple[Ask, int, asyncio.Future[Reply]]] = deque()
         self._draining: asyncio.Task[None] | None = None
 
-    async def ask(self, ask: Ask) -> Reply:
+    async def ask(self, ask: Ask, rows: int) -> Reply:
         reply: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
-        self._waiting.append((ask, reply))
+        self._waiting.append((ask, rows, reply))
         if self._draining is None or self._draining.done():
             self._draining = asyncio.create_task(self._drain())
         return await reply
@@ -30,8 +31,12 @@ class Batcher(Generic[Ask, Reply]):
     async def _drain(self) -> None:
         loop, waiting = asyncio.get_running_loop(), self._waiting
         while waiting:
-            batch = [waiting.popleft() for _ in range(min(len(waiting), _MOST_MERGED))]
-            asks, replies = zip(*batch, strict=True)
+            asks, replies, size = [], [], 0
+            while waiting and size < _FULL:
+                ask, rows, reply = waiting.popleft()
+                asks.append(ask)
+                replies.append(reply)
+                size += rows
             answers = await loop.run_in_executor(self._worker, self._answer, asks)
             for reply, answer in zip(replies, answers, strict=True):
                 if not reply.cancelled():
