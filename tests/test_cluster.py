@@ -95,7 +95,9 @@ def test_a_cluster_that_cannot_work_says_why(address, monkeypatch):
 
 
 def start(folder, line, **options):
-    command = [sys.executable, "-m", "counterleak", *line.split()]
+    # A test run in the background would otherwise pass on its own deafness to Ctrl-C.
+    listen = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    command = [sys.executable, "-c", f"{listen}; import counterleak.__main__", *line.split()]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen(command, cwd=folder, **pipes, **options)
 

@@ -197,3 +197,17 @@ def test_a_private_explainer_does_not_repair_an_overfitted_model(train, holdout)
     )
     assert comparison.model_leaks
     assert "Retrain it" in comparison.to_html()
+
+
+def test_no_row_decides_how_a_private_fit_spells_the_others(tmp_path):
+    """Merging by the commonest form would turn on the one row that breaks a tie."""
+    rows = make_people(1001, seed=5)[["age", "job"]]
+    rows["job"] = ["clerk", "Clerk"] * 500 + ["clerk"]
+    fitted = counterleak.fit(
+        lambda some: some.age.to_numpy() / 100,
+        rows,
+        explainer="private-nice:epsilon=100",
+        save=tmp_path / "safe.json",
+        notify=len,
+    )
+    assert set(fitted.synthetic_rows.job.dropna()) == {"clerk", "Clerk"}
