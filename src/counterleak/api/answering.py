@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from counterleak.api.cleaning import Spellings
+from counterleak.api.cleaning import Spellings, own_spellings
 from counterleak.api.data import Data, Table
 from counterleak.api.deployment import Deployment
 from counterleak.api.inputs import ConfigSource, open_config, open_model
 from counterleak.api.specs import choose_explainer
 from counterleak.api.training import load_training
 from counterleak.core.errors import InputError
-from counterleak.core.schema import class_name
 from counterleak.core.types import Notify, Progress
 from counterleak.explainers import Explainer
 from counterleak.explainers.private import PrivateExplainer
@@ -73,13 +72,8 @@ class Answering:
             model, method = deployment.reused(method, Path(), self._refit, notify)
         else:
             model, method = deployment.fitted(method)
-        rows, schema = rows_behind(method, model, deployment.rows), self.schema
-        # One odd cell makes a file's whole column text, and its other cells must still be known.
-        known = {
-            name: {class_name(each): each for each in rows[name].dropna().unique().tolist()}
-            for name, kind in zip(schema.columns, schema.kinds, strict=True)
-            if kind == "categorical"
-        }
+        rows = rows_behind(method, model, deployment.rows)
+        known = own_spellings(rows.loc[:, self.schema.categorical])
         # Correcting a query's spelling by a rare category would show that someone has it.
         usual = {} if isinstance(method, PrivateExplainer) else deployment.spellings
         return Fitted(model, method, rows, {**known, **usual})

@@ -26,6 +26,14 @@ _IDLE = re.compile(r"^'|(?<=[^\W\d_])'(?=[^\W\d_])|(?<=\w)\.$")
 _SHORT, _COMMON = 3, 0.1
 
 
+def own_spellings(rows: pd.DataFrame) -> Spellings:
+    """Each value that occurs, in its own type. One odd cell makes a file's whole column text."""
+    return {
+        name: {class_name(each): each for each in column.dropna().unique().tolist()}
+        for name, column in rows.items()
+    }
+
+
 def usual_spellings(rows: pd.DataFrame) -> Spellings:
     """Of text that differs only in spaces, case, punctuation or Unicode form, the commonest."""
     return {

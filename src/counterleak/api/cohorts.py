@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from counterleak.api.cleaning import Spellings, respell, usual_spellings
+from counterleak.api.cleaning import Spellings, own_spellings, respell, usual_spellings
 from counterleak.api.data import Table
 from counterleak.auditor.cohort import Cohort
 from counterleak.auditor.sampling import TRAINING_SHARE, check_sizes, split
 from counterleak.auditor.subject import Population
 from counterleak.auditor.twins import check_overlap
 from counterleak.core.randomness import stream
-from counterleak.core.schema import Schema, class_name
+from counterleak.core.schema import Schema
 from counterleak.core.types import Ints
 from counterleak.models.signature import check_class_count, classes_in, label_positions
 
@@ -29,10 +29,7 @@ def tidied(tables: Sequence[Table], columns: Sequence[Hashable], known: Spelling
     """The given columns, with each category spelt as the model or else the first table has it."""
     tables = [table.only(columns) for table in tables]
     # A stray space in another file turns its True, or its category 3, into text.
-    typed = tables[0].rows.select_dtypes(["bool", "boolean", "category"]).items()
-    plain = {
-        name: {class_name(v): v for v in cells.dropna().unique().tolist()} for name, cells in typed
-    }
+    plain = own_spellings(tables[0].rows.select_dtypes(["bool", "boolean", "category"]))
     spellings = {**plain, **usual_spellings(tables[0].rows), **known}
     return [replace(table, rows=respell(table.rows, spellings)) for table in tables]
 

@@ -5,6 +5,7 @@ from ipaddress import ip_address
 from typing import Any
 
 import numpy as np
+import orjson
 import pandas as pd
 
 from counterleak.core.errors import InputError, listed
@@ -14,6 +15,10 @@ from counterleak.core.schema import MAX_MAGNITUDE, Schema
 Cells = list[Any]
 
 MAX_TEXT = 1_000
+
+
+def as_json(content: Any) -> bytes:
+    return orjson.dumps(content, default=str, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def is_loopback(host: str) -> bool:

@@ -15,7 +15,7 @@ from counterleak.core.errors import InputError
 from counterleak.core.jobs import checkpoint
 from counterleak.core.service import ServiceStopped
 from counterleak.serving.remote.settings import Endpoint
-from counterleak.serving.wire import is_loopback
+from counterleak.serving.wire import as_json, is_loopback
 
 _FIRST_WAIT = 0.5
 _LONGEST_WAIT = 120
@@ -74,9 +74,8 @@ class Transport:
 
     def send(self, suffix: str, content: Any, rows: int) -> Any:
         """The JSON answer to a POST of `content`, or to a GET if that is None."""
-        url, body = self._url.copy_with(path=self._url.path.rstrip("/") + suffix), None
-        if content is not None:
-            body = orjson.dumps(content, default=str, option=orjson.OPT_SERIALIZE_NUMPY)
+        url = self._url.copy_with(path=self._url.path.rstrip("/") + suffix)
+        body = None if content is None else as_json(content)
         for attempt in range(self.settings.retries + 1):
             checkpoint()
             self._count(rows)

@@ -17,7 +17,7 @@ from counterleak.serving.server.access import ANYONE, Keys
 from counterleak.serving.server.batching import Batcher
 from counterleak.serving.server.desk import Ask, Desk
 from counterleak.serving.server.openapi import MAX_BYTES, MAX_INSTANCES, operation
-from counterleak.serving.wire import Cells, Wire, is_loopback
+from counterleak.serving.wire import Cells, Wire, as_json, is_loopback
 
 PATH = "/v1/models/model"
 
@@ -30,6 +30,7 @@ def create_app(desk: Desk, keys: Keys) -> FastAPI:
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         with worker:
             yield
+        # After SIGTERM, uvicorn ends the process before its caller could do this.
         if desk.allowances is not None:
             desk.allowances.close()
 
@@ -134,5 +135,4 @@ def _rows(body: bytes, wire: Wire) -> list[Cells]:
 
 
 def _json(status: int, content: dict[str, Any]) -> Response:
-    body = orjson.dumps(content, default=str, option=orjson.OPT_SERIALIZE_NUMPY)
-    return Response(body, status, media_type="application/json")
+    return Response(as_json(content), status, media_type="application/json")
