@@ -211,3 +211,24 @@ def test_no_row_decides_how_a_private_fit_spells_the_others(tmp_path):
         notify=len,
     )
     assert set(fitted.synthetic_rows.job.dropna()) == {"clerk", "Clerk"}
+
+
+def test_no_row_decides_how_a_private_explainer_reads_its_queries(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = make_people(1000, seed=5)[["age", "job"]]
+    rows.loc[:200, "job"] = None
+    (tmp_path / "queries.csv").write_text("age,job\n30,?\n40,clerk\n")
+    neighbour = rows.assign(job=rows.job.mask(rows.index == 999, "?"))
+    read = [
+        counterleak.explain(
+            lambda some: some.age.to_numpy() / 100,
+            train,
+            "queries.csv",
+            explainer="private-nice:epsilon=5",
+            notify=len,
+        )
+        .queries.job.isna()
+        .tolist()
+        for train in (rows, neighbour)
+    ]
+    assert read == [[True, False], [True, False]]

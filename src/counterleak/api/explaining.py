@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ from counterleak.api.answering import Answering
 from counterleak.api.arguments import Names, policies_from
 from counterleak.api.cleaning import respell
 from counterleak.api.conforming import conformed
-from counterleak.api.data import Data
+from counterleak.api.data import Data, Table
 from counterleak.api.deployment import warn
 from counterleak.api.inputs import ConfigSource
 from counterleak.api.training import text_columns_of
@@ -21,6 +23,7 @@ from counterleak.core.schema import matched, meanings
 from counterleak.core.tables import as_frame, read_table
 from counterleak.core.types import Notify, Progress
 from counterleak.explainers import Explainer, Explanations
+from counterleak.explainers.private import PrivateExplainer
 from counterleak.serving.shaped import with_shaping
 
 
@@ -64,17 +67,21 @@ def explain(
     data = Data(X_train, None, y_train, None, target, features, person, encoding)
     answering = Answering(model, data, explainer, config, refit, seed, trust_pickle, progress)
     # The queries are checked before any budget is spent.
-    queries = _load_queries(X_queries, answering, target, encoding)
+    load = partial(_load_queries, X_queries, answering, target, encoding)
+    queries = load(answering.train)
     fitted = answering.fit(notify)
+    if isinstance(fitted.explainer, PrivateExplainer) and X_train is not None:
+        # Whether a word such as "?" is a category or a gap must not turn on one training row.
+        queries = load(replace(answering.train, rows=fitted.rows))
     shaped = with_shaping(fitted.explainer, guards, fitted.model, fitted.rows)
     progress(f"Explaining {len(queries):,} queries with {fitted.explainer.spec}")
     return shaped.explain(respell(queries, fitted.spellings))
 
 
 def _load_queries(
-    given: Any, answering: Answering, target: str | None, encoding: str | None
+    given: Any, answering: Answering, target: str | None, encoding: str | None, train: Table
 ) -> pd.DataFrame:
-    schema, source, train = answering.schema, answering.source, answering.train
+    schema, source = answering.schema, answering.source
     is_file = isinstance(given, str | os.PathLike)
     if is_file:
         text, what = text_columns_of(source, train), str(given)
@@ -86,8 +93,10 @@ def _load_queries(
     else:
         what = "the queries"
         # An array has either the features alone, or every column that training has.
-        is_full = np.shape(given)[1:] == (len(train.columns),) != train.rows.shape[1:]
-        names = train.columns if is_full else tuple(train.rows.columns)
+        kept = tuple(answering.train.rows.columns)
+        names = (
+            train.columns if np.shape(given)[1:] == (len(train.columns),) != (len(kept),) else kept
+        )
         queries = matched(as_frame(given, what, names), schema.columns)
     # A counterfactual's true class is not its query's.
     others = [name for name in queries.columns if name not in schema.columns]
