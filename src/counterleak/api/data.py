@@ -56,6 +56,8 @@ class Table:
     suspects: Mapping[Hashable, str] = field(default_factory=dict)
     # The cells of those among them that could name a person.
     identifiers: pd.DataFrame = field(default_factory=pd.DataFrame)
+    # Every column but the target, features or not. `rows` keeps its index.
+    all_columns: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def take(self, kept: Bools) -> Self:
         labels, persons, groups = (
@@ -144,7 +146,7 @@ def load_table(
         rows = rows.drop(columns=[labels.name])
     if labels is not None:
         labels = _spelt(as_labels(labels, len(rows), what), None if like is None else like.labels)
-    return Table(rows, labels, what, path, tuple(rows.columns), index)
+    return Table(rows, labels, what, path, tuple(rows.columns), index, all_columns=rows)
 
 
 def _spelt(labels: pd.Series, known: pd.Series | None) -> pd.Series:
