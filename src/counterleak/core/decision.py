@@ -1,6 +1,6 @@
 """The rule that turns a model's probabilities into a decision."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -9,6 +9,7 @@ from counterleak.core.schema import class_name, class_position
 from counterleak.core.types import Floats, Ints
 
 Label = str | bool | int | float
+Outputs = Literal["probabilities", "logits", "classes"]
 
 
 class Settings(BaseModel):
@@ -39,13 +40,15 @@ class Decision(Settings):
 
     With no threshold, the model's own prediction stands. With a `favourable` class, only the rows
     outside it are explained, and each counterfactual leads into it. `classes` names the model's
-    outputs in their order, for a model that only numbers them.
+    outputs in their order, for a model that only numbers them. `outputs` says what a function, a
+    PyTorch module or an ONNX graph returns, where its answers do not make that clear.
     """
 
     class_: Annotated[Label | None, Field(alias="class")] = None
     threshold: Annotated[float | None, Field(gt=0, lt=1)] = None
     favourable: Label | None = None
     classes: tuple[Label, ...] | None = None
+    outputs: Outputs | None = None
 
     @model_validator(mode="after")
     def _paired(self) -> Self:

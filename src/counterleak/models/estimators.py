@@ -1,7 +1,7 @@
 """Any fitted classifier, pipeline or prediction function as a `Model`."""
 
 import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -51,6 +51,10 @@ def wrap(
     kinds: Mapping[str, Kind],
     rule: Decision,
     labels: pd.Series | None = None,
+    *,
+    categories: Mapping[Any, Sequence[Any]] | None = None,
+    private: bool = False,
+    synthetic: bool = False,
 ) -> Model:
     """`rows` are the training rows, whose dtypes the estimator is given from then on.
 
