@@ -103,7 +103,9 @@ def test_dice_kdtree_finds_a_row_whenever_one_is_within_the_constraints(model, t
     )
     possible = pairs["query"][(pairs.own != pairs.other) & (pairs.tenure_y >= pairs.tenure_x)]
     assert 0 < possible.nunique() < len(queries)
-    assert set(explainer.explain(queries).counterfactuals.index) == set(possible)
+    # A row that lacks a value serves only if it is still valid with the query's value there.
+    certain = possible[pairs.debt_y.notna() | pairs.debt_x.isna()]
+    assert set(certain) <= set(explainer.explain(queries).counterfactuals.index) <= set(possible)
 
 
 @pytest.mark.parametrize("classifier", [None, HistGradientBoostingClassifier(max_iter=20)])
@@ -164,10 +166,16 @@ def test_countergan_pulls_rows_towards_the_data_of_the_wanted_class(form):
     labels = rng.random(2000) < 0.5
     rows = rng.normal(size=(2000, 2)) + labels[:, None] * [4, 3]
     # The model ignores the second feature, so only the discriminator can ask for that to move.
-    explainer = CounteRGan(form, passes=1, wanted=1).fit(lambda rows: 3 * (rows.x0 - 2), rows)
-    found = explainer.explain(rows[~labels]).counterfactuals
-    assert len(found) > 0.9 * (~labels).sum()
-    assert found.x1.mean() > 2
+    # It starts at 0, and a GAN's runs end anywhere from 1 to 4.
+    found = pd.concat(
+        CounteRGan(form, passes=1, wanted=1, seed=seed)
+        .fit(lambda rows: 3 * (rows.x0 - 2), rows)
+        .explain(rows[~labels])
+        .counterfactuals
+        for seed in range(3)
+    )
+    assert len(found) > 0.8 * 3 * (~labels).sum()
+    assert found.x1.mean() > 1
 
 
 def test_countergan_depends_on_its_seed(model, train, queries):

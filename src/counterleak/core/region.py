@@ -81,15 +81,17 @@ class Region:
         holds: Bools = self.permits(values).all(axis=1) & obeys_rules(self.terms, values)
         for group in self.terms.groups:
             chosen = group.chosen(values)
-            was_empty = group.may_be_empty & (group.chosen(self.queries) == -1)
-            holds &= (chosen >= 0) | ((chosen == -1) & was_empty)
+            holds &= (chosen >= 0) | ((chosen == -1) & group.may_be_empty)
         return holds
 
     def project(self, values: Floats) -> Floats:
-        """Nearby rows at each column's precision that are within the constraints, if any are."""
+        """Nearby rows at each column's precision that are within the constraints, if any are.
+
+        A missing cell takes the query's value, since nobody can act on advice to lose a value.
+        """
+        values = np.where(np.isnan(values), self.queries, values)
         if not self.terms.restrictive:
             return self._rounded(values)
-        values = values.copy()
         for group in self.terms.groups:
             values[:, group.columns] = self._one_set(group, values)
         values = self._confined(values)
@@ -102,12 +104,18 @@ class Region:
 
     def options(self, group: Group) -> Bools:
         """For each query, the members of `group` that may be the one that is set."""
-        trial = self.queries.copy()
-        trial[:, group.columns] = group.off
-        must_stay = ~self.permits(trial)[:, group.columns]
-        trial[:, group.columns] = group.on
-        can_be_set = self.permits(trial)[:, group.columns] & ~np.isnan(group.on)
+        must_stay = ~self._may_be(group, group.off)
+        can_be_set = self._may_be(group, group.on) & ~np.isnan(group.on)
         return np.asarray(can_be_set & (must_stay.sum(axis=1, keepdims=True) == must_stay))
+
+    def may_empty(self, group: Group) -> Bools:
+        """For each query, whether it may move to the dropped level, which has no member set."""
+        return np.asarray(self._may_be(group, group.off).all(axis=1) & group.may_be_empty)
+
+    def _may_be(self, group: Group, cells: Floats) -> Bools:
+        trial = self.queries.copy()
+        trial[:, group.columns] = cells
+        return self.permits(trial)[:, group.columns]
 
     def _rounded(self, values: Floats, steps: Floats | float = 0.0) -> Floats:
         rounded = self.stored(self.terms.rounded(values, steps))
@@ -115,7 +123,7 @@ class Region:
 
     def _confined(self, values: Floats) -> Floats:
         bounded = self.terms.bounded
-        values = np.where(self.permits(values) | ~np.isnan(values), values, self.queries)
+        values = values.copy()
         is_number = ~np.isin(bounded, list(self.ranks))
         numbers, low, high = bounded[is_number], self.low[:, is_number], self.high[:, is_number]
         values[:, numbers] = np.minimum(np.maximum(values[:, numbers], low), high)
@@ -141,8 +149,11 @@ class Region:
         # A newly set member beats the query's own, which beats any that is not set.
         merit = (values[:, group.columns] == group.on) * np.where(is_own, 1, 3) + is_own
         chosen = np.where(self.options(group), merit, -1).argmax(axis=1)
-        stays_empty = group.may_be_empty & (own == -1) & ~merit.any(axis=1)
-        return group.cells(np.where(stays_empty, -1, chosen))
+        if group.may_be_empty:
+            # The dropped level, if it was asked for, or if it is the query's and no member will do.
+            stays = (own == -1) & ~(self.options(group) & (merit > 0)).any(axis=1)
+            chosen[self.may_empty(group) & (stays | (group.chosen(values) == -1))] = -1
+        return group.cells(chosen)
 
     def _mended(self, values: Floats, columns: Ints, rule: Rule) -> Floats:
         """Shift the rule's columns one by one, and those that were left unchanged first."""

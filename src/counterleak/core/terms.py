@@ -78,7 +78,7 @@ class Terms:
         bounded |= self._marked(constraints.categories)
         for columns, _ in self.rules:
             bounded[columns] = True
-        # The columns whose values are limited. None of them may become missing.
+        # The columns whose values are limited.
         self.bounded: Ints = np.flatnonzero(bounded)
         self.restrictive = bool(bounded.any() or self.groups)
         # For each column, the first of the columns that change together with it.

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -49,6 +49,9 @@ class _Found(NamedTuple):
 @dataclass(eq=False, repr=False)
 class Explainer(ExplainerSettings, ABC):
     """The constructor stores settings, `fit` learns from rows, and `explain` answers queries."""
+
+    # Whether a method that copies no rows keeps to common values. The papers' forms do not.
+    keeps_to_common_values: ClassVar[bool] = True
 
     @abstractmethod
     def _learn(self, training: Training) -> None: ...
@@ -159,9 +162,10 @@ class Explainer(ExplainerSettings, ABC):
             rows, owner = self._propose(queries.take(asked))
             order = np.argsort(owner, kind="stable")
             rows, owner = region.stored(rows[order]), asked[owner[order]]
+            within = ~(np.isnan(rows) & ~np.isnan(values[owner])).any(axis=1)
             if self._terms.restrictive:
-                within = region.take(owner).holds(rows)
-                rows, owner = rows[within], owner[within]
+                within &= region.take(owner).holds(rows)
+            rows, owner = rows[within], owner[within]
 
         # The model itself judges each row, as the user will get it. One call serves for the queries
         # too, where the search took the shortcut's word for their classes.

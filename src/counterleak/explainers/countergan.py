@@ -102,6 +102,9 @@ class CounteRGan(Explainer):
                 proximity=float(self.proximity),
             )
             self._generators[int(target)] = self._train(lesson, int(target), training)
+        # Only now, because a generator learns poorly where its steps run into the bounds.
+        if self.keeps_to_common_values:
+            space.restrict(values)
         # Pairs of opposite jolts to the numbers, the same for every query.
         jolts = rng.uniform(-0.4, 0.4, (self.passes, space.layout.size)) * (space.blocks < 0)
         jolts[1::2], jolts[:_PLAIN_PASSES] = -jolts[:-1:2], 0.0

@@ -67,8 +67,10 @@ class Descent(Explainer):
 
     def _learn(self, training: Training) -> None:
         self._guide = guide = Guide.of(training)
+        if self.keeps_to_common_values:
+            guide.space.restrict(training.values)
         layout, count = guide.space.layout, len(guide.space.layout.numeric)
-        anchors = made_up(training, guide.space, _ANCHORS)
+        anchors = guide.space.confine(made_up(training, guide.space, _ANCHORS))
         self._anchors = Pool(
             training.profile, anchors, training.predict(anchors), np.arange(len(anchors))
         )
@@ -145,4 +147,4 @@ class Descent(Explainer):
 
 
 def _adapted(queries: Queries, anchors: Floats) -> Floats:
-    return queries.region.project(np.where(np.isnan(anchors), queries.values, anchors))
+    return queries.region.project(anchors)

@@ -3,12 +3,14 @@
 The counterfactuals are the nearest training rows with the wanted outcome, unchanged. Nearness is
 measured on features scaled by their range, so that no unit of measure outweighs the rest.
 Constraints narrow the search itself, so a row is found whenever one is within them.
+A row that lacks a value which the query has is a last resort, and keeps the query's value there.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from counterleak.core.jobs import chunks
 from counterleak.core.profile import first_of_each, twin_groups
 from counterleak.core.region import Region, obeys_rules
 from counterleak.core.types import Floats, Ints
@@ -18,6 +20,9 @@ from counterleak.explainers.pool import Pool
 from counterleak.explainers.settings import check_count
 
 MAX_K = 100
+# A row whose gaps were filled may no longer be valid, so this many are tried in turn.
+_FILLED = (MAX_K, 1_000)
+_CELLS = 4_000_000
 
 
 @dataclass(eq=False)
@@ -39,12 +44,22 @@ class DiceKdTree(Explainer):
             predictions = training.predict(values)
         fit = obeys_rules(terms, values)
         for group in terms.groups:
-            fit &= group.chosen(values) >= 0
+            fit &= (group.chosen(values) >= 0) | group.may_be_empty
         # Twins matter only if more than the first of them would be returned.
         usable = first_of_each(twin_groups(values)) if self.k > 1 else np.arange(len(values))
         keys = Region.of(terms, training.profile, values[:0]).keys(values)
         self._pool = Pool(training.profile, values, predictions, usable[fit[usable]], keys)
 
     def _propose(self, queries: Queries) -> tuple[Floats, Ints]:
-        neighbours, owner = self._pool.nearest_unlike(queries, self.k)
-        return self._pool.values[neighbours], owner
+        neighbours, owner = self._pool.nearest_unlike(queries, self.k, gaps=False)
+        rows = self._pool.values[neighbours]
+        # Where every row lacks a value that the query has, the query's value fills the gap.
+        for count in _FILLED if queries.profile.has_missing.any() else ():
+            stuck = np.setdiff1d(np.arange(len(queries)), owner)
+            for part in chunks(len(stuck), _CELLS // (count * rows.shape[1])):
+                neighbours, whose = self._pool.nearest_unlike(queries.take(stuck[part]), count)
+                more, asking = self._pool.values[neighbours], stuck[part][whose]
+                more = np.where(np.isnan(more), queries.values[asking], more)
+                valid = queries.accepts(more, asking)
+                rows, owner = np.vstack([rows, more[valid]]), np.append(owner, asking[valid])
+        return rows, owner

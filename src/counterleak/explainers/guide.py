@@ -93,7 +93,8 @@ def made_up(training: Training, space: Relaxation, count: int) -> Floats:
     rng, profile = training.rng, space.layout.profile
     drawn = balanced(training.predictions.classes, count, rng)
     rows, classes = space.fold(training.values[drawn]), training.predictions.classes[drawn]
-    rows = np.vstack([rng.permuted(rows[classes == each], axis=0) for each in np.unique(classes)])
+    blended = (_blended(rows[classes == each], profile, rng) for each in np.unique(classes))
+    rows = np.vstack([rng.permuted(each, axis=0) for each in blended])
     anywhere = rng.uniform(profile.low, profile.high, rows.shape)
     for j, levels in profile.levels.items():
         anywhere[:, j] = rng.integers(len(levels), size=count) if len(levels) else np.nan
@@ -103,6 +104,14 @@ def made_up(training: Training, space: Relaxation, count: int) -> Floats:
     shaken = rows + 0.05 * rng.random(rows.shape) * (anywhere - rows)
     rows = np.where(strays, anywhere, np.where(profile.schema.categorical, rows, shaken))
     return training.terms.rounded(space.unfold(rows))
+
+
+def _blended(rows: Floats, profile: Profile, rng: np.random.Generator) -> Floats:
+    """Replace each number with one drawn between it and a slightly larger one of its column."""
+    rows = np.sort(rows, axis=0)
+    larger = rows[np.minimum(np.arange(len(rows)) + 1 + len(rows) // 32, len(rows) - 1)]
+    between = rows + rng.random(rows.shape) * (larger - rows)
+    return np.where(profile.schema.categorical, rows, between)
 
 
 def _distilled(training: Training, space: Relaxation, rows: Floats, shift: Floats) -> Layers:

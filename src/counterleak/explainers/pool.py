@@ -29,6 +29,9 @@ class Pool:
         keys: Floats | None = None,
     ) -> None:
         """With the `keys` of a region, a search returns only rows within a query's own limits."""
+        self._gappy = np.flatnonzero(profile.has_missing)
+        if keys is not None:
+            keys = np.hstack([keys, 0 * values[:, self._gappy]])
         self.values: Floats = values[usable]
         self.classes: Ints = predictions.classes[usable]
         self._sureness = predictions.probabilities[usable, self.classes]
@@ -41,15 +44,23 @@ class Pool:
                 index = Neighbours(profile, self.values[members], keys=own_keys)
                 self._by_class[decided] = members, index
 
-    def nearest_unlike(self, queries: Queries, k: int) -> tuple[Ints, Ints]:
-        """Up to `k` rows with a wanted class per query, nearest first, and each one's query."""
+    def nearest_unlike(self, queries: Queries, k: int, gaps: bool = True) -> tuple[Ints, Ints]:
+        """Up to `k` rows with a wanted class per query, nearest first, and each one's query.
+
+        With `gaps=False`, a pool with keys skips the rows that lack a value which the query has.
+        """
         owners, rows = [np.empty(0, int)], [np.empty(0, int)]
         distances: list[Floats] = [np.empty(0)]
         for decided, (members, index) in self._by_class.items():
             if len(asking := np.flatnonzero(queries.predictions.classes != decided)):
                 region, within = queries.region.take(asking), None
                 if self._sifted:
-                    within = region.low, region.high, np.isnan(region.keys(region.queries))
+                    lacks = np.isnan(region.queries[:, self._gappy]) | gaps
+                    within = (
+                        np.hstack([region.low, np.zeros(lacks.shape)]),
+                        np.hstack([region.high, np.zeros(lacks.shape)]),
+                        np.hstack([np.isnan(region.keys(region.queries)), lacks]),
+                    )
                 distance, nearest = index.nearest(region.queries, k, within=within)
                 found = np.isfinite(distance)
                 owners.append(asking[np.nonzero(found)[0]])

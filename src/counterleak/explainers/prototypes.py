@@ -1,7 +1,7 @@
 """NICE towards a few class prototypes instead of real rows, as the membership paper suggests.
 
-A prototype is the centre of many rows, so it is nobody's. That is no formal guarantee: one extreme
-row still moves a mean.
+A prototype is the centre of many rows, with extreme numbers clipped and rare categories left out.
+That is no formal guarantee, because each row still moves a mean a little.
 """
 
 import warnings
@@ -14,6 +14,7 @@ from counterleak.core.service import REFUSED
 from counterleak.core.types import Floats
 from counterleak.explainers.batch import Training
 from counterleak.explainers.nice import Nice
+from counterleak.explainers.relaxation import Relaxation
 from counterleak.explainers.settings import check_count
 
 _MOST_ROWS = 10_000
@@ -37,6 +38,8 @@ class Prototypes(Nice):
         from sklearn.cluster import KMeans
 
         classes, layout, rng = training.predictions.classes, Layout(training.profile), training.rng
+        space = Relaxation(training.profile, training.terms, extrapolates=False)
+        space.restrict(training.values)
         centres = [training.values[:0]]
         for decided in np.unique(classes[classes != REFUSED]):
             rows = training.values[rng.permutation(np.flatnonzero(classes == decided))[:_MOST_ROWS]]
@@ -47,25 +50,23 @@ class Prototypes(Nice):
                 )
                 found = clusters.fit_predict(layout.dense(rows).clip(-5, 5))
             large = np.flatnonzero(np.bincount(found) >= self.size)
-            centres += [self._centre(training, rows[found == each])[None] for each in large]
+            centres += [_centre(space, rows[found == each]) for each in large]
         values = training.terms.rounded(np.vstack(centres))
         super()._learn(
             replace(training, values=values, predictions=training.predict(values), labels=None)
         )
 
-    def _centre(self, training: Training, rows: Floats) -> Floats:
-        """Means of numbers and the commonest categories, or missing if few rows have that value."""
-        centre = np.full(rows.shape[1], np.nan)
-        for j, cells in enumerate(rows.T):
-            if len(present := cells[~np.isnan(cells)]) >= len(cells) / 2:
-                if j in training.profile.levels:
-                    counts = np.bincount(present.astype(int))
-                    # A category of one or two people gives way to the commonest of all.
-                    centre[j] = counts.argmax() if counts.max() > 2 else 0
-                else:
-                    centre[j] = present.mean()
-        for group in training.terms.groups:
-            centre[group.columns] = group.cells(
-                np.bincount(group.chosen(rows) + 1).argmax(0, keepdims=True) - 1
-            )[0]
-        return centre
+
+def _centre(space: Relaxation, rows: Floats) -> Floats:
+    """Return the means of the numbers and the commonest categories, among common values only.
+
+    A column that most of the rows lack is missing, so that a query keeps its own value there.
+    """
+    rows, centre = space.common.confine(space.fold(rows)), np.full((1, rows.shape[1]), np.nan)
+    for j, cells in enumerate(rows.T):
+        if len(present := cells[~np.isnan(cells)]) >= len(cells) / 2:
+            is_category = j in space.common.categories
+            centre[0, j] = (
+                np.bincount(present.astype(int)).argmax() if is_category else present.mean()
+            )
+    return space.unfold(centre)

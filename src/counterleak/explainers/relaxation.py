@@ -1,7 +1,8 @@
 """Rows as points in a continuous space, where a gradient can move them.
 
 Numbers are standardised, and each categorical column is a one-hot block. A declared one-hot group
-is first folded back into the single categorical column that it stands for.
+is first folded back into the single categorical column that it stands for. A row with no member
+set has a missing value there.
 """
 
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from counterleak.core.profile import Profile, whole_codes
 from counterleak.core.region import Region
 from counterleak.core.terms import Terms
 from counterleak.core.types import Floats, Ints
+from counterleak.explainers.common_values import CommonValues
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,10 +38,16 @@ class Relaxation:
         takes their place, and a frozen outlier keeps its true position.
         """
         self._terms, self._extrapolates = terms, extrapolates
+        self._groups = {int(group.columns.min()): group for group in terms.groups}
         self.layout = layout = Layout(_folded(profile, terms))
         # For each input, its one-hot block, or -1 if it is in none.
         self.blocks: Ints = np.full(layout.size, -1)
         self.blocks[layout.first_slot :] = np.arange(len(layout.known)).repeat(layout.known + 2)
+        self.common = CommonValues.everything(layout.profile)
+
+    def restrict(self, people: Floats) -> None:
+        """From now on, move rows only to values that are common among the encoded rows `people`."""
+        self.common = CommonValues.of(self.layout.profile, self._terms, self.fold(people))
 
     def fold(self, values: Floats) -> Floats:
         folded = values.copy()
@@ -54,6 +62,10 @@ class Relaxation:
         for group in self._terms.groups:
             values[:, group.columns] = group.cells(whole_codes(folded[:, group.columns.min()]))
         return values
+
+    def confine(self, values: Floats) -> Floats:
+        """Return the rows with common values in place of their extreme and rare ones."""
+        return self._terms.rounded(self.unfold(self.common.confine(self.fold(values))))
 
     def points(self, values: Floats) -> Floats:
         """Rows as points, with numbers held to the profile's ranges."""
@@ -70,16 +82,22 @@ class Relaxation:
         for group in terms.groups:
             least[:, group.columns] = most[:, group.columns] = 0.0
         least, most = least[:, numeric], most[:, numeric]
-        low, high = layout.profile.low[numeric], layout.profile.high[numeric]
+        own, low, high = origin[:, numeric], self.common.low[numeric], self.common.high[numeric]
+        # A column with no common value stays as it is, unless the user gave it a range.
+        low, high = (np.where(np.isnan(end), own, end) for end in (low, high))
         if self._extrapolates:
+            # A query may start from its own value, unless that is too far out to come back from.
+            near = np.abs(own - own.clip(low, high)) <= high - low
+            low = np.where(near, np.minimum(low, own), low)
+            high = np.where(near, np.maximum(high, own), high)
             low = np.where(np.isfinite(terms.low[numeric]), terms.low[numeric], low)
             high = np.where(np.isfinite(terms.high[numeric]), terms.high[numeric], high)
             low, high = np.clip(low, least, most), np.clip(high, least, most)
         else:
             low, high = least.clip(low, high), most.clip(low, high)
         # A missing number stays missing.
-        low, high = (np.where(np.isnan(origin[:, numeric]), np.nan, end) for end in (low, high))
-        origin[:, numeric] = origin[:, numeric].clip(low, high)
+        low, high = (np.where(np.isnan(own), np.nan, end) for end in (low, high))
+        origin[:, numeric] = own.clip(low, high)
 
         start = layout.dense(origin)
         box = Box(start, start.copy(), start.copy(), origin)
@@ -90,6 +108,8 @@ class Relaxation:
             slots = slice(first, first + layout.known[block] + 2)
             known = box.high[:, first : first + layout.known[block]]
             known[:] = np.maximum(known, self._choices(region, j, known.shape[1]))
+            if j in self._groups and self.common.categories[j][-1]:
+                box.high[region.may_empty(self._groups[j]), slots.stop - 1] = 1.0
             box.low[box.high[:, slots].sum(axis=1) > 1, slots] = 0.0
         return box
 
@@ -104,6 +124,8 @@ class Relaxation:
             first = layout.first_slot + layout.starts[block]
             best = points[:, first : first + layout.known[block] + 2].argmax(axis=1)
             folded[:, j] = np.where(best < layout.known[block], best, folded[:, j])
+            if j in self._groups:
+                folded[best > layout.known[block], j] = np.nan
         return self.unfold(folded)
 
     def block_sums(self, points: Floats) -> Floats:
@@ -111,16 +133,18 @@ class Relaxation:
         sums = np.add.reduceat(points, self.layout.starts, axis=1) if points.size else points
         return np.asarray(sums.repeat(self.layout.known + 2, axis=1) if points.size else sums)
 
-    def _choices(self, region: Region, column: int, count: int) -> Floats | float:
+    def _choices(self, region: Region, column: int, count: int) -> Floats:
         """Which of a folded column's first `count` categories each query may move to."""
-        for group in self._terms.groups:
-            if column == group.columns.min():
-                return region.options(group)[:, :count].astype(np.float32)
+        common = self.common.categories[column][:count]
+        if column in self._groups:
+            return (region.options(self._groups[column])[:, :count] & common).astype(np.float32)
         if column not in region.ranks:
-            return 1.0
+            return common.astype(np.float32)
         place, ranks = np.searchsorted(self._terms.bounded, column), region.ranks[column][:count]
         low, high = region.low[:, place, None], region.high[:, place, None]
-        return ((low <= ranks) & (ranks <= high)).astype(np.float32)
+        # A category that the user listed is no secret.
+        common = common | (column in self._terms.categories)
+        return ((low <= ranks) & (ranks <= high) & common).astype(np.float32)
 
 
 def _folded(profile: Profile, terms: Terms) -> Profile:
