@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from counterleak.core.errors import InputError
 from counterleak.core.schema import class_name
 from counterleak.models.foreign import Foreign
 from counterleak.models.model import Anatomy
@@ -17,7 +18,10 @@ from counterleak.nets.layers import Layers
 # An encoder's list is taken to describe a column only if it covers this share of the cells. A step
 # before the encoder may have put other values under the same name.
 _COVERED = 0.9
+# The rows on which it is tried which columns the estimator needs.
+FIRST_ROWS = 5
 _LIKELIEST = ("imblearn.", "lightgbm.", "sklearn.", "xgboost.")
+_SCORING = ("predict_proba", "decision_function")
 _NETWORKS = ("sklearn.discriminant_analysis", "sklearn.linear_model", "sklearn.neural_network")
 
 
@@ -32,7 +36,7 @@ def needed_columns(estimator: Any, rows: pd.DataFrame) -> list[Hashable]:
     steps = [step for part in _parts(estimator) for step in getattr(part, "transformers_", ())]
     if not any(isinstance(step, str) and step == "drop" for _, step, _ in steps):
         return names
-    sample = rows.iloc[:5][[name for name in names if name in rows.columns]]
+    sample = rows.iloc[:FIRST_ROWS][[name for name in names if name in rows.columns]]
     if not can_predict(estimator, sample):
         return names
     return [
@@ -65,17 +69,28 @@ def text_columns(estimator: Any) -> list[Hashable]:
 
 def encoded_columns(estimator: Any, rows: pd.DataFrame) -> dict[Hashable, dict[str, Any]]:
     """For each column of `rows` that the estimator encodes: its categories by plain spelling."""
-    found = {}
+    return {name: known for name, known, share in _coverage(estimator, rows) if share >= _COVERED}
+
+
+def check_coverage_is_clear(estimator: Any, rows: pd.DataFrame) -> None:
+    """Stop where one more row would decide whether an encoder's list describes a column."""
+    for name, _, share in _coverage(estimator, rows):
+        if _COVERED - 1 / max(rows[name].count(), 1) <= share < _COVERED:
+            raise InputError(
+                f"About a tenth of column {name!r} holds categories that the model does not know; "
+                "correct those cells before a private fit."
+            )
+
+
+def _coverage(
+    estimator: Any, rows: pd.DataFrame
+) -> Iterator[tuple[Hashable, dict[str, Any], float]]:
+    """Each column that an encoder names, its categories, and the share of cells among them."""
     for name, categories in learnt_categories(estimator).items():
         if name in rows.columns:
             known = {class_name(each): each for each in categories if not pd.isna(each)}
             shares = rows[name].value_counts(normalize=True)
-            if (
-                sum(share for each, share in shares.items() if class_name(each) in known)
-                >= _COVERED
-            ):
-                found[name] = known
-    return found
+            yield name, known, sum(s for each, s in shares.items() if class_name(each) in known)
 
 
 def may_have_own_rule(estimator: Any) -> bool:
@@ -84,10 +99,9 @@ def may_have_own_rule(estimator: Any) -> bool:
     Rows alone cannot rule that out: few of them lie as near the boundary as counterfactuals do.
     """
     if isinstance(estimator, Foreign):
-        threshold = getattr(estimator.model, "get_probability_threshold", lambda: 0.5)
-        return bool(threshold() != 0.5)
+        return estimator.has_own_rule
     for part in (estimator, *_parts(estimator)):
-        if hasattr(part, "predict") and hasattr(part, "predict_proba"):
+        if hasattr(part, "predict") and any(hasattr(part, name) for name in _SCORING):
             home = getattr(part.predict, "__module__", None) or ""
             plain = home.startswith(_LIKELIEST) and not home.startswith("sklearn.svm")
             if not plain or hasattr(part, "response_method"):

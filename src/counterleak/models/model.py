@@ -1,7 +1,7 @@
 """A classifier together with its decision rule, as every explainer and service sees it."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from typing import Any, Self
@@ -12,10 +12,11 @@ import pandas as pd
 from counterleak.core.decision import Decision
 from counterleak.core.errors import InputError, redacted
 from counterleak.core.jobs import checkpoint, chunks
-from counterleak.core.profile import UNSEEN, Profile
+from counterleak.core.profile import Profile
 from counterleak.core.schema import Schema
 from counterleak.core.service import REFUSED, Predictions, ServiceStopped
-from counterleak.core.types import Bools, Floats, Ints
+from counterleak.core.types import Floats, Ints
+from counterleak.models.refusals import OrdinaryRows, failing
 from counterleak.nets.layers import Differentiable, Layers
 
 # From a frame of features to the probabilities of each class, and to the model's own decisions if
@@ -45,74 +46,69 @@ class Model:
         *,
         anatomy: Anatomy | None = None,
         typed: bool = False,
+        listed: Mapping[int, Collection[str]] | None = None,
     ) -> None:
         """`rows` are ones that the classifier should accept, such as its training rows.
 
-        A `typed` scorer is quickest on frames in the dtypes of `rows`.
+        A `typed` scorer is quickest on frames in the dtypes of `rows`. `listed` names the
+        categories that the classifier knows, by the position of their column.
         """
         self.schema = schema
         self.rule = rule
         self.anatomy = anatomy
         self._scorer = scorer
         self._dtypes = rows.dtypes.tolist() if typed else None
-        self._profile = Profile.of(schema, rows)
-        self._ordinary_row = self._profile.encode(rows.iloc[:1])
+        self._ordinary = OrdinaryRows.of(schema, rows, listed or {})
+        # Shared with the copies that `knowing` makes.
+        self._identity = object()
 
     def knowing(self, rows: pd.DataFrame) -> Self:
         """The same classifier, with `rows` in place of the ones that it was checked on."""
         model = copy.copy(self)
-        model._profile = Profile.of(self.schema, rows)
-        model._ordinary_row = model._profile.encode(rows.iloc[:1])
+        model._ordinary = OrdinaryRows.of(self.schema, rows, self._ordinary.listed)
         return model
 
     def decides_like(self, other: "Model") -> bool:
-        return self._scorer is other._scorer and self.rule == other.rule
+        return self._identity is other._identity and self.rule == other.rule
 
     def predict(self, rows: pd.DataFrame) -> Predictions:
         classes = np.full(len(rows), REFUSED)
         probabilities = np.full((len(rows), len(self.schema.classes)), np.nan)
         for part in chunks(len(rows), _ROWS_PER_CALL):
             checkpoint()
-            accepted = np.arange(part.start, part.stop)
+            batch = rows.iloc[part] if len(rows) > _ROWS_PER_CALL else rows
             try:
-                scored = self._score(rows.iloc[part] if len(rows) > _ROWS_PER_CALL else rows)
+                classes[part], probabilities[part] = self._score(batch)
             except InputError:
-                accepted = accepted[self.refusals(rows.iloc[part]) == ""]
-                if not len(accepted):
-                    continue
-                scored = self._score(rows.iloc[accepted])
-            classes[accepted], probabilities[accepted] = scored
+                if (example := self._ordinary.accepted_example(self._accepts)) is None:
+                    raise
+                left = self._ordinary.reasons(batch, example, self._accepts) == ""
+                self._score_each(rows, part.start + np.flatnonzero(left), classes, probabilities)
         return Predictions(classes, probabilities)
 
     def predict_encoded(self, profile: Profile, values: Floats) -> Predictions:
         return self.predict(profile.decode(values, self._dtypes))
 
     def refusals(self, rows: pd.DataFrame) -> np.ndarray:
-        """For each row, why the classifier cannot take it, or an empty string.
+        """For each row, which of its values the classifier cannot take, or an empty string."""
+        if (example := self._ordinary.accepted_example(self._accepts)) is None:
+            return np.full(len(rows), "", dtype=object)
+        return self._ordinary.reasons(rows, example, self._accepts)
 
-        Each kind of unusual value is tried alone, in an otherwise ordinary row.
-        """
-        profile = self._profile.extended(rows)
-        values = profile.encode(rows)
-        reasons = np.full(len(rows), "", dtype=object)
-        for j, what, unusual in self._oddities(self._profile.encode(rows)):
-            if unusual.any():
-                suspects = np.unique(values[unusual, j])
-                trial = self._ordinary_row.repeat(len(suspects), axis=0)
-                trial[:, j] = suspects
-                if not self._accepts(profile.decode(trial)):
-                    column = self.schema.columns[j]
-                    reasons[unusual] = f"the model does not accept {what} in column {column!r}"
-        return reasons
+    def _score_each(
+        self, rows: pd.DataFrame, positions: Ints, classes: Ints, probabilities: Floats
+    ) -> None:
+        """Fill in the results at `positions`, but for rows whose values fail only together."""
 
-    def _oddities(self, values: Floats) -> Iterator[tuple[int, str, Bools]]:
-        for j, column in enumerate(values.T):
-            yield j, "a missing value", np.isnan(column)
-            if self.schema.categorical[j]:
-                yield j, "a category that training lacks", column == UNSEEN
-            else:
-                yield j, "a value below the training range", column < self._profile.low[j]
-                yield j, "a value above the training range", column > self._profile.high[j]
+        def score(some: Ints) -> bool:
+            checkpoint()
+            try:
+                classes[some], probabilities[some] = self._score(rows.iloc[some])
+            except InputError:
+                return False
+            return True
+
+        failing(score, positions)
 
     def _accepts(self, rows: pd.DataFrame) -> bool:
         try:
@@ -131,4 +127,6 @@ class Model:
             raise InputError(f"The model does not fit the data ({redacted(error)}).") from None
         if decided is None:
             decided = self.rule.apply(probabilities, self.schema.classes)
-        return np.where(np.isfinite(probabilities).all(axis=1), decided, REFUSED), probabilities
+        if (refused := ~np.isfinite(probabilities).all(axis=1) | (decided == REFUSED)).any():
+            probabilities = np.where(refused[:, None], np.nan, probabilities)
+        return np.where(refused, REFUSED, decided), probabilities

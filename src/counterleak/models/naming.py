@@ -9,6 +9,7 @@ from counterleak.core.decision import Decision
 from counterleak.core.errors import InputError, listed
 from counterleak.core.schema import class_name
 from counterleak.core.types import Floats
+from counterleak.models.outputs import without_lone_values
 
 # How many standard errors a label's rows must favour its output by, over all other rows.
 _CLEAR = 3.0
@@ -34,6 +35,12 @@ def class_names(
         return given
     if labels is None or not _numbered(names):
         return names
+    return without_lone_values(
+        labels, lambda kept: _paired(names, labels[kept], probabilities[kept]), "has a label"
+    )
+
+
+def _paired(names: tuple[str, ...], labels: pd.Series, probabilities: Floats) -> tuple[str, ...]:
     codes, found = pd.factorize(labels)
     seen = [class_name(each) for each in found]
     if set(seen) <= set(names) or len(set(seen)) != len(names):

@@ -11,7 +11,7 @@ from counterleak.models.foreign.function import Function
 from counterleak.models.foreign.onnx_graph import Onnx
 from counterleak.models.foreign.pytorch import Torch
 
-__all__ = ["Foreign", "adapted"]
+__all__ = ["Foreign", "Function", "adapted"]
 
 # By the package that defines the model's class, or one of its bases.
 _ADAPTERS: dict[str, type[Foreign]] = {

@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from counterleak.core.decision import Decision, Outputs
 from counterleak.core.errors import InputError
 from counterleak.core.schema import bare_name, class_name
-from counterleak.core.types import Floats
+from counterleak.core.types import Floats, Ints
 from counterleak.models.model import Anatomy
+from counterleak.models.outputs import decided_classes, decision_order, form_of
 
 
 class Foreign(ABC):
@@ -27,12 +29,32 @@ class Foreign(ABC):
         self.lists: dict[int, list[Any] | None] = {}
         # Positions of the inputs that the model takes as text, though it lists no categories.
         self.text: list[int] = []
-        # What the outputs are: "probabilities", "logits" or "classes".
-        self.form: str | None = None
+        self.form: Outputs | None = None
+        # Whether the model's decisions may be other than the likeliest class.
+        self.has_own_rule = False
+        # What the model's own decisions call each class, if not by its name in `classes_`.
+        self._decision_names: Sequence[str] | None = None
 
     @abstractmethod
     def outputs(self, rows: pd.DataFrame) -> Any:
         """`rows` has the model's columns in its order."""
+
+    @property
+    def is_described(self) -> bool:
+        """Whether the library says what the outputs and decisions are, so that no rows need to."""
+        return False
+
+    @property
+    def unlisted(self) -> list[int]:
+        """Positions of the inputs that are read as category codes, from a list that is not kept."""
+        return []
+
+    def decisions(self, rows: pd.DataFrame) -> Any:
+        """The classes that the model itself decides, or None if it gives only its outputs."""
+        return None
+
+    def outputs_and_decisions(self, rows: pd.DataFrame) -> tuple[Any, Any]:
+        return self.outputs(rows), self.decisions(rows)
 
     def anatomy(self, prepare: Callable[[pd.DataFrame], Any]) -> Anatomy | None:
         return None
@@ -43,6 +65,7 @@ class Foreign(ABC):
         for name in rows.columns:
             spelt.setdefault(bare_name(name), []).append(name)
         same = copy.copy(self)
+        same.lists = dict(self.lists)
         same.feature_names_in_ = [
             name if name in rows.columns or len(spelt.get(bare_name(name), ())) != 1
             else spelt[bare_name(name)][0]
@@ -50,36 +73,54 @@ class Foreign(ABC):
         ]  # fmt: skip
         return same
 
-    def study(self, sample: pd.DataFrame, labels: Sequence[str]) -> None:
-        """Tell from the outputs for training rows what they are. `labels` are the true classes."""
-        outputs = self.outputs(sample)
+    def study(self, sample: pd.DataFrame, labels: pd.Series | None, rule: Decision) -> None:
+        """Find what the outputs are, and which class each is for. `labels` are true classes."""
+        outputs, decisions = self.outputs_and_decisions(sample)
         if isinstance(outputs, pd.DataFrame) and outputs.shape[1] > 1:
             self.classes_ = list(outputs.columns)
         table = _as_table(outputs, len(sample))
-        self.form = self.form or _form_of(table)
+        self.form = self.form or form_of(table, rule.outputs)
         if self.form == "classes":
-            seen = {class_name(each) for each in pd.unique(table[:, 0]) if not pd.isna(each)}
-            # A class that is never decided on these rows may still be the one that is wanted.
-            self.classes_ = sorted(set(labels) if seen <= set(labels) else seen)
-        elif self.classes_ is None:
+            self.classes_ = decided_classes(pd.Series(table[:, 0]), labels, rule)
+            return
+        is_named = self.classes_ is not None
+        if self.classes_ is None:
             self.classes_ = range(max(table.shape[1], 2))
+        if (decided := _as_classes(decisions, len(sample))) is None:
+            return
+        if self.is_described:
+            self._decision_names = list(map(class_name, self.classes_))
+            return
+        self.has_own_rule = True
+        self._decision_names = names = decision_order(
+            decided, self._probabilities(table), self.classes_ if is_named else None, labels, rule
+        )
+        # Where the decisions are flags, or are not spelt as the labels are, the labels name them.
+        are_labels = labels is None or set(names) & set(map(class_name, labels.unique()))
+        if not is_named and are_labels and decided.dtype != bool:
+            self.classes_ = names
 
-    def predict_proba(self, rows: pd.DataFrame) -> Floats:
-        table = _as_table(self.outputs(rows), len(rows))
+    def scored(self, rows: pd.DataFrame, decides: bool) -> tuple[Floats, Ints | None]:
+        """Each class's probability, and if `decides`, the position of the model's own decision."""
+        outputs, decisions = (
+            self.outputs_and_decisions(rows) if decides else (self.outputs(rows), None)
+        )
+        probabilities = self._probabilities(_as_table(outputs, len(rows)))
+        if self._decision_names is None or not decides:
+            return probabilities, None
+        return probabilities, _positions(np.ravel(decisions), self._decision_names)
+
+    def _probabilities(self, table: np.ndarray) -> Floats:
+        assert self.classes_ is not None
         if self.form == "classes":
-            codes, found = pd.factorize(table[:, 0])
-            places = pd.Index(self.classes_ or ()).get_indexer(pd.Index(map(class_name, found)))
-            count = len(self.classes_ or ())
+            count = len(self.classes_)
             certain: Floats = np.vstack([np.eye(count), np.full(count, np.nan)])
-            return certain.take(np.append(places, -1)[codes], axis=0)
+            return certain.take(_positions(table[:, 0], self.classes_), axis=0)
         table = table.astype(float)
         if table.shape[1] == 1:
-            second = special.expit(table) if self.form == "logits" else table
+            second = special.expit(table) if self.form == "logits" else table.clip(0, 1)
             return np.hstack([1 - second, second])
         return np.asarray(special.softmax(table, axis=1)) if self.form == "logits" else table
-
-    def predict(self, rows: pd.DataFrame) -> Any:
-        return np.array(self.classes_, dtype=object)[self.predict_proba(rows).argmax(axis=1)]
 
 
 def no_classifier(model: object) -> InputError:
@@ -99,20 +140,18 @@ def _as_table(outputs: Any, count: int) -> np.ndarray:
     return table[:, None] if table.ndim == 1 else table
 
 
-def _form_of(table: np.ndarray) -> str:
-    single = table.shape[1] == 1
-    if single and table.dtype.kind != "f":
-        return "classes"
-    table = table.astype(float)
-    table = table[np.isfinite(table).all(axis=1)]
-    if single and (table == table.round()).all() and not np.isin(table, (0, 1)).all():
-        return "classes"
-    within = ((table >= 0) & (table <= 1)).all()
-    if within and (single or np.allclose(table.sum(axis=1), 1, atol=0.02)):
-        return "probabilities"
-    if single and (table >= 0).all():
-        raise InputError(
-            "The model gives scores that are neither probabilities nor logits; "
-            "give a function that turns them into probabilities or classes."
-        )
-    return "logits"
+def _as_classes(decisions: Any, count: int) -> pd.Series | None:
+    """None if there are no decisions. Some libraries' `predict` gives scores too."""
+    if decisions is None or np.size(decisions) != count:
+        return None
+    decided = np.ravel(decisions)
+    if decided.dtype.kind == "f" and (decided != decided.round()).mean() > 0.5:
+        return None
+    return pd.Series(decided)
+
+
+def _positions(decided: np.ndarray, classes: Sequence[Any]) -> Ints:
+    """Each decision's position among `classes`, or -1."""
+    codes, found = pd.factorize(decided)
+    places = {class_name(each): n for n, each in enumerate(classes)}
+    return np.array([*(places.get(class_name(each), -1) for each in found), -1])[codes]

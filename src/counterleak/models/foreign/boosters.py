@@ -4,6 +4,7 @@ The first two read a pandas category by its code, so each column is given the mo
 """
 
 import json
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,10 +17,19 @@ from counterleak.models.foreign.base import Foreign, no_classifier
 
 
 class _Booster(Foreign):
-    def predict(self, rows: pd.DataFrame) -> Any:
-        if hasattr(self.model, "predict_proba"):
-            return np.ravel(self.model.predict(self._typed(rows)))
-        return super().predict(rows)
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        # A subclass may apply a threshold of its own.
+        home = getattr(getattr(model, "predict", None), "__module__", None) or ""
+        self.has_own_rule = not home.startswith(("catboost.", "lightgbm.", "xgboost."))
+
+    @property
+    def is_described(self) -> bool:
+        return not self.has_own_rule
+
+    def decisions(self, rows: pd.DataFrame) -> Any:
+        is_classifier = hasattr(self.model, "predict_proba")
+        return self.model.predict(self._typed(rows)) if is_classifier else None
 
     def _typed(self, rows: pd.DataFrame) -> pd.DataFrame:
         rows = rows.copy(deep=False)
@@ -51,31 +61,27 @@ class XgBoost(_Booster):
         self._booster = booster
         raw = objective in ("binary:logitraw", "multi:softmax")
         self.form = "logits" if raw else "probabilities"
+        # Under this objective, XGBClassifier compares the logit itself with 0.5.
+        self.has_own_rule |= objective == "binary:logitraw" and booster is not model
         self.feature_names_in_ = list(booster.feature_names or ())
         self.n_features_in_ = booster.num_features()
         self.lists = {j: None for j, kind in enumerate(booster.feature_types or ()) if kind == "c"}
         if self.lists and not (stored := booster.get_categories(export_to_arrow=True)).empty():
             self.lists = {j: stored.to_arrow()[j][1].to_pylist() for j in self.lists}
 
-    def matched(self, rows: pd.DataFrame) -> Self:
-        same = super().matched(rows)
-        # Files from before XGBoost 3.1 have no lists, and pandas will have made them from the rows.
-        same.lists = dict(self.lists)
-        for j, name in enumerate(same.feature_names_in_):
-            if self.lists.get(j, ()) is None and name in rows.columns:
-                same.lists[j] = rows[name].astype("category").cat.categories.tolist()
-        return same
+    @property
+    def unlisted(self) -> list[int]:
+        """Files from before XGBoost 3.1 have no lists of categories."""
+        return [j for j, known in self.lists.items() if known is None and self.feature_names_in_]
 
     def outputs(self, rows: pd.DataFrame) -> Any:
         import xgboost
 
         raw, rows = self.form == "logits", self._typed(rows)
         if hasattr(self.model, "predict_proba"):
-            return (
-                self.model.predict(rows, output_margin=True)
-                if raw
-                else self.model.predict_proba(rows)
-            )
+            # A subclass's own `predict` need not give margins.
+            margins = partial(xgboost.XGBClassifier.predict, self.model, output_margin=True)
+            return margins(rows) if raw else self.model.predict_proba(rows)
         return self._booster.predict(xgboost.DMatrix(rows, enable_categorical=True), raw)
 
     def _listed(self, column: pd.Series, known: list[Any]) -> Any:
@@ -136,6 +142,7 @@ class CatBoost(_Booster):
         if not hasattr(model, "is_fitted") or not model.is_fitted() or not len(model.classes_):
             raise no_classifier(model)
         self.form, self.classes_ = "probabilities", model.classes_
+        self.has_own_rule |= model.get_probability_threshold() != 0.5
         names = model.feature_names_
         self.feature_names_in_ = [] if names == list(map(str, range(len(names)))) else names
         self.n_features_in_ = len(names)
@@ -144,7 +151,9 @@ class CatBoost(_Booster):
         self.lists = dict.fromkeys(self.text)
 
     def outputs(self, rows: pd.DataFrame) -> Any:
-        return self.model.predict(self._typed(rows), prediction_type="Probability")
+        import catboost
+
+        return catboost.CatBoost.predict(self.model, self._typed(rows), "Probability")
 
 
 def _covers(known: list[Any], column: pd.Series) -> bool:

@@ -1,10 +1,10 @@
 """Any function from rows to probabilities, logits or classes."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
+from counterleak.core.decision import Decision
 from counterleak.models.foreign.base import Foreign, no_classifier
 
 
@@ -17,10 +17,18 @@ class Function(Foreign):
         self._takes_array = False
 
     def outputs(self, rows: pd.DataFrame) -> Any:
-        # A copy, because the function may write to what it is given.
-        return self._call(rows.to_numpy(copy=True) if self._takes_array else rows.copy())
+        return self._call(self._inputs(rows))
 
-    def study(self, sample: pd.DataFrame, labels: Sequence[str]) -> None:
+    def decisions(self, rows: pd.DataFrame) -> Any:
+        has_both = hasattr(self.model, "predict_proba") and hasattr(self.model, "predict")
+        return self.model.predict(self._inputs(rows)) if has_both else None
+
+    def _inputs(self, rows: pd.DataFrame) -> Any:
+        # A copy, because the function may write to what it is given.
+        return rows.to_numpy(copy=True) if self._takes_array else rows.copy()
+
+    def study(self, sample: pd.DataFrame, labels: pd.Series | None, rule: Decision) -> None:
+        self._takes_array = False
         try:
             self.outputs(sample[:2])
         except Exception as error:
@@ -30,4 +38,4 @@ class Function(Foreign):
             except Exception:
                 self._takes_array = False
                 raise error from None
-        super().study(sample, labels)
+        super().study(sample, labels, rule)

@@ -1,16 +1,18 @@
 """An ONNX graph, with one tensor of all features or one input for each column."""
 
-from collections.abc import Sequence
+import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from counterleak.core.schema import class_name
 from counterleak.models.foreign.base import Foreign, no_classifier
 
 _DTYPES = {"float": "float32", "double": "float64", "string": "object"}
 _LISTS = ("cats_int64s", "cats_strings", "keys_int64s", "keys_floats", "keys_strings")
+# An output of floats holds scores, unless it has such a name.
+_LABEL = re.compile(r"(.*[_.])?(label|class|decision)", re.IGNORECASE)
+_CLASS_LISTS = ("classlabels_ints", "classlabels_int64s", "classlabels_strings")
 # Operators that hand on their first input's values as they are.
 _PASSING = ("Cast", "Identity", "Reshape", "Flatten", "Imputer", "Squeeze", "Unsqueeze")
 
@@ -35,6 +37,7 @@ class Onnx(Foreign):
             ).graph
         else:
             raise no_classifier(model)
+        self.classes_ = _listed_classes(graph)
         self._inputs = inputs = self._session.get_inputs()
         self._widths = [each.shape[1] if len(each.shape) > 1 else 1 for each in inputs]
         if len(inputs) > 1 and set(self._widths) == {1}:
@@ -47,22 +50,9 @@ class Onnx(Foreign):
             self.lists = dict.fromkeys(self.text) | _category_lists(graph, columns)
 
     def outputs(self, rows: pd.DataFrame) -> Any:
-        return self._run(rows)[0]
+        return self.outputs_and_decisions(rows)[0]
 
-    def study(self, sample: pd.DataFrame, labels: Sequence[str]) -> None:
-        super().study(sample, labels)
-        _, decided = self._run(sample)
-        if decided is not None and isinstance(self.classes_, range):
-            # Each column of scores is named by the class that the graph decides when it is ahead.
-            pairs = pd.Series(decided).groupby(self.predict_proba(sample).argmax(axis=1))
-            names = pairs.agg(lambda each: each.mode()[0]).map(class_name).to_dict()
-            if len(spare := set(labels) - set(names.values())) == 1 and set(labels) > spare:
-                names = dict.fromkeys(self.classes_, spare.pop()) | names
-            if len(set(names.values())) == len(self.classes_):
-                self.classes_ = [names[n] for n in self.classes_]
-
-    def _run(self, rows: pd.DataFrame) -> tuple[Any, Any]:
-        """The scores, and the classes if the graph gives those too."""
+    def outputs_and_decisions(self, rows: pd.DataFrame) -> tuple[Any, Any]:
         import onnxruntime
 
         feeds, start = {}, 0
@@ -81,13 +71,13 @@ class Onnx(Foreign):
         ]
         scores: Any = None
         decided = None
-        for parts in zip(*runs, strict=True):
+        for output, *parts in zip(self._session.get_outputs(), *runs, strict=True):
             if isinstance(parts[0], list):
                 scores = pd.DataFrame([line for part in parts for line in part])
-            elif parts[0].dtype.kind == "f":
+            elif parts[0].dtype.kind == "f" and not _LABEL.fullmatch(output.name):
                 scores = np.concatenate(parts) if scores is None else scores
-            else:
-                decided = np.concatenate(parts).ravel()
+            elif decided is None and sum(part.size for part in parts) == len(rows):
+                decided = np.concatenate([part.ravel() for part in parts])
         return (decided, None) if scores is None else (scores, decided)
 
 
@@ -100,6 +90,28 @@ def _tensor(part: pd.DataFrame, kind: str) -> np.ndarray:
     if cast.dtype.kind != "f" and (cast != numbers).any():
         raise ValueError("this input takes whole numbers only")
     return cast
+
+
+def _listed_classes(graph: Any) -> list[Any] | None:
+    """The classes of the graph's classifier, if it has only one, and that gives its answer."""
+    import onnx
+
+    lists = [
+        (node, onnx.helper.get_attribute_value(attribute))
+        for node in graph.node
+        for attribute in node.attribute
+        if attribute.name in _CLASS_LISTS and node.op_type != "ZipMap"
+    ]
+    if len(lists) != 1:
+        return None
+    node, classes = lists[0]
+    labels = {node.output[0]}
+    for later in graph.node:
+        if later.op_type in _PASSING and later.input[0] in labels:
+            labels.add(later.output[0])
+    if not labels & {output.name for output in graph.output}:
+        return None
+    return [each.decode() if isinstance(each, bytes) else each for each in classes]
 
 
 def _category_lists(graph: Any, columns: dict[str, list[int]]) -> dict[int, list[Any] | None]:

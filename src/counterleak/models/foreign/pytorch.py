@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from counterleak.core.decision import Decision
 from counterleak.core.types import Floats
 from counterleak.models.foreign.base import Foreign, no_classifier
 from counterleak.models.model import Anatomy
@@ -29,6 +30,7 @@ class Torch(Foreign):
                 self._module.eval()
         weight = next((p for p in module.parameters() if p.is_floating_point()), torch.zeros(0))
         self._like = {"dtype": weight.dtype, "device": weight.device}
+        self._predict_input: str | None = None
 
     def outputs(self, rows: pd.DataFrame) -> Any:
         import torch
@@ -36,6 +38,26 @@ class Torch(Foreign):
         with torch.no_grad():
             outputs = self._module(torch.tensor(_matrix(rows), **self._like))
         return (outputs.double() if outputs.is_floating_point() else outputs).cpu().numpy()
+
+    def decisions(self, rows: pd.DataFrame) -> Any:
+        import torch
+
+        if self._predict_input is None:
+            return None
+        with torch.no_grad():
+            tensor = torch.tensor(_matrix(rows), **self._like)
+            inputs = tensor if self._predict_input == "tensor" else tensor.cpu().numpy()
+            decided = self._module.predict(inputs)  # type: ignore[operator]
+        return decided.cpu().numpy() if isinstance(decided, torch.Tensor) else decided
+
+    def study(self, sample: pd.DataFrame, labels: pd.Series | None, rule: Decision) -> None:
+        # A module's `predict` has no fixed signature, and counts only if it takes the features.
+        for kind in ("tensor", "array", None):
+            self._predict_input = kind
+            with suppress(Exception):
+                self.decisions(sample[:2])
+                break
+        super().study(sample, labels, rule)
 
     def anatomy(self, prepare: Callable[[pd.DataFrame], Any]) -> Anatomy | None:
         return Anatomy(lambda rows: _matrix(prepare(rows)), self._with_backward)

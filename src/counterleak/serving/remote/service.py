@@ -31,6 +31,13 @@ class _RemoteModel(Model):
         except InputError:
             raise ServiceStopped(_REJECTED) from None
 
+    def _score_each(
+        self, rows: pd.DataFrame, positions: Ints, classes: Ints, probabilities: Floats
+    ) -> None:
+        """Calls are limited, so none are spent on a service that rejects ordinary values too."""
+        if len(positions):
+            classes[positions], probabilities[positions] = self._score(rows.iloc[positions])
+
 
 class RemoteService:
     spec = "endpoint"
