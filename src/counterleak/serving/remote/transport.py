@@ -61,13 +61,26 @@ class Transport:
                 raise InputError(f"The token in {settings.token_env} must be one line of ASCII.")
             is_bearer = settings.token_header.lower() == "authorization" and " " not in token
             headers[settings.token_header] = f"Bearer {token}" if is_bearer else token
-        self._client = httpx.Client(
-            headers=headers,
-            timeout=settings.timeout,
-            verify=ssl.create_default_context(),
-            # Plain HTTP must not leave the machine through a proxy.
-            trust_env=not is_loopback(self._url.host),
-        )
+        context = ssl.create_default_context()
+        try:
+            self._client = httpx.Client(
+                headers=headers,
+                timeout=settings.timeout,
+                verify=context,
+                # Plain HTTP must not leave the machine through a proxy.
+                trust_env=not is_loopback(self._url.host),
+            )
+        except ImportError:
+            raise InputError(
+                "ALL_PROXY, HTTPS_PROXY or HTTP_PROXY names a SOCKS proxy; unset it, "
+                "or install httpx[socks] to use it."
+            ) from None
+        except (ValueError, httpx.InvalidURL):
+            # The cause would quote the proxy's URL, which may hold a password.
+            raise InputError(
+                "ALL_PROXY, HTTPS_PROXY or HTTP_PROXY is not an http://, https:// or socks5:// "
+                "URL, or NO_PROXY is not a list of hosts; correct or unset it."
+            ) from None
 
     def close(self) -> None:
         self._client.close()

@@ -56,7 +56,7 @@ class Allowances:
 
     def charge(self, bills: Sequence[tuple[str, int]]) -> list[bool]:
         """Whether each account could pay for that many calls. One that could not pays nothing."""
-        # SQLite does the check and the sum in one step, so several servers can share a file.
+        # SQLite does the check and the sum in one step, so one host's servers can share a file.
         statement = """INSERT INTO spent SELECT :account, :calls WHERE :calls <= :most
             ON CONFLICT (account) DO UPDATE SET calls = calls + :calls
             WHERE calls + :calls <= :most"""

@@ -60,7 +60,12 @@ class Desk:
         replies, start = [], 0
         for ask in asks:
             own = slice(start, start := start + len(ask.rows))
-            replies.append(Reply(200, {key: each[own] for key, each in lists.items()}))
+            content = {key: each[own] for key, each in lists.items()}
+            if len(asks) > 1 and any(each["class"] is None for each in content["predictions"]):
+                # Another caller's rows must have no part in a refusal.
+                replies += self._answer([ask], explains)
+            else:
+                replies.append(Reply(200, content))
         return replies
 
     def _predict(self, rows: list[Cells]) -> dict[str, list[Any]]:

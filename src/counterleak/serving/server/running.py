@@ -3,6 +3,7 @@
 import gc
 import socket
 import ssl
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,9 +13,12 @@ from fastapi import FastAPI
 
 from counterleak.core.errors import InputError
 from counterleak.serving.server.app import PATH
+from counterleak.serving.server.connections import LimitedConnection
 
-# Further connections get a 503, so that waiting requests cannot fill the memory.
+# Beyond this, idle connections are dropped. If none is idle, a request gets a 503, so that waiting
+# requests cannot fill the memory.
 _MOST_CONNECTIONS = 1_024
+_WANTED_FILES = 65_536
 
 
 @dataclass(frozen=True)
@@ -56,8 +60,9 @@ class Listener:
             log_level="warning",
             server_header=False,
             proxy_headers=False,
+            http=LimitedConnection,
             ws="none",
-            limit_concurrency=_MOST_CONNECTIONS,
+            limit_concurrency=min(_MOST_CONNECTIONS, _allow_open_files() // 2),
             timeout_graceful_shutdown=30,
             ssl_certfile=self.certificate,
         )
@@ -65,3 +70,18 @@ class Listener:
         gc.freeze()
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([self.socket])
+
+
+def _allow_open_files() -> int:
+    """Raise the process's limit on open files, and return it. Each connection takes one."""
+    if sys.platform == "win32":
+        return _WANTED_FILES
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _WANTED_FILES:
+        wanted = _WANTED_FILES if hard == resource.RLIM_INFINITY else min(hard, _WANTED_FILES)
+        with suppress(OSError, ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+        return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return _WANTED_FILES
