@@ -47,12 +47,12 @@ def traces(explainer, model, planted, folder):
         "dtype": repr([*result.counterfactuals.dtypes, *explainer.synthetic_rows.dtypes]),
         "file": json.dumps(saved),
         "message": repr([result.failures.tolist(), explainer, explainer.privacy]),
-        "state": repr([explainer._profile.levels, explainer._model._profile.levels]),
+        "state": repr(explainer._profile.levels),
     }
     bounds = [
         changed.max(),
         explainer.synthetic_rows.income.max(),
-        explainer._model._profile.high[0],
+        explainer._profile.high[0],
     ]
     bounds.append(np.max(saved["learnt"]["table"]["marginals"][0]["intervals"]))
     return {name for name, text in texts.items() if SECRET_JOB in text} | {

@@ -1,7 +1,7 @@
 """The config file: column kinds, the decision rule, constraints, limits and the endpoint."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Literal, Self
 
@@ -14,6 +14,7 @@ from counterleak.core.errors import InputError
 from counterleak.core.files import accessing
 from counterleak.core.schema import Kind
 from counterleak.core.text import decoded
+from counterleak.privacy.stability import is_list_of_text
 from counterleak.privacy.synthesis import Bounds, Categories, Public
 from counterleak.serving.remote.settings import Endpoint
 
@@ -70,6 +71,24 @@ class Config(Settings):
                 name: each.categories for name, each in self.columns.items() if each.categories
             },
         )
+
+    @property
+    def text_categories(self) -> dict[Hashable, list[str]]:
+        """The declared categories of the columns that hold text, whatever their rows are."""
+        return {
+            name: [str(each) for each in categories]
+            for name, categories in self.public.categories.items()
+            if is_list_of_text(categories)
+        }
+
+    def with_categories(self, lists: Mapping[str, Categories]) -> Self:
+        """The config with these categories for the columns that it gives none."""
+        added = {
+            name: self.columns.get(name, Column()).model_copy(update={"categories": categories})
+            for name, categories in lists.items()
+            if name not in self.public.categories
+        }
+        return self.model_copy(update={"columns": self.columns | added})
 
     @classmethod
     def load(cls, path: Path, encoding: str | None = None) -> Self:

@@ -2,12 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import pandas as pd
 from pandas.api import types
 
+from counterleak.core.dtypes import cast
 from counterleak.core.schema import class_name
 
 # By column: each category's form as the model knows it, under its plain spelling.
@@ -26,12 +27,14 @@ _IDLE = re.compile(r"^'|(?<=[^\W\d_])'(?=[^\W\d_])|(?<=\w)\.$")
 _SHORT, _COMMON = 3, 0.1
 
 
+def spellings_of(categories: Mapping[Any, Iterable[Any]]) -> Spellings:
+    """The spellings of the categories that are listed for each column."""
+    return {name: {class_name(each): each for each in known} for name, known in categories.items()}
+
+
 def own_spellings(rows: pd.DataFrame) -> Spellings:
     """Each value that occurs, in its own type. One odd cell makes a file's whole column text."""
-    return {
-        name: {class_name(each): each for each in column.dropna().unique().tolist()}
-        for name, column in rows.items()
-    }
+    return spellings_of({name: column.dropna().unique().tolist() for name, column in rows.items()})
 
 
 def usual_spellings(rows: pd.DataFrame) -> Spellings:
@@ -67,7 +70,9 @@ def respell(rows: pd.DataFrame, spellings: Spellings) -> pd.DataFrame:
                 for cell, plain in cells.items()
             }
             if any(cell != wanted for cell, wanted in usual.items()):
-                rows[name] = rows[name].map(usual)
+                dtype, column = rows[name].dtype, rows[name].map(usual)
+                is_category = isinstance(dtype, pd.CategoricalDtype)
+                rows[name] = cast(column, dtype) if is_category else column
     return rows
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,7 +17,7 @@ from counterleak.core.errors import InputError, listed, unknown
 from counterleak.core.schema import class_name, matched, meanings, select_columns
 from counterleak.core.tables import TextColumns, as_frame, read_table
 from counterleak.core.tables.cells import MISSING
-from counterleak.core.types import Bools
+from counterleak.core.types import Bools, Ints
 from counterleak.models.signature import as_labels
 
 BY_CONFIG = "by the config"
@@ -58,13 +59,29 @@ class Table:
     identifiers: pd.DataFrame = field(default_factory=pd.DataFrame)
     # Every column but the target, features or not. `rows` keeps its index.
     all_columns: pd.DataFrame = field(default_factory=pd.DataFrame)
+    # The columns whose values decided whether they are features.
+    judged: pd.DataFrame = field(default_factory=pd.DataFrame)
+    # The labels as they were typed, before their spellings were merged.
+    raw_labels: pd.Series | None = None
 
     def take(self, kept: Bools) -> Self:
-        labels, persons, groups = (
-            None if each is None else each[kept]
-            for each in (self.labels, self.persons, self.groups)
-        )
-        return replace(self, rows=self.rows[kept], labels=labels, persons=persons, groups=groups)
+        beside = {
+            name: None if (each := getattr(self, name)) is None else each[kept]
+            for name in ("labels", "raw_labels", "persons", "groups")
+        }
+        return replace(self, rows=self.rows[kept], **beside)  # type: ignore[arg-type]
+
+    @cached_property
+    def units(self) -> Ints:
+        """Number each row's person from 0. Without persons, each row has its own number."""
+        if self.persons is None:
+            return np.arange(len(self.rows))
+        return pd.factorize(self.person_names())[0]
+
+    @cached_property
+    def first_rows(self) -> Bools:
+        """Whether each row is its person's first."""
+        return ~pd.Index(self.units).duplicated()
 
     @property
     def text_columns(self) -> TextColumns:
@@ -144,13 +161,16 @@ def load_table(
             raise InputError("Give the labels either as a target column or as y, not both.")
         labels = Table(rows, None, what, path).column(target)
         rows = rows.drop(columns=[labels.name])
-    if labels is not None:
-        labels = _spelt(as_labels(labels, len(rows), what), None if like is None else like.labels)
-    return Table(rows, labels, what, path, tuple(rows.columns), index, all_columns=rows)
+    table = Table(rows, None, what, path, tuple(rows.columns), index, all_columns=rows)
+    if labels is None:
+        return table
+    labels, known = as_labels(labels, len(rows), what), None if like is None else like.labels
+    raw = labels if known is None else conformed_column(labels, known)
+    return replace(table, labels=merged_labels(labels, known), raw_labels=raw)
 
 
-def _spelt(labels: pd.Series, known: pd.Series | None) -> pd.Series:
-    """A class is one class however it was typed, like any category."""
+def merged_labels(labels: pd.Series, known: pd.Series | None = None) -> pd.Series:
+    """Give each class one spelling: the commonest among the `known` labels, or among these."""
     known = labels if known is None else known
     rows = conformed_column(labels, known).to_frame()
     return respell(rows, usual_spellings(known.to_frame(rows.columns[0]))).iloc[:, 0]

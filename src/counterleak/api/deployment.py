@@ -1,30 +1,32 @@
-"""A model with its fitted explainer, ready to answer people, and the budget that this spends."""
+"""Fit a pipeline's model and explainer for real use, and record the budget that this spends."""
 
 import copy
 import hashlib
 import logging
-from dataclasses import replace
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
-import numpy as np
-import pandas as pd
+from filelock import FileLock, Timeout
 
-from counterleak.api.cleaning import Spellings, respell, usual_spellings
-from counterleak.api.data import Table
-from counterleak.api.features import account, column_notes
-from counterleak.api.inputs import ModelSource
-from counterleak.api.training import fit_stand_in, is_private, stand_in_schema
-from counterleak.config import Config
+from counterleak.api.pipeline import Pipeline
 from counterleak.core.errors import InputError
-from counterleak.core.randomness import stream
+from counterleak.core.files import accessing
+from counterleak.core.results.privacy import Spend
 from counterleak.core.types import Notify, Progress
 from counterleak.explainers import Explainer, saving
 from counterleak.explainers.private import PrivateExplainer
 from counterleak.models.model import Model
-from counterleak.models.signature import label_positions, schema_for
+from counterleak.models.private_network import PrivateModel
 from counterleak.privacy import ledger
-from counterleak.privacy.accounting import total
+from counterleak.privacy.accounting import reserved, total
+from counterleak.privacy.synthesis import check_public
 from counterleak.report import wording
+
+Method = TypeVar("Method", bound=Explainer)
 
 
 def warn(message: str) -> None:
@@ -32,117 +34,160 @@ def warn(message: str) -> None:
     logging.getLogger("counterleak").warning(message)
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Deployment:
-    """Checks the model against the rows at once. Fits nothing until it is asked to."""
+    """
+    Args:
+        per_row: The user has said that the guarantee is for single rows, even if an ID repeats.
+    """
 
-    def __init__(
-        self,
-        source: ModelSource,
-        train: Table,
-        config: Config,
-        seed: int,
-        progress: Progress,
-        private: bool,
-    ) -> None:
-        self._source, self._config, self._seed, self._progress = source, config, seed, progress
-        self._given, self._persons = None, train.persons
-        # One row can decide which spelling is the commonest, and so respell many others. A private
-        # fit therefore takes only the spellings that are the model's own.
-        merges = not is_private(source.stand_in) if source.stand_in else not private
-        self.spellings: Spellings
-        if source.stand_in is None:
-            self._given, self.spellings = source.bind(train, config, merges)
+    pipeline: Pipeline
+    seed: int
+    progress: Progress
+    notify: Notify
+    per_row: bool = False
+
+    def __post_init__(self) -> None:
+        if self.per_row and self.pipeline.train.persons is not None:
+            raise InputError("Give either --person (person=) or --per-row (per_row=), not both.")
+        self.pipeline.check_stable()
+
+    def fitted(self, explainer: Explainer) -> tuple[Model, Explainer]:
+        """Fit an explainer that spends nothing, though its stand-in model may."""
+        if (network := self.pipeline.private_stand_in) is None:
+            model = self.pipeline.model(self.seed, self.progress)
         else:
-            self.spellings = usual_spellings(train.rows) if merges else {}
-        given, train = train, replace(train, rows=respell(train.rows, self.spellings))
-        if self._given is not None:
-            self.schema = self._given.schema
-        elif source.saved is not None:
-            self.schema = schema_for(
-                train.rows, config.kinds, source.saved.explainer.learnt.classes, config.decision
+            self._check_spending(None)
+            with self._spending(Path(), network.spec, None) as spends:
+                model = self.pipeline.model(self.seed, self.progress)
+                assert isinstance(model, PrivateModel)
+                spends += model.spends
+            self.notify(
+                f"Training {network.spec} spent its budget, and will do so on every run; "
+                "to spend it once, save it with counterleak fit."
             )
-        else:
-            self.schema = stand_in_schema(train, config)
-        self.rows = self.schema.select(train.rows, train.what)
-        # What the user should be told of the columns.
-        self.notes = column_notes(*account(given, source, self.schema.columns, merges=merges))
-        self._labels = None
-        if train.labels is not None:
-            self._labels = label_positions(train.labels, self.schema.classes, train.what)
-        self._first = np.ones(len(self.rows), bool)
-        if train.persons is not None:
-            self._first = ~pd.Index(train.person_names()).duplicated()
-
-    def fitted(
-        self, explainer: Explainer, saved: saving.Saved | None = None
-    ) -> tuple[Model, Explainer]:
-        """`saved` may hold a private model, which is then not trained again."""
-        model = self._model(saved or self._source.saved)
-        rows, labels = self.rows, self._labels
-        if isinstance(explainer, PrivateExplainer):
-            rows, labels = rows[self._first], None
-        return model, copy.copy(explainer).fit_checked(model, rows, labels)
+            self._tell_total(Path())
+        return model, self._fit(explainer, model)
 
     def kept(
-        self, explainer: PrivateExplainer, path: Path, notify: Notify
+        self, explainer: PrivateExplainer, path: Path, refit: bool
     ) -> tuple[Model, PrivateExplainer]:
         """Spend the budget, record that, and save what it bought."""
-        ledger.Ledger.read(path.parent)
-        model, fitted = self.fitted(self._with_unit(explainer))
-        assert isinstance(fitted, PrivateExplainer)
-        # The ledger goes first: a crash between the two must not leave a fit uncounted.
-        privacy, columns = fitted.privacy, self.schema.columns
-        fits = ledger.record(path.parent, fitted.spec, columns, privacy.ledger).about(columns)
-        fitted.save(path)
-        notify(f"Saved {fitted.spec} to {path}. {wording.guarantee(privacy)}")
-        if len(fits) > 1:
-            epsilon, delta = total([spend for fit in fits for spend in fit.spends])
-            notify(
-                f"{path.parent / ledger.NAME} now lists {len(fits)} fits on such rows, and "
-                f"together they cost epsilon {epsilon:.2f} at delta {delta:g}."
-            )
-        return model, fitted
+        with _locked(path, wait=False):
+            # Another fit may have finished in the meantime.
+            check_replaceable(path, refit)
+            return self._bought(explainer, path)
 
     def reused(
-        self, explainer: PrivateExplainer, folder: Path, refit: bool, notify: Notify
+        self, explainer: PrivateExplainer, folder: Path, refit: bool
     ) -> tuple[Model, PrivateExplainer]:
         """Fit once for these features, and from then on load the result."""
-        names = hashlib.sha256(repr(sorted(map(str, self.schema.columns))).encode()).hexdigest()
-        path, explainer = (
-            folder / f"counterleak-{explainer.name}-{names[:8]}.json",
-            self._with_unit(explainer),
-        )
+        names = repr(sorted(map(str, self.pipeline.schema.columns)))
+        digest = hashlib.sha256(names.encode()).hexdigest()
+        path = folder / f"counterleak-{explainer.name}-{digest[:8]}.json"
         if refit or not path.exists():
-            return self.kept(explainer, path, notify)
-        saved = saving.read(path)
-        theirs, wants_model = saved.explainer, is_private(self._source.stand_in)
-        if (theirs.epsilon, theirs.unit) != (
-            explainer.epsilon,
-            explainer.unit,
-        ) or wants_model > saved.has_model:
+            with _locked(path, wait=not refit):
+                if refit or not path.exists():
+                    return self._bought(explainer, path)
+        saved, explainer = saving.read(path), self._with_unit(explainer)
+        theirs, network = saved.explainer, self.pipeline.private_stand_in
+        is_same = (theirs.epsilon, theirs.unit) == (explainer.epsilon, explainer.unit)
+        if network is not None:
+            is_same &= math.isclose(saved.model_epsilon, network.epsilon, rel_tol=0.02)
+        if not is_same:
             raise InputError(
-                f"{path} has other settings (epsilon {theirs.epsilon:g} per {theirs.unit}); "
-                "use those, or add --refit to spend the budget again."
+                f"{path} has other settings (epsilon {theirs.epsilon:g} per {theirs.unit}) or "
+                "another stand-in; use those, or add --refit to spend the budget again."
             )
-        model, fitted = self.fitted(
-            replace(explainer, saved=theirs.saved), saved if wants_model else None
+        self.pipeline.adopt_kinds({each.name: each.kind for each in theirs.learnt.columns})
+        model = (
+            self.pipeline.model(self.seed, self.progress)
+            if network is None
+            else saved.model(self.pipeline.schema, self.pipeline.config.decision)
         )
-        assert isinstance(fitted, PrivateExplainer)
-        notify(f"Reused {path}, at no further cost. {wording.guarantee(fitted.privacy)}")
+        fitted = self._fit(replace(explainer, saved=theirs.saved), model)
+        self.notify(f"Reused {path}, at no further cost. {wording.guarantee(fitted.privacy)}")
         return model, fitted
 
-    def _with_unit(self, explainer: PrivateExplainer) -> PrivateExplainer:
-        return explainer if self._persons is None else replace(explainer, unit="person")
+    def _bought(self, explainer: PrivateExplainer, path: Path) -> tuple[Model, PrivateExplainer]:
+        # A model that spends nothing comes first, so that its failure is not charged.
+        is_free = self.pipeline.private_stand_in is None
+        self._check_spending(explainer)
+        model = self.pipeline.model(self.seed, self.progress) if is_free else None
+        with self._spending(path.parent, explainer.spec, explainer) as spends:
+            model = model or self.pipeline.model(self.seed, self.progress)
+            fitted = self._fit(self._with_unit(explainer), model)
+            spends += fitted.privacy.ledger
+        fitted.save(path)
+        self.notify(f"Saved {fitted.spec} to {path}. {wording.guarantee(fitted.privacy)}")
+        self._tell_total(path.parent)
+        return model, fitted
 
-    def _model(self, saved: saving.Saved | None) -> Model:
-        spec, config = self._source.stand_in, self._config
-        if self._given is not None:
-            return self._given
-        if saved is not None and saved.has_model and is_private(spec):
-            return saved.model(self.schema, config.decision)
-        assert spec is not None
-        assert self._labels is not None
-        used = self._first | (not is_private(spec))
-        self._progress(f"Fitting a stand-in {spec} on {used.sum():,} rows")
-        rng = stream(self._seed, "model")
-        return fit_stand_in(spec, self.schema, config, self.rows[used], self._labels[used], rng)
+    def _check_spending(self, explainer: PrivateExplainer | None) -> None:
+        pipeline = self.pipeline
+        if not self.per_row and (explainer is None or explainer.unit == "row"):
+            pipeline.check_unit()
+        check_public(pipeline.schema, (explainer or pipeline.config).public)
+        if explainer is not None:
+            explainer.check_settings(pipeline.schema, pipeline.rows)
+
+    @contextmanager
+    def _spending(
+        self, folder: Path, what: str, explainer: PrivateExplainer | None
+    ) -> Iterator[list[Spend]]:
+        """Charge the whole budget first, so that a fit that fails or is killed is counted too.
+
+        The block adds the actual spends to the list, and they replace that charge.
+        """
+        spenders = [each for each in (self.pipeline.private_stand_in, explainer) if each]
+        planned = tuple(reserved(each.epsilon) for each in spenders)
+        entry = ledger.record(folder, what, self.pipeline.schema.columns, planned)
+        spends: list[Spend] = []
+        yield spends
+        ledger.settle(folder, entry, tuple(spends))
+
+    def _tell_total(self, folder: Path) -> None:
+        fits = ledger.Ledger.read(folder).about(self.pipeline.schema.columns)
+        if len(fits) > 1:
+            epsilon, delta = total([spend for fit in fits for spend in fit.spends])
+            self.notify(
+                f"{folder / ledger.NAME} now lists {len(fits)} fits on such rows, and "
+                f"together they cost epsilon {epsilon:.2f} at delta {delta:g}."
+            )
+
+    def _fit(self, explainer: Method, model: Model) -> Method:
+        rows, labels = self.pipeline.rows, self.pipeline.labels
+        if isinstance(explainer, PrivateExplainer):
+            rows, labels = rows[self.pipeline.train.first_rows], None
+        return copy.copy(explainer).fit_checked(model, rows, labels)
+
+    def _with_unit(self, explainer: PrivateExplainer) -> PrivateExplainer:
+        by_person = self.pipeline.train.persons is not None
+        return replace(explainer, unit="person") if by_person else explainer
+
+
+def check_replaceable(path: Path, refit: bool) -> None:
+    if path.exists():
+        # Whatever else is there, such as the table itself, is never replaced.
+        saving.read(path)
+        if not refit:
+            raise InputError(
+                f"{path} is fitted already; use it, or add --refit to spend the budget again."
+            )
+
+
+@contextmanager
+def _locked(path: Path, wait: bool) -> Iterator[None]:
+    """Let one fit at a time write to `path`."""
+    lock = FileLock(path.with_name(f".{path.name}.lock"))
+    with accessing(path.parent, "write to"):
+        try:
+            lock.acquire(blocking=wait)
+        except Timeout:
+            raise InputError(
+                f"Another fit is writing {path}; use its result once it ends, or save elsewhere."
+            ) from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -37,6 +37,7 @@ def explain(
     target: str | None = None,
     features: str | Sequence[str] | None = None,
     person: str | None = None,
+    per_row: bool = False,
     policies: Names = (),
     config: ConfigSource = None,
     encoding: str | None = None,
@@ -56,6 +57,7 @@ def explain(
             numbered from 1. Columns that are not features, such as an ID, are passed through.
         explainer: A spec, the path of a saved explainer, or an object. A private one, such as the
             default "private-nice", is fitted once, saved in the working folder and then reused.
+        per_row: Protect single rows, although an ID repeats and `person` is not given.
         policies: Only those that change a counterfactual have any effect here.
         refit: Fit a private explainer anew, which spends its budget again.
         notify: Told what became of the columns, where a private explainer is kept and its cost.
@@ -65,15 +67,17 @@ def explain(
     """
     progress, guards = progress or (lambda step: None), policies_from(policies)
     data = Data(X_train, None, y_train, None, target, features, person, encoding)
-    answering = Answering(model, data, explainer, config, refit, seed, trust_pickle, progress)
+    answering = Answering(
+        model, data, explainer, config, refit, seed, trust_pickle, progress, notify, guards, per_row
+    )
     # The queries are checked before any budget is spent.
     load = partial(_load_queries, X_queries, answering, target, encoding)
     queries = load(answering.train)
-    fitted = answering.fit(notify)
+    fitted = answering.fit()
     if isinstance(fitted.explainer, PrivateExplainer) and X_train is not None:
         # Whether a word such as "?" is a category or a gap must not turn on one training row.
         queries = load(replace(answering.train, rows=fitted.rows))
-    shaped = with_shaping(fitted.explainer, guards, fitted.model, fitted.rows)
+    shaped = with_shaping(fitted.explainer, answering.policies, fitted.model, fitted.rows)
     progress(f"Explaining {len(queries):,} queries with {fitted.explainer.spec}")
     return shaped.explain(respell(queries, fitted.spellings))
 

@@ -24,7 +24,9 @@ def with_features(
     chosen = names if asked is None else list(dict.fromkeys(map(train.find, asked)))
     left_out: dict[Hashable, str] = {name: "not chosen" for name in names if name not in chosen}
     undeclared = [name for name in chosen if str(name) not in config.kinds]
-    suspects = {name: found for name in undeclared if (found := recognise(name, rows[name]))}
+    # A person counts once, however many rows they have.
+    once = rows if train.persons is None else rows[train.first_rows]
+    suspects = {name: found for name in undeclared if (found := recognise(name, once[name]))}
     # A column with no name is a saved index or a spreadsheet's margin.
     unnamed = [name for name in undeclared if str(name).startswith(UNNAMED)]
     for name in chosen if asked is None else ():
@@ -34,12 +36,21 @@ def with_features(
             left_out[name] = "no name"
     rest = [name for name in chosen if name not in left_out and name not in suspects]
     # A model reads what it was fitted on. One without names can only be held to their number.
-    if asked is None and (source.stand_in or (not recorded and source.width == len(rest))):
+    judged = []
+    by_width = suspects and not recorded and source.width == len(rest)
+    if asked is None and (source.stand_in or by_width):
+        judged = [name for name in undeclared if name not in left_out]
         left_out = suspects | left_out
     if not (kept := [name for name in chosen if name not in left_out]) and left_out:
         raise InputError(f"No column of {train.what} is left as a feature; name some as features.")
     naming = rows[[name for name, found in suspects.items() if found in (ID, PROSE)]]
-    return replace(train.only(kept), left_out=left_out, suspects=suspects, identifiers=naming)
+    return replace(
+        train.only(kept),
+        left_out=left_out,
+        suspects=suspects,
+        identifiers=naming,
+        judged=rows[judged],
+    )
 
 
 def account(

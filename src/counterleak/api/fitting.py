@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from counterleak.api.data import Data
-from counterleak.api.deployment import Deployment, warn
+from counterleak.api.deployment import Deployment, check_replaceable, warn
 from counterleak.api.inputs import ConfigSource, open_config, open_model
+from counterleak.api.pipeline import Pipeline
 from counterleak.api.specs import choose_explainer
 from counterleak.api.training import load_training
 from counterleak.core.errors import InputError, listed
@@ -27,6 +28,7 @@ def fit(
     target: str | None = None,
     features: str | Sequence[str] | None = None,
     person: str | None = None,
+    per_row: bool = False,
     config: ConfigSource = None,
     encoding: str | None = None,
     refit: bool = False,
@@ -42,13 +44,14 @@ def fit(
     Args:
         save: The JSON file to write. Give it as `explainer` to `audit` or `explain` later.
         explainer: "private-nice" (the default) or "countergan-dp", with any settings, or an object.
+        per_row: Protect single rows, although an ID repeats and `person` is not given.
         refit: Replace an explainer that was saved there before, which spends the budget again.
         notify: Told what became of the columns, where the file went, and what all fits have cost.
     """
     progress, path = progress or (lambda step: None), Path(save)
     settings = open_config(config, encoding)
-    chosen = choose_explainer(explainer or "private-nice", settings, seed).explainer
-    if not isinstance(chosen, PrivateExplainer):
+    found = choose_explainer(explainer or "private-nice", settings, seed)
+    if not isinstance(chosen := found.explainer, PrivateExplainer):
         raise InputError(
             f"{chosen.name} answers from the training rows themselves, so it cannot be saved; "
             f"choose from {listed(saving.SAVEABLE)}."
@@ -56,21 +59,12 @@ def fit(
     if chosen.has_learnt:
         raise InputError("This explainer is fitted already; use it as it is.")
     check_writable(path.parent)
-    if path.exists():
-        # Whatever else is there, such as the table itself, is never replaced.
-        saving.read(path)
-        if not refit:
-            raise InputError(
-                f"{path} is fitted already; use it, or add --refit to spend the budget again."
-            )
-    source, settings = (
-        open_model(model, trust_pickle),
-        settings.with_kinds(chosen.constraints.kinds),
-    )
+    check_replaceable(path, refit)
+    source, settings = open_model(model, trust_pickle), found.agreed(settings)
     data = Data(X_train, None, y_train, None, target, features, person, encoding)
-    train = load_training(source, data, settings)
-    deployment = Deployment(source, train, settings, seed, progress, private=True)
-    for note in deployment.notes:
+    pipeline = Pipeline(source, load_training(source, data, settings), settings, private=True)
+    deployment = Deployment(pipeline, seed, progress, notify, per_row)
+    for note in pipeline.notes:
         notify(note)
     progress(f"Fitting {chosen.spec}")
-    return deployment.kept(chosen, path, notify)[1]
+    return deployment.kept(chosen, path, refit)[1]

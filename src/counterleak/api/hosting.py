@@ -38,6 +38,7 @@ def serve(
     target: str | None = None,
     features: Names | None = None,
     person: str | None = None,
+    per_row: bool = False,
     policies: Names = (),
     host: str = "127.0.0.1",
     port: int = 8080,
@@ -70,13 +71,25 @@ def serve(
     with ExitStack() as stack:
         listener = Listener.open(host, port, None if certificate is None else Path(certificate))
         stack.enter_context(listener.socket)
-        answering = Answering(model, data, explainer, config, refit, seed, trust_pickle, progress)
+        answering = Answering(
+            model,
+            data,
+            explainer,
+            config,
+            refit,
+            seed,
+            trust_pickle,
+            progress,
+            notify,
+            guards,
+            per_row,
+        )
         allowances = None
         if (calls := most_calls(guards)) is not None:
             allowances = stack.enter_context(closing(Allowances(Path(calls_file), calls)))
         stack.enter_context(steady())
-        fitted = answering.fit(notify)
-        service = service_of(fitted.model, fitted.explainer, fitted.rows, guards)
+        fitted = answering.fit()
+        service = service_of(fitted.model, fitted.explainer, fitted.rows, answering.policies)
         wire = Wire(answering.schema, fitted.rows, partial(respell, spellings=fitted.spellings))
         # Compiled code is loaded now, and not while the first caller waits.
         service.explain(wire.frame(wire.rows(fitted.rows[:64])))

@@ -86,15 +86,36 @@ class ModelSource:
             for name in text_columns(self._adapted)
         }
 
-    def bind(self, train: Table, config: Config, merges: bool = True) -> tuple[Model, Spellings]:
-        """The given model over the columns that it needs, and how to spell categories for it."""
+    def bind(
+        self,
+        train: Table,
+        config: Config,
+        private: bool = False,
+        synthetic: bool = False,
+        public: Spellings | None = None,
+    ) -> tuple[Model, Spellings]:
+        """The given model over the columns that it needs, and how to spell categories for it.
+
+        For a `private` fit, only the model's own spellings and the `public` ones are used.
+        """
         estimator = prepared(self._adapted, train.rows)
-        known = encoded_columns(estimator, train.rows)
-        train = replace(train, rows=respell(train.rows, known))
+        spellings = dict(public or {})
+        spellings |= encoded_columns(estimator, respell(train.rows, spellings))
+        train = replace(train, rows=respell(train.rows, spellings))
         train = train.only(needed_columns(estimator, train.rows) or train.rows.columns)
-        spellings = {**usual_spellings(train.rows), **known} if merges else known
-        rows = respell(train.rows, spellings)
-        return wrap(estimator, rows, config.kinds, config.decision, train.labels), spellings
+        if not private:
+            spellings = {**usual_spellings(train.rows), **spellings}
+        model = wrap(
+            estimator,
+            respell(train.rows, spellings),
+            config.kinds,
+            config.decision,
+            train.labels,
+            categories=config.public.categories,
+            private=private and not synthetic,
+            synthetic=synthetic,
+        )
+        return model, spellings
 
 
 def is_stand_in(name: str) -> bool:

@@ -1,70 +1,106 @@
-"""Tell columns that describe people from IDs, dates, prose and damaged numbers."""
+"""Tell columns that describe people from IDs, names, dates, prose and damaged numbers."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
 from counterleak.core.errors import InputError
+from counterleak.core.identifiers import (
+    DATE_TEXT,
+    MANY,
+    POSTCODE_NAME,
+    SAMPLED,
+    is_named_id,
+    is_personal_name,
+    words_of,
+)
 from counterleak.core.schema import Kind
+from counterleak.core.types import Floats
 
-ID, DATE, PROSE, EMPTY = "an ID", "a date", "free text", "empty"
+ID, NAME, DATE, PROSE, EMPTY = "an ID", "a name", "a date", "free text", "empty"
 
-_ID_NAME = re.compile(
-    r"\b(id|uu?id|guid|ssn|iban|(user|cust|customer|client|member|loan|row|patient|case)id)\b"
-    r"|^(customer|client|user|patient|person|applicant|e ?mail)$"
-)
-# These words name counts and ranks too, so nearly every value must differ.
-_SERIAL_NAME = re.compile(r"\b(no|nr|number|key|ref|reference)$|^(index|row|level 0)$")
 _DATE_NAME = re.compile(r"\b(date|datetime|timestamp|dob)\b|\b(at|on|dt)$")
-_MONTH = r"(jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]{0,6}\.?"
-_DATE = (
-    r"((19|20)\d\d[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](19|20)?\d\d"
-    rf"|(19|20)\d\d[-/](0[1-9]|1[0-2])|(\d\d?\.?[- ]?)?{_MONTH}[- ]?(\d\d?,? )?(19|20)?\d\d)"
-    r"([ t]\d\d?:\d\d.*)?"
-)
-_YEAR_MONTH_DAY = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
 # The years 1927 to 2064 as a spreadsheet counts days, and 1973 onwards as Unix counts seconds.
 _SERIAL_DAYS, _LEAST_SECONDS = (10_000, 60_000), 1e8
 # The years 2010 to 2029. Whatever the name, no amount stays in so narrow a band, but postcodes do.
-_RECENT_DAYS, _CODE_NAME = (40_179, 47_482), re.compile("zip|post|plz|code|fips")
-# With fewer different values than this, a column is a category whatever it is called.
-_MANY = 50
-_SAMPLED = 2_000
+_RECENT_DAYS = 40_179, 47_482
+_NUMBERS = ("integer", "floating", "mixed-integer-float")
 
 
 def recognise(name: object, column: pd.Series) -> str | None:
     """What the column is, if it is no ordinary feature."""
-    cells = column.dropna()
+    cells, words = column.dropna(), words_of(name)
     if not len(cells):
         return EMPTY
     content = types.infer_dtype(cells)
     if content.startswith(("date", "period")):
         return DATE
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", str(name)).lower().strip()
     if content == "string":
-        return _of_text(words, cells)
-    if content in ("integer", "floating"):
-        return _of_numbers(words, cells)
-    return None
+        distinct = cells.unique()
+        size, totals = (len(distinct), len(cells)), _traits(distinct[:SAMPLED]).sum(axis=0)
+        found = _of_text(words, *size, totals)
+        # Damaged numbers vary as much as IDs do. They stay, so that the fault is reported.
+        if found in (ID, PROSE) and not is_named_id(words, *size) and number_fault(cells):
+            return None
+        return found
+    return _of_numbers(words, cells) if content in _NUMBERS else None
 
 
-def _of_text(words: str, cells: pd.Series) -> str | None:
-    distinct = pd.Series(cells.unique(), dtype="string")
-    sample = distinct[:_SAMPLED].str.strip().str.lower()
-    if sample.str.fullmatch(_DATE).mean() > 0.8:
+def is_borderline(name: object, column: pd.Series) -> bool:
+    """Whether removing one cell could change whether `recognise` takes the column for a feature."""
+    cells, words = column.dropna(), words_of(name)
+    if len(cells) < 2:
+        return len(cells) == 1
+    content = types.infer_dtype(cells)
+    if content == "string":
+        verdicts = [_of_text(words, *each) for each in _text_neighbours(cells)]
+    elif content in _NUMBERS:
+        verdicts = [_of_numbers(words, each) for each in _number_neighbours(cells)]
+    else:
+        return False
+    return len({each is None for each in (recognise(name, cells), *verdicts)}) > 1
+
+
+def _traits(values: object) -> Floats:
+    """For each text: 1, whether it is a date, whether it has a digit, and its number of words."""
+    text = pd.Series(values, dtype="string").str.strip().str.lower()
+    found = text.str.fullmatch(DATE_TEXT), text.str.contains(r"\d"), text.str.count(r"\s+") + 1
+    return np.column_stack([np.ones(len(text)), *(each.to_numpy(float) for each in found)])
+
+
+def _of_text(words: str, distinct: int, count: int, totals: Floats) -> str | None:
+    """`totals` adds up the traits of a sample of the distinct values."""
+    dates, with_digits, length = totals[1:] / totals[0]
+    if dates > 0.8:
         return DATE
-    if _is_named_id(words, len(distinct), len(cells)):
+    if is_named_id(words, distinct, count):
         return ID
-    length = sample.str.count(r"\s+").mean() + 1
     # In a small table, half of the job titles may well differ.
-    share = 0.5 if sample.str.contains(r"\d").mean() > 0.5 else 0.8
-    varied = _mostly_distinct(len(distinct), len(cells), share)
-    if (varied or (len(distinct) > _MANY and length > 12)) and not number_fault(cells):
+    share = 0.5 if with_digits > 0.5 else 0.8
+    if _mostly_distinct(distinct, count, share) or (distinct > MANY and length > 12):
         return PROSE if length >= 1.5 else ID
-    return None
+    return NAME if is_personal_name(words, distinct) else None
+
+
+def _text_neighbours(cells: pd.Series) -> Iterator[tuple[int, int, Floats]]:
+    """Yield all that `_of_text` could be given once one of the cells is removed."""
+    codes, values = pd.factorize(cells)
+    distinct, count, once = len(values), len(cells) - 1, np.bincount(codes) == 1
+    traits = _traits(values[: SAMPLED + 1])
+    sample, totals = traits[:SAMPLED], traits[:SAMPLED].sum(axis=0)
+    if distinct <= SAMPLED:
+        if not once.all():
+            yield distinct, count, totals
+        for lost in np.unique(sample[once], axis=0):
+            yield distinct - 1, count, totals - lost
+        return
+    # Any value may leave the sample, and the next one then takes its place.
+    for lost in np.unique(traits, axis=0):
+        for left in np.unique(distinct - once).tolist():
+            yield left, count, totals - lost + traits[-1]
 
 
 def _of_numbers(words: str, cells: pd.Series) -> str | None:
@@ -75,20 +111,36 @@ def _of_numbers(words: str, cells: pd.Series) -> str | None:
     if not is_whole(cells):
         return None
     distinct, count = cells.nunique(), len(cells)
-    if low >= 1e7 and high < 1e8 and distinct > 12:
-        digits = cells.iloc[:_SAMPLED].astype("int64").astype(str)
-        if digits.str.fullmatch(_YEAR_MONTH_DAY).all():
-            return DATE
-    if _is_named_id(words, distinct, count):
+    if low >= 1e7 and distinct > 12 and _is_year_month_day(cells).all():
+        return DATE
+    if is_named_id(words, distinct, count):
         return ID
     recent = _RECENT_DAYS[0] <= low and high <= _RECENT_DAYS[1]
-    if recent and distinct > _MANY and not _CODE_NAME.search(words):
+    if recent and distinct > MANY and not POSTCODE_NAME.search(words):
         return DATE
     # Amounts repeat by chance. These would have done so some twenty times, and never do.
     crowded = count**2 / 2 > 20 * (high - low + 1)
     # Nor do amounts all have the same great number of digits.
     uniform = low >= 1e8 and len(f"{low:.0f}") == len(f"{high:.0f}")
-    return ID if distinct == count > _MANY and low >= 0 and (crowded or uniform) else None
+    return ID if distinct == count > MANY and low >= 0 and (crowded or uniform) else None
+
+
+def _number_neighbours(cells: pd.Series) -> Iterator[pd.Series]:
+    """Yield the cells less one, for each kind of cell that `_of_numbers` tells apart."""
+    cells = pd.to_numeric(cells).reset_index(drop=True)
+    numbers, repeated = cells.astype(float), cells.duplicated(keep=False)
+    odd = (numbers % 1 != 0, ~_is_year_month_day(numbers), repeated)
+    special = {numbers.idxmin(), numbers.idxmax(), *(each.idxmax() for each in odd)}
+    ordinary = cells.index[~repeated & ~cells.index.isin(special)][:1]
+    for row in {*special, *ordinary}:
+        yield cells.drop(index=row)
+
+
+def _is_year_month_day(cells: pd.Series) -> pd.Series:
+    """Whether each number is a date such as 20210131."""
+    cells = cells.astype(float)
+    year, month, day = cells // 10_000, cells // 100 % 100, cells % 100
+    return year.between(1900, 2099) & month.between(1, 12) & day.between(1, 31)
 
 
 def is_whole(column: pd.Series) -> bool:
@@ -96,29 +148,22 @@ def is_whole(column: pd.Series) -> bool:
     return bool(len(numbers) and np.isfinite(numbers).all() and (numbers == numbers.round()).all())
 
 
-def _is_named_id(words: str, distinct: int, count: int) -> bool:
-    if _ID_NAME.search(words):
-        # A customer may have several rows, but a branch has a great many.
-        return distinct == count or distinct > max(_MANY, count / 50)
-    return bool(_SERIAL_NAME.search(words)) and distinct > max(_MANY, 0.9 * count)
-
-
 def _mostly_distinct(distinct: int, count: int, share: float = 0.5) -> bool:
-    return distinct > max(share * count, _MANY) or distinct == count > 20
+    return distinct > max(share * count, MANY) or distinct == count > 20
 
 
 def number_fault(column: pd.Series) -> str | None:
     """For text that is meant to be numbers: the first row that prevents it, and why."""
     counts = column.value_counts()
     cells = pd.Series(counts.index, dtype=str)
-    if cells[:_SAMPLED].str.contains(r"^\W{0,3}\d").mean() < 0.5:
+    if cells[:SAMPLED].str.contains(r"^\W{0,3}\d").mean() < 0.5:
         return None
     is_number = pd.to_numeric(cells, errors="coerce").notna().to_numpy()
     is_formatted = cells.str.fullmatch(r"\W{0,3}\d[\d.,'\s]*\W{0,2}").to_numpy(dtype=bool)
     many, lone = len(counts) > 12, len(counts) > 2 and counts[~is_number].sum() == 1
     if (is_formatted & ~is_number).any() and (is_number | is_formatted).mean() > 0.9 and many:
         problem, culprits = "a unit or an odd separator", is_formatted & ~is_number
-    elif (lone and len(column) > _MANY) or (many and 0.8 < is_number.mean() < 1):
+    elif (lone and len(column) > MANY) or (many and 0.8 < is_number.mean() < 1):
         problem, culprits = "text", ~is_number
     elif is_number.all() and _mostly_distinct(len(counts), counts.sum()):
         problem, culprits = "a number saved as text", ~cells.str.isdecimal().to_numpy(dtype=bool)

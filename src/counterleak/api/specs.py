@@ -16,6 +16,9 @@ from counterleak.explainers import EXPLAINERS, Explainer, saving
 from counterleak.explainers.private import PrivateExplainer
 from counterleak.models.private_network import DpMlp
 
+# The keys of a decision that describe the model, and not the rule.
+_ABOUT_MODEL = {"classes", "outputs"}
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Chosen:
@@ -25,16 +28,26 @@ class Chosen:
     saved: saving.Saved | None = None
     inputs: tuple[Input, ...] = ()
 
+    @property
+    def is_private(self) -> bool:
+        return isinstance(self.explainer, PrivateExplainer)
+
     def agreed(self, config: Config) -> Config:
-        """The config, with the kinds and the decision rule that the explainer was saved with."""
+        """The config, with the explainer's own kinds, categories and decision rule."""
         config = config.with_kinds(self.explainer.constraints.kinds)
+        if isinstance(explainer := self.explainer, PrivateExplainer):
+            lists = explainer.public.categories
+            if explainer.has_learnt:
+                names = {str(each.name) for each in explainer.learnt.columns}
+                lists = {name: each for name, each in lists.items() if name in names}
+            config = config.with_categories(lists)
         if self.saved is None:
             return config
         learnt = self.saved.explainer.learnt
         ours, theirs = (
             {
                 key: class_name(value)
-                for key, value in each.model_dump(exclude_none=True, exclude={"classes"}).items()
+                for key, value in each.model_dump(exclude_none=True, exclude=_ABOUT_MODEL).items()
             }
             for each in (config.decision, learnt.decision)
         )
@@ -45,7 +58,10 @@ class Chosen:
             )
         rule = config.decision if ours else learnt.decision
         rule = rule.model_copy(
-            update={"classes": config.decision.classes or learnt.decision.classes}
+            update={
+                key: getattr(config.decision, key) or getattr(learnt.decision, key)
+                for key in _ABOUT_MODEL
+            }
         )
         kinds = {str(each.name): each.kind for each in learnt.columns}
         return config.with_kinds(kinds).model_copy(update={"decision": rule})

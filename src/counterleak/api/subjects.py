@@ -2,18 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from counterleak.api.cohorts import populate, tidied
+from counterleak.api.cohorts import populate
 from counterleak.api.data import Table
 from counterleak.api.inputs import ModelSource
-from counterleak.api.training import fit_stand_in, is_private, stand_in_schema
+from counterleak.api.pipeline import Pipeline
 from counterleak.auditor.subject import Population, Subject
 from counterleak.config import Config
-from counterleak.core.randomness import stream
 from counterleak.core.types import Progress
 from counterleak.explainers import Explainer
 from counterleak.explainers.private import PrivateExplainer
@@ -30,25 +28,25 @@ class Deployed(NamedTuple):
 
 
 def deploy_for_audit(
-    source: ModelSource, tables: Sequence[Table], config: Config, seed: int, progress: Progress
+    source: ModelSource,
+    tables: Sequence[Table],
+    config: Config,
+    seed: int,
+    progress: Progress,
+    private: bool = False,
 ) -> Deployed:
-    """`tables` holds the training table and, if there is one, the holdout."""
-    if source.stand_in is None:
-        model, spellings = source.bind(tables[0], config)
-        population = populate(model.schema, tidied(tables, model.schema.columns, spellings), seed)
-        return Deployed(
-            model, population, cloner(source.estimator, model, population.train.rows.iloc[:0])
-        )
+    """`tables` holds the training table and, if there is one, the holdout.
 
-    tables = tidied(tables, list(tables[0].rows.columns), {})
-    population = populate(stand_in_schema(tables[0], config), tables, seed)
-    learner = partial(fit_stand_in, source.stand_in, population.schema, config)
-    if source.saved is not None:
-        return Deployed(source.saved.model(population.schema, config.decision), population, learner)
-    train = population.train.one_row_each() if is_private(source.stand_in) else population.train
-    assert train.labels is not None
-    progress(f"Fitting a stand-in {source.stand_in} on {len(train):,} rows")
-    return Deployed(learner(train.rows, train.labels, stream(seed, "model")), population, learner)
+    With `private`, the rows are prepared as they are for a private explainer.
+    """
+    pipeline = Pipeline(source, tables[0], config, private=private)
+    prepared = [pipeline.train, *map(pipeline.prepared, tables[1:])]
+    population = populate(pipeline.schema, prepared, seed)
+    model = pipeline.model(seed, progress, population.train.numbers)
+    if source.stand_in:
+        return Deployed(model, population, pipeline.learner)
+    template = population.train.rows.iloc[:0]
+    return Deployed(model, population, cloner(source.estimator, model, template))
 
 
 def subject_of(

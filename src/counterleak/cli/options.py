@@ -66,6 +66,9 @@ ExplainerSpec = Annotated[
 Person = Annotated[
     str | None, Option(metavar="COL", help="The column that says whose each row is.")
 ]
+PerRow = Annotated[
+    bool, Option("--per-row", help="Protect single rows, although an ID repeats. See --person.")
+]
 Policies = Annotated[
     list[str] | None,
     Option(

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from counterleak.core.errors import InputError
-from counterleak.core.types import Ints
+from counterleak.core.results.privacy import Unit
 from counterleak.explainers.batch import Training
 from counterleak.explainers.countergan import CounteRGan
 from counterleak.explainers.learnt import Generator, Weights
@@ -57,10 +57,10 @@ class CounteRGanDp(CounteRGan, PrivateExplainer):
     name = "countergan-dp"
     table_share = 0.5
 
-    def fit_checked(self, model: Model, rows: pd.DataFrame, labels: Ints | None) -> Self:
+    def _fit_rows(self, model: Model, rows: pd.DataFrame, unit: Unit) -> Self:
         self._real = rows
         try:
-            return super().fit_checked(model, rows, labels)
+            return super()._fit_rows(model, rows, unit)
         finally:
             for name in ("_real", "_values", "_decided"):
                 vars(self).pop(name, None)

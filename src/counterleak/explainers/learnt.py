@@ -1,17 +1,19 @@
 """All that a private fit keeps: public facts about the columns, and the mechanisms' outputs."""
 
-from collections.abc import Hashable
-from typing import Any, Self
+from contextlib import suppress
+from typing import Self
 
 import numpy as np
 import pandas as pd
+from pandas.api import types
 from pydantic import field_validator
 
 from counterleak.core.decision import Decision, Settings
-from counterleak.core.results.privacy import Spend
 from counterleak.core.schema import Kind
 from counterleak.nets.layers import ACTIVATIONS, Layers
-from counterleak.privacy.table import Number, SyntheticTable
+from counterleak.privacy.accounting import Spends
+from counterleak.privacy.stability import is_list_of_text, unstable
+from counterleak.privacy.table import Marginal, Number, SyntheticTable
 
 
 class Column(Settings):
@@ -23,8 +25,12 @@ class Column(Settings):
     none: bool = False
 
     @classmethod
-    def of(cls, name: Hashable, kind: Kind, dtype: Any, none: bool) -> Self:
-        return cls.model_validate({"name": name, "kind": kind, "dtype": dtype.name, "none": none})
+    def of(cls, cells: pd.Series, kind: Kind, marginal: Marginal) -> Self:
+        """Describe a training column, given what the mechanisms have released about it."""
+        # Only where the released table has missing values: a single row's must not show.
+        none = bool(marginal.shares[-1]) and _writes_none(cells)
+        dtype = _public_dtype(cells, kind, marginal)
+        return cls.model_validate({"name": cells.name, "kind": kind, "dtype": dtype, "none": none})
 
     @field_validator("dtype")
     @classmethod
@@ -34,6 +40,37 @@ class Column(Settings):
         except TypeError:
             return "object"
         return name
+
+
+def _public_dtype(cells: pd.Series, kind: Kind, marginal: Marginal) -> str:
+    """Keep a dtype that the user chose. One that pandas infers is derived from what is public.
+
+    One empty cell turns int64 into float64, and bool into object.
+    """
+    dtype = cells.dtype
+    is_inferred = dtype.name in ("int64", "uint64", "float64", "bool", "object", "str")
+    if not is_inferred:
+        return dtype.name
+    if kind != "categorical":
+        return "int64" if kind == "integer" else "float64"
+    categories = pd.Series(marginal.categories)
+    if types.infer_dtype(cells) != "string" and not is_list_of_text(marginal.categories):
+        # The config may give the codes of a numbered column as text.
+        with suppress(TypeError, ValueError):
+            categories = pd.to_numeric(categories) if len(categories) else categories
+    return categories.dtype.name
+
+
+def _writes_none(cells: pd.Series) -> bool:
+    """Whether most missing values are None."""
+    if not types.is_object_dtype(cells.dtype):
+        return False
+    lead = sum(1 if each is None else -1 for each in cells[cells.isna()])
+    if lead == 1:
+        raise unstable(
+            f"whether a missing value in column {cells.name!r} is None or NaN", "use one of them"
+        )
+    return lead > 1
 
 
 class Weights(Settings):
@@ -78,5 +115,5 @@ class Learnt(Settings):
     classes: tuple[str, ...]
     decision: Decision
     table: SyntheticTable
-    spends: tuple[Spend, ...]
+    spends: Spends
     generators: tuple[Generator, ...] = ()

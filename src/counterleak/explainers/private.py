@@ -14,15 +14,21 @@ import numpy as np
 import pandas as pd
 
 from counterleak.core.decision import Decision
-from counterleak.core.dtypes import cast_like, none_columns
-from counterleak.core.errors import InputError, listed
+from counterleak.core.dtypes import cast_like
+from counterleak.core.errors import InputError, listed, unknown
+from counterleak.core.profile import Profile
 from counterleak.core.results.privacy import Privacy, Spend, Unit
-from counterleak.core.schema import Schema
+from counterleak.core.schema import Kind, Schema
+from counterleak.core.tables import as_frame
+from counterleak.core.terms import Terms
 from counterleak.core.types import Ints
 from counterleak.explainers.base import Explainer
 from counterleak.explainers.learnt import Column, Learnt
+from counterleak.models.estimators import wrap
 from counterleak.models.model import Model
 from counterleak.models.private_network import PrivateModel
+from counterleak.models.signature import as_labels
+from counterleak.privacy import stability
 from counterleak.privacy.accounting import check_epsilon, rho_for, total
 from counterleak.privacy.budget import Budget
 from counterleak.privacy.synthesis import Public, synthesise
@@ -55,7 +61,10 @@ class PrivateExplainer(Explainer):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_epsilon(self.epsilon)
+        # The unit of the last fit, and the spends and units of all but the last successful one.
+        self._unit = self.unit
         self._earlier: tuple[Spend, ...] = ()
+        self._earlier_units: frozenset[Unit] = frozenset()
         _ = self.public
 
     @property
@@ -76,11 +85,22 @@ class PrivateExplainer(Explainer):
     def privacy(self) -> Privacy:
         """The guarantee for everything that this object has answered, over all its fits."""
         spends = (*self._earlier, *self.learnt.spends)
+        unit = "row" if "row" in self._earlier_units else self._unit
         model = self._model if self.is_fitted else None
         if isinstance(model, PrivateModel):
             spends = (*model.spends, *spends)
-            return Privacy(*total(spends), self.unit, "model and explanations", spends)
-        return Privacy(*total(spends), self.unit, "explanations", spends)
+            return Privacy(*total(spends), unit, "model and explanations", spends)
+        return Privacy(*total(spends), unit, "explanations", spends)
+
+    @property
+    def model(self) -> Model:
+        """The model that is explained, which knows only synthetic rows."""
+        return self._model
+
+    @property
+    def fitted_unit(self) -> Unit:
+        """What the last fit protects."""
+        return self._unit
 
     @property
     def synthetic_rows(self) -> pd.DataFrame:
@@ -97,7 +117,7 @@ class PrivateExplainer(Explainer):
 
     def fresh(self) -> Self:
         """An unfitted explainer with the same settings."""
-        return replace(self, saved=None)
+        return replace(self, saved=None, unit=self.unit if self.saved is None else "row")
 
     def fit(
         self,
@@ -108,32 +128,81 @@ class PrivateExplainer(Explainer):
         decision: Decision | None = None,
         categorical: Iterable[Any] = (),
         person: Any = None,
+        per_row: bool = False,
     ) -> Self:
         """Spend the budget on the rows `X`. A loaded explainer needs only the model.
 
         `person` says whose each row is. Each person's first row is then used, and the guarantee is
-        for whole persons. `y` only names the classes of a model that numbers them.
+        for whole persons. If `X` has an ID that repeats, give that or else `per_row=True`. `y` only
+        names the classes of a model that numbers them.
         """
         if self.saved is not None:
-            known = [each.name for each in self.saved.columns if each.kind == "categorical"]
-            rule = decision or self.saved.decision
-            rule = rule.model_copy(update={"classes": rule.classes or self.saved.classes})
-            return super().fit(model, self.synthetic_rows, decision=rule, categorical=known)
+            return self._fit_saved(self.saved, model, decision)
+        what = "the training data"
+        rows = as_frame(X, what)
+        labels = None if y is None else as_labels(y, len(rows), what)
+        units = np.arange(len(rows))
         if person is not None:
-            if np.shape(person) != np.shape(X)[:1] or pd.isna(person).any():
+            if per_row:
+                raise InputError("Give either person or per_row, not both.")
+            if np.shape(person) != (len(rows),) or pd.isna(np.asarray(person)).any():
                 raise InputError("Give one person for each row of the training data.")
-            first, self.unit = ~pd.Index(person).duplicated(), "person"
-            X, y = X[first], None if y is None else np.asarray(y)[first]
-        return super().fit(model, X, y, decision=decision, categorical=categorical)
+            units = pd.factorize(np.asarray(person))[0]
+        first = ~pd.Index(units).duplicated()
+        public = self.public.categories
+        chosen: dict[str, Kind] = dict.fromkeys(map(str, categorical), "categorical")
+        declared = self.constraints.kinds | chosen
+        for name in chosen.keys() - set(map(str, rows.columns)):
+            raise unknown("column", name, rows.columns, what)
+        is_given = isinstance(model, Model)
+        if not is_given:
+            labels, rule = None if labels is None else labels[first], decision or Decision()
+            model = wrap(
+                model, rows[first], declared, rule, labels, categories=public, private=True
+            )
+        if person is None and not per_row and self.unit == "row":
+            stability.check_unit(rows, model.schema.columns)
+        rows = model.schema.select(rows, what)
+        if not is_given:
+            always_text = [n for n in rows if stability.is_list_of_text(public.get(str(n), ()))]
+            stability.check_text(rows.drop(columns=always_text), units, what)
+            stability.check_kinds(model.schema, rows, declared, units, what)
+            kinds = stability.number_kinds(model.schema, rows)
+            model.schema = stability.with_number_kinds(model.schema, kinds, declared)
+        self.check_settings(model.schema, rows)
+        return self._fit_rows(model, rows[first], self.unit if person is None else "person")
 
     def fit_checked(self, model: Model, rows: pd.DataFrame, labels: Ints | None) -> Self:
-        if self.is_fitted and self.saved is None:
-            self._earlier += self.learnt.spends
+        return self._fit_rows(model, rows, self.unit)
+
+    def check_settings(self, schema: Schema, rows: pd.DataFrame) -> None:
+        """Refuse constraints that do not suit the columns, before anything is spent."""
+        profile, values = Profile.with_values(self._aimed(schema), rows)
+        Terms(self.constraints, profile, values[:0], rows.dtypes.tolist())
+
+    def _fit_saved(self, saved: Learnt, model: Any, decision: Decision | None) -> Self:
+        rows = self.synthetic_rows
+        if not isinstance(model, Model):
+            rule = decision or saved.decision
+            rule = rule.model_copy(
+                update={
+                    "classes": rule.classes or saved.classes,
+                    "outputs": rule.outputs or saved.decision.outputs,
+                }
+            )
+            kinds = {str(each.name): each.kind for each in saved.columns} | self.constraints.kinds
+            model = wrap(
+                model, rows, kinds, rule, categories=self.public.categories, synthetic=True
+            )
+        return self._fit_rows(model, rows, self.unit)
+
+    def _fit_rows(self, model: Model, rows: pd.DataFrame, unit: Unit) -> Self:
+        """`rows` has one for each unit."""
         if self.saved is None:
-            self._learnt = self._spend(model, rows)
+            self._spend(model, rows, unit)
         _check_columns(self.learnt.columns, model.schema)
         synthetic = self.synthetic_rows[list(model.schema.columns)]
-        # The model keeps a profile and one row to try odd values in. Those must be synthetic too.
+        # The model keeps ordinary rows to try odd values in. Those must be synthetic too.
         return super().fit_checked(model.knowing(synthetic), synthetic, None)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -142,27 +211,34 @@ class PrivateExplainer(Explainer):
 
         save(self, self._model if self.is_fitted else None, Path(path))
 
-    def _spend(self, model: Model, rows: pd.DataFrame) -> Learnt:
-        schema, public = model.schema, self.public
-        budget = Budget(self.table_share * rho_for(self.epsilon))
-        table = synthesise(budget, schema, rows, public)
-        # Only where the table has gaps: a single row's must not show.
-        nones = {
-            name
-            for name in none_columns(rows)
-            if table.marginals[schema.columns.index(name)].shares[-1]
-        }
-        columns = tuple(
-            Column.of(name, kind, dtype, name in nones)
-            for name, kind, dtype in zip(schema.columns, schema.kinds, rows.dtypes, strict=True)
-        )
-        return Learnt(
+    def _spend(self, model: Model, rows: pd.DataFrame, unit: Unit) -> None:
+        schema, budget = model.schema, Budget(self.table_share * rho_for(self.epsilon))
+        try:
+            table = synthesise(budget, schema, rows, self.public)
+            columns = tuple(
+                Column.of(rows[name], kind, marginal)
+                for name, kind, marginal in zip(
+                    schema.columns, schema.kinds, table.marginals, strict=True
+                )
+            )
+        except BaseException:
+            self._count_earlier(budget.spends, unit)
+            raise
+        if self.has_learnt:
+            self._count_earlier(self._learnt.spends, self._unit)
+        self._unit = unit
+        self._learnt = Learnt(
             columns=columns,
             classes=schema.classes,
             decision=model.rule,
             table=table,
             spends=budget.spends,
         )
+
+    def _count_earlier(self, spends: tuple[Spend, ...], unit: Unit) -> None:
+        if spends:
+            self._earlier += spends
+            self._earlier_units |= {unit}
 
 
 def _check_columns(columns: Sequence[Column], schema: Schema) -> None:

@@ -20,6 +20,7 @@ from counterleak.explainers.private import PrivateExplainer
 from counterleak.explainers.private_nice import PrivateNice
 from counterleak.models.model import Model
 from counterleak.models.private_network import PrivateModel
+from counterleak.privacy.accounting import DELTA, MAX_EPSILON, MIN_EPSILON, Spends, total
 from counterleak.privacy.synthesis import Public
 from counterleak.privacy.table import SyntheticTable
 
@@ -32,7 +33,7 @@ SAVEABLE: dict[str, type[PrivateExplainer]] = {
 
 class _Network(Settings):
     table: SyntheticTable
-    spends: tuple[Spend, ...]
+    spends: Spends
     network: Weights
 
 
@@ -57,6 +58,11 @@ class Saved:
     def has_model(self) -> bool:
         return self._network is not None
 
+    @property
+    def model_epsilon(self) -> float:
+        """What the saved model cost, or 0 if there is none."""
+        return 0.0 if self._network is None else total(self._network.spends)[0]
+
     def model(self, schema: Schema, rule: Decision) -> PrivateModel:
         assert self._network is not None
         own = self._network
@@ -79,7 +85,7 @@ def save(explainer: PrivateExplainer, model: Model | None, path: Path) -> None:
         format=1,
         explainer=explainer.spec,
         seed=explainer.seed,
-        unit=explainer.unit,
+        unit=explainer.fitted_unit,
         constraints=explainer.constraints,
         public=explainer.public,
         learnt=learnt,
@@ -116,7 +122,31 @@ def read(path: Path) -> Saved:
         "public_categories": file.public.categories,
         "saved": file.learnt,
     }
-    return Saved(parse_spec(file.explainer, SAVEABLE, "private explainer", **settings), file.model)
+    explainer = parse_spec(file.explainer, SAVEABLE, "private explainer", **settings)
+    if not _adds_up(explainer, file.model):
+        raise InputError(
+            f"{path} is damaged: its spends are not those of a fit with epsilon "
+            f"{explainer.epsilon:g}; restore it, or fit again."
+        )
+    return Saved(explainer, file.model)
+
+
+def _adds_up(explainer: PrivateExplainer, network: _Network | None) -> bool:
+    """Whether a fit with the explainer's settings could have had the spends that are listed."""
+    learnt, epsilon = explainer.learnt, explainer.epsilon
+    # A fit uses up its budget, but for the share of any column that has only missing values.
+    is_full = all(each.categories or each.intervals for each in learnt.table.marginals)
+    least = (0.9 if is_full else 0.3) * epsilon
+    if not _costs(learnt.spends, isinstance(explainer, CounteRGanDp), least, epsilon):
+        return False
+    return network is None or _costs(network.spends, True, MIN_EPSILON / 2, MAX_EPSILON)
+
+
+def _costs(spends: tuple[Spend, ...], has_sgd: bool, least: float, most: float) -> bool:
+    if sum(bool(each.steps) for each in spends) != has_sgd or len(spends) <= has_sgd:
+        return False
+    epsilon, delta = total(spends)
+    return least <= epsilon <= most * 1.001 and delta <= DELTA
 
 
 def load(path: str | Path) -> PrivateExplainer:

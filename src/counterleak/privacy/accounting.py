@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 from functools import cache
 from numbers import Real
+from typing import Annotated
 
 import numpy as np
+from pydantic import AfterValidator
 from scipy import optimize
 
 from counterleak.core.errors import InputError
@@ -23,6 +25,20 @@ _SAMPLED_ORDERS = [*np.unique(np.geomspace(2, 128, 24).round()).tolist(), 256, 1
 def check_epsilon(epsilon: object) -> None:
     if not isinstance(epsilon, Real) or not MIN_EPSILON <= float(epsilon) <= MAX_EPSILON:
         raise InputError(f"epsilon must be from {MIN_EPSILON} to {MAX_EPSILON:,}, not {epsilon!r}.")
+
+
+def _possible(spend: Spend) -> Spend:
+    is_sgd = spend.steps > 0 and 0 < spend.sampling_rate <= 1 and spend.rho == 0
+    is_zcdp = spend.steps == 0 and 0 < spend.rho < np.inf
+    if not 0 <= spend.delta <= DELTA or not (
+        is_zcdp or (is_sgd and 1e-6 < spend.noise_multiplier < 1e12)
+    ):
+        raise ValueError("no mechanism has such a cost")
+    return spend
+
+
+# As they are read from a file.
+Spends = tuple[Annotated[Spend, AfterValidator(_possible)], ...]
 
 
 def total(spends: Sequence[Spend]) -> tuple[float, float]:
@@ -44,6 +60,11 @@ def total(spends: Sequence[Spend]) -> tuple[float, float]:
 @cache
 def rho_for(epsilon: float) -> float:
     return _most(lambda rho: [Spend("", rho, KEYS_DELTA)], epsilon)
+
+
+def reserved(epsilon: float) -> Spend:
+    """The charge for a fit that has not finished: the whole of its budget."""
+    return Spend("an unfinished fit", rho_for(epsilon), KEYS_DELTA)
 
 
 def sgd_spend(

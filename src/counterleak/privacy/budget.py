@@ -1,7 +1,7 @@
 """The only door between training rows and a private output: OpenDP's mechanisms, each paid for.
 
 Every mechanism takes figures that change by at most 1, in one place or as stated, when one row is
-added or removed. Noise comes from the operating system. Costs are read from OpenDP's privacy maps.
+added or removed. Noise comes from the operating system. Each rho is read from OpenDP's maps.
 """
 
 from collections.abc import Mapping
@@ -60,7 +60,9 @@ class Budget:
             scale,
             threshold=int(3 - scale * special.ndtri(delta / 2)),
         )
-        self._pay(purpose, *mechanism.map((1, 1, 1)))
+        # OpenDP's map can report less than the true delta, so the one asked for is charged.
+        rho, reported = mechanism.map((1, 1, 1))
+        self._pay(purpose, rho, max(delta, reported))
         # Sorted, because the order of the keys would follow that of the rows.
         return (
             {key: float(count) for key, count in sorted(mechanism(dict(counts)).items())}
@@ -84,5 +86,5 @@ class Budget:
         before = self._spent.get(purpose, (0.0, 0.0))
         self._spent[purpose] = before[0] + rho, before[1] + delta
         rho, delta = np.sum(list(self._spent.values()), axis=0)
-        if rho > self.rho or delta > KEYS_DELTA:
+        if rho > self.rho or delta > KEYS_DELTA * (1 + 1e-9):
             raise RuntimeError(f"The privacy budget does not cover {purpose}.")

@@ -1,6 +1,7 @@
-"""A record, in the working folder, of every private fit whose result was kept."""
+"""A record, in the working folder, of every private fit that was started."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Literal
@@ -12,6 +13,7 @@ from counterleak.core.decision import Settings
 from counterleak.core.errors import InputError
 from counterleak.core.files import accessing, write_together
 from counterleak.core.results.privacy import Spend
+from counterleak.privacy.accounting import Spends
 
 NAME = "counterleak-ledger.json"
 
@@ -21,7 +23,7 @@ class Entry(Settings):
     what: str
     # Tables are told apart by their features. A hash of the rows would not be private.
     features: tuple[str, ...]
-    spends: tuple[Spend, ...]
+    spends: Spends
 
 
 class Ledger(Settings):
@@ -48,12 +50,27 @@ class Ledger(Settings):
 
 def record(
     folder: Path, what: str, features: Iterable[Hashable], spends: tuple[Spend, ...]
-) -> Ledger:
+) -> Entry:
     entry = Entry(
         day=datetime.now(UTC).date(), what=what, features=tuple(map(str, features)), spends=spends
     )
+    with _editing(folder) as fits:
+        fits.append(entry)
+    return entry
+
+
+def settle(folder: Path, entry: Entry, spends: tuple[Spend, ...]) -> None:
+    """Replace what was recorded before a fit with what the fit has spent."""
+    with _editing(folder) as fits:
+        if entry in fits:
+            del fits[len(fits) - 1 - fits[::-1].index(entry)]
+        fits.append(entry.model_copy(update={"spends": spends}))
+
+
+@contextmanager
+def _editing(folder: Path) -> Iterator[list[Entry]]:
     # Two fits at once must not each write the list without the other.
     with accessing(folder, "write to"), FileLock(folder / f".{NAME}.lock"):
-        ledger = Ledger(fits=(*Ledger.read(folder).fits, entry))
-        write_together(folder, {NAME: ledger.model_dump_json(indent=1) + "\n"})
-    return ledger
+        fits = list(Ledger.read(folder).fits)
+        yield fits
+        write_together(folder, {NAME: Ledger(fits=tuple(fits)).model_dump_json(indent=1) + "\n"})

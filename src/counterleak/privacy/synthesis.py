@@ -58,17 +58,22 @@ class Public(Settings):
             raise InputError(f"The public facts are not valid: {problems(error)}.") from None
 
 
-def synthesise(
-    budget: Budget, schema: Schema, rows: pd.DataFrame, public: Public, linked: bool = True
-) -> SyntheticTable:
-    """If a column is lost in the noise, this fails. It never falls back on the rows."""
-    width = len(schema.columns)
-    if width > MAX_COLUMNS:
+def check_public(schema: Schema, public: Public) -> None:
+    """Refuse a fit that is bound to fail, before it spends anything."""
+    if (width := len(schema.columns)) > MAX_COLUMNS:
         raise InputError(f"A private fit takes up to {MAX_COLUMNS} features, not {width:,}.")
     for label, is_category in zip(map(str, schema.columns), schema.categorical, strict=True):
         if label in (public.bounds if is_category else public.categories):
             kind, fact = ("categorical", "bounds") if is_category else ("numeric", "categories")
             raise InputError(f"Column {label!r} is {kind}, so it cannot have public {fact}.")
+
+
+def synthesise(
+    budget: Budget, schema: Schema, rows: pd.DataFrame, public: Public, linked: bool = True
+) -> SyntheticTable:
+    """If a column is lost in the noise, this fails. It never falls back on the rows."""
+    check_public(schema, public)
+    width = len(schema.columns)
     count = max(budget.counts("the number of rows", np.array([len(rows)]), _COUNT_SHARE)[0], 1)
     needed = width * (budget.scale(1) / (_BOUNDS_NOISE * count)) ** 2
     bounds = float(np.clip(needed, _LEAST_FOR_BOUNDS, _MOST_FOR_BOUNDS))

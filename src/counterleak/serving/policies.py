@@ -10,12 +10,13 @@ from pydantic import Field
 from counterleak.core.randomness import secret_of
 from counterleak.core.service import Service
 from counterleak.explainers import Explainer
+from counterleak.explainers.private import PrivateExplainer
 from counterleak.models.model import Model
 from counterleak.serving.function import FunctionExplainer
 from counterleak.serving.local import LocalService
 from counterleak.serving.policy import Policy
 from counterleak.serving.scores import LabelsOnly, Laplace, Round
-from counterleak.serving.shaped import rows_behind, with_shaping
+from counterleak.serving.shaped import with_shaping
 from counterleak.serving.shaping import Margin, Plausible, Similar
 
 
@@ -48,11 +49,13 @@ def service_of(
     policies: Sequence[Policy],
 ) -> Service:
     """`explainer` is fitted already, on `rows`."""
+    if isinstance(explainer, PrivateExplainer) and explainer.explains(model):
+        model = explainer.model
     if not policies:
         return LocalService(model, explainer)
     shaped = None if explainer is None else with_shaping(explainer, policies, model, rows)
     service: Service = LocalService(model, shaped)
-    secret = secret_of(rows_behind(explainer, model, rows))
+    secret = secret_of(rows)
     for policy in policies:
         service = policy.apply(service, secret)
     return service

@@ -12,7 +12,7 @@ from scipy import stats
 from counterleak.core.randomness import keyed_uniform
 from counterleak.core.service import REFUSED, Answers, Predictions, Service
 from counterleak.core.types import Floats
-from counterleak.serving.policy import Policy
+from counterleak.serving.policy import Keyed, Policy
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class LabelsOnly(_OnProbabilities):
 
 
 @dataclass(frozen=True)
-class Laplace(_OnProbabilities):
+class Laplace(_OnProbabilities, Keyed):
     """Laplace noise on the score (Huang et al., 2023), fixed per row so that it cannot be averaged.
 
     It has no epsilon here: the decision is still the true one, and every new row is a new draw.
@@ -80,7 +80,7 @@ class Laplace(_OnProbabilities):
     scale: Annotated[float, Field(gt=0, le=10)] = 0.2
 
     def told(self, rows: pd.DataFrame, seen: Predictions, secret: int) -> Floats:
-        uniform = keyed_uniform(rows, secret, seen.probabilities.shape[1])
+        uniform = keyed_uniform(rows, self.secret or secret, seen.probabilities.shape[1])
         noise = stats.laplace.ppf(uniform, scale=self.scale)
         if noise.shape[1] == 2:
             noise[:, 0] = -noise[:, 1]

@@ -19,7 +19,7 @@ from counterleak.core.profile import same
 from counterleak.core.randomness import keyed_uniform, secret_of
 from counterleak.core.types import Floats, Ints
 from counterleak.explainers.batch import Queries, Training
-from counterleak.serving.policy import Policy
+from counterleak.serving.policy import Keyed, Policy
 
 # From queries to encoded candidates, and the position of each one's query.
 Propose = Callable[[Queries], tuple[Floats, Ints]]
@@ -77,7 +77,7 @@ class Similar(Shaping):
 
 
 @dataclass(frozen=True)
-class Margin(Shaping):
+class Margin(Shaping, Keyed):
     """Changed numbers go further, by a share of the change that averages `size`.
 
     The share is a secret function of the query, so asking again does not average it out.
@@ -88,7 +88,7 @@ class Margin(Shaping):
     size: Annotated[float, Field(gt=0, le=10)] = 0.5
 
     def around(self, propose: Propose, known: Training) -> Propose:
-        secret, profile = secret_of(pd.DataFrame(known.values)), known.profile
+        secret, profile = self.secret or secret_of(pd.DataFrame(known.values)), known.profile
 
         def shaped(queries: Queries) -> tuple[Floats, Ints]:
             found, owner = propose(queries)
