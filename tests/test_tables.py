@@ -3,6 +3,7 @@
 import gzip
 import io
 import zipfile
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -47,6 +48,9 @@ def read(tmp_path):
 SAVED_AS = {
     "csv": text,
     "gzip": lambda: gzip.compress(text().encode()),
+    "zip": lambda: zipped("loans/table.csv", text(), "__MACOSX/loans/._table.csv"),
+    "a column twice": lambda: text(pd.concat([TABLE, TABLE.age], axis=1)),
+    "per cent signs": lambda: text(TABLE.assign(debt=TABLE.debt.map("{}%".format, "ignore"))),
     "parquet": TABLE.to_parquet,
     "json lines": lambda: TABLE.to_json(orient="records", lines=True),
     "json array": lambda: TABLE.to_json(orient="records", indent=2),
@@ -102,6 +106,43 @@ def test_other_columns_say_what_a_mark_before_three_digits_is(read):
     assert read("a,b\n1.234,5\n950,2\n").a.tolist() == [1.234, 950]
 
 
+def test_the_levels_of_a_saved_index_have_no_names(read):
+    table = TABLE.set_axis(pd.MultiIndex.from_product([range(15), range(10)]))
+    pd.testing.assert_frame_equal(read(table.to_csv()).iloc[:, 2:], TABLE)
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_one_more_row_never_changes_the_numbers_of_the_others(separator, read):
+    rng, compared = np.random.default_rng(0), 0
+    forms = ["7", "1.234", "1,234", "0.5", "0,5", "1.234,5", "1,234.5", "1.234.567", "5%", "?", "x"]
+
+    def numbers(cells):
+        with suppress(InputError):
+            table = read(text(pd.DataFrame(cells, columns=list("abc")), sep=separator, quoting=1))
+            return table.select_dtypes("number")
+        return pd.DataFrame()
+
+    for _ in range(150):
+        # Each column has one form throughout, but for a few stray cells.
+        strays = rng.choice(forms, (6, 3))
+        cells = np.where(rng.random((6, 3)) < 0.08, strays, rng.choice(forms[:5], 3))
+        cells[-1] = strays[-1]
+        before, after = numbers(cells[:-1]), numbers(cells)
+        for name in before.columns.intersection(after.columns):
+            np.testing.assert_array_equal(before[name], after[name][:-1])
+            compared += 1
+    assert compared > 20
+
+
+def test_one_row_changes_neither_the_encoding_nor_the_columns_nor_the_booleans(read):
+    with pytest.raises(InputError, match="mixes UTF-8"):
+        read(text().encode() + "1,2,3,4,café,True,x\n".encode("cp1252"), encoding="cp1252")
+    with pytest.raises(InputError, match="separators"):
+        read("id,age\n1,30,\n2,40,\n3,50,\n4,60,x\n")
+    flags = read("a,b\nTrue,1\nFalse,2\n,3\n", text_columns={"a": ()}).a
+    assert flags.tolist()[:2] == [True, False]
+
+
 def test_what_only_looks_like_a_number_or_a_gap_is_kept(read):
     content = f"id,code,cover,job\n{10**20 + 1},007,None,?\n{10**20 + 2},010,NA,nurse\n"
     found = read(content, text_columns={"Code": (), "cover": {"None"}})
@@ -123,10 +164,17 @@ def far_cell(row, column):
     return content.getvalue()
 
 
-def zipped(name, content):
+def written(write, **options):
+    content = io.BytesIO()
+    write(content, **options)
+    return content.getvalue()
+
+
+def zipped(name, content, *others):
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as file:
-        file.writestr(name, content)
+        for each in (name, *others):
+            file.writestr(each, content)
     return archive.getvalue()
 
 
@@ -144,7 +192,23 @@ REFUSED = {
     "cut json": (lambda: '{"a": 1}\n{"a": ', "not valid JSON at line 2"),
     "json by columns": (TABLE.to_json, "one JSON object for each row"),
     "deep json": (lambda: "[" * 100_000, "nested too deeply"),
-    "archive": (lambda: zipped("table.csv", text()), "unpack"),
+    "archive of two": (lambda: zipped("a.csv", text(), "b.csv"), "archive of 2 files; unpack"),
+    "zipped parquet": (lambda: zipped("a.parquet", TABLE.to_parquet()), "unpack it"),
+    "open document": (lambda: zipped("content.xml", "<a/>", "mimetype"), "OpenDocument"),
+    "stata": (lambda: written(TABLE[["age"]].to_stata), "Stata"),
+    "new stata": (lambda: written(TABLE.to_stata, version=118), "Stata"),
+    "feather": (lambda: written(TABLE.to_feather), "Feather"),
+    "orc": (lambda: written(TABLE.to_orc), "ORC"),
+    "pickle": (lambda: written(TABLE.to_pickle), "pickle"),
+    "bzip2": (lambda: written(TABLE.to_csv, compression="bz2"), "bzip2"),
+    "xz": (lambda: written(TABLE.to_csv, compression="xz"), "xz"),
+    "html": (TABLE.to_html, "HTML"),
+    "arff": (lambda: "% Loans\n\n@RELATION loans\n@attribute a real\n@data\n1\n", "ARFF"),
+    "spaces": (lambda: text(TABLE.drop(columns="job"), sep=" "), "spaces between its cells"),
+    "no header": (lambda: "39, clerk, low\n50, nurse, high\n41, clerk, low\n", "add a header"),
+    "two headers": (lambda: "A,B,C,D,E,F,G\n" + text(), "header of several rows"),
+    "two column levels": (lambda: text(pd.concat({"x": TABLE}, axis=1)), "header of several rows"),
+    "one decimal comma": (lambda: 'a,b\n1.234,4\n2.345,"4,5"\n', "'a' .* thousands or decimals"),
     "two sheets": (lambda: workbook(train=TABLE, test=TABLE[:50]), "sheets 'train', 'test'"),
     "name twice": (lambda: text().replace("age", "debt"), "Columns 2 and 3 .* same name"),
     "totals": (lambda: text() + "Total,7000,60,2100,,,\n", "totals"),

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from counterleak.api.inputs import names_in
 from counterleak.core.errors import InputError, unknown
 from counterleak.core.schema import Schema, infer_kinds
-from counterleak.core.tables import as_frame
+from counterleak.core.tables.frames import as_frame, named_frame
 from counterleak.membership import nobox
 from counterleak.membership.nobox.piles import Piles
 
@@ -42,8 +42,10 @@ def nobox_scores(
     for name in names:
         if name not in nobox.NAMES:
             raise unknown("no-box attack", name, nobox.NAMES)
-    given = (targets, released, reference)
-    frames = [each for each in given if isinstance(each, pd.DataFrame)]
+    sources = (targets, released, reference)
+    found = list(map(named_frame, sources, _WHAT))
+    given = [rows if frame is None else frame for rows, frame in zip(sources, found, strict=True)]
+    frames = [each for each in found if each is not None]
     columns = list(frames[0].columns) if frames else None
     tables = []
     for rows, what in zip(given, _WHAT, strict=True):

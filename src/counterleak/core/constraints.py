@@ -1,6 +1,7 @@
 """What a counterfactual may change, as the user states it."""
 
 import math
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -60,6 +61,19 @@ class Constraints(Settings):
     def kinds(self) -> dict[str, Kind]:
         """A column with allowed categories is categorical, even if they are numbers."""
         return dict.fromkeys(self.categories, "categorical")
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        """Return the same constraints, with the columns in `names` under their new names."""
+
+        def rename(columns: Iterable[str]) -> tuple[str, ...]:
+            return tuple(names.get(name, name) for name in columns)
+
+        changes: dict[str, Any] = {"one_hot": tuple(map(rename, self.one_hot))}
+        for key in ("frozen", "increase_only", "decrease_only"):
+            changes[key] = rename(getattr(self, key))
+        for key in ("ranges", "decimals", "categories"):
+            changes[key] = {names.get(name, name): v for name, v in getattr(self, key).items()}
+        return self.model_copy(update=changes)
 
     @model_validator(mode="after")
     def _groups_apart(self) -> Self:

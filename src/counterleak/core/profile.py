@@ -18,6 +18,8 @@ from counterleak.core.schema import Schema
 from counterleak.core.types import Bools, Floats, Ints
 
 UNSEEN = -1
+# Learners work in single precision, where a smaller scale is as good as none.
+LEAST_SCALE = 1e-30
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,13 +51,13 @@ class Profile:
             if len(present := column[~missing] if has_missing[j] else column):
                 low[j], high[j] = present.min(), present.max()
                 centre[j], spread[j] = present.mean(), present.std()
-        spread = np.where(high > low, spread, 1.0)
+        spread = np.where(high - low > LEAST_SCALE, spread, 1.0)
         return cls(schema, levels, low, high, centre, spread, has_missing), values
 
     @cached_property
     def span(self) -> Floats:
         """Each column's range, or 1 where it is constant."""
-        return np.where(self.high > self.low, self.high - self.low, 1.0)
+        return np.where(self.high - self.low > LEAST_SCALE, self.high - self.low, 1.0)
 
     def extended(self, *frames: pd.DataFrame) -> Self:
         """The same profile, with a code for every category in `frames` too."""

@@ -30,12 +30,22 @@ def decoded(content: bytes, encoding: str | None, path: Path) -> str:
     except ValueError:
         raise InputError(f"There is no encoding {given!r}; name one such as cp1252.") from None
     try:
-        return content.decode(found["encoding"] or given).removeprefix("\ufeff")
+        text = content.decode(found["encoding"] or given).removeprefix("\ufeff")
     except UnicodeError:
         raise InputError(
             f"{path} is not {encoding or 'Unicode'} text; save it as UTF-8, or name its code page "
             "with --encoding, such as cp1252 for Western Windows."
         ) from None
+    # One row in a code page must not garble the UTF-8 of all the others.
+    if encoding and not content.isascii():
+        as_utf8 = content.decode(errors="replace")
+        if (
+            0
+            < (broken := as_utf8.count("\ufffd") - text.count("\ufffd"))
+            < (len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) - broken)
+        ):
+            raise InputError(f"{path} mixes UTF-8 with another encoding; save all of it as UTF-8.")
+    return text
 
 
 def inert(cell: object) -> object:

@@ -17,7 +17,7 @@ from counterleak.core.randomness import stream
 from counterleak.core.region import Region
 from counterleak.core.schema import Kind, Schema, class_position
 from counterleak.core.service import REFUSED, Answers, Predictions
-from counterleak.core.tables import as_frame
+from counterleak.core.tables.frames import as_frame, by_position
 from counterleak.core.terms import Terms
 from counterleak.core.types import Bools, Floats, Ints
 from counterleak.explainers.batch import Queries, Training, needs_explaining, ranks_within
@@ -89,9 +89,11 @@ class Explainer(ExplainerSettings, ABC):
         """
         what = "the training data"
         rows = as_frame(X, what)
+        self._positions = by_position(rows.columns)
         given = None if y is None else as_labels(y, len(rows), what)
         if not isinstance(model, Model):
-            kinds: dict[str, Kind] = dict.fromkeys(map(str, categorical), "categorical")
+            names = (self._positions.get(name, name) for name in map(str, categorical))
+            kinds: dict[str, Kind] = dict.fromkeys(names, "categorical")
             for name in kinds.keys() - set(map(str, rows.columns)):
                 raise unknown("column", name, rows.columns, what)
             model = wrap(model, rows, self.constraints.kinds | kinds, decision or Decision(), given)
@@ -102,6 +104,7 @@ class Explainer(ExplainerSettings, ABC):
     def fit_checked(self, model: Model, rows: pd.DataFrame, labels: Ints | None) -> Self:
         """`fit`, for rows that match the model's schema and labels given as class positions."""
         vars(self).pop("_model", None)
+        self._positions = by_position(model.schema.columns) or self._positions
         profile, values = Profile.with_values(self._aimed(model.schema), rows)
         self._terms = Terms(self.constraints, profile, values, rows.dtypes.tolist())
         self._nones = none_columns(rows)
@@ -130,6 +133,8 @@ class Explainer(ExplainerSettings, ABC):
             answered=found.owner,
             failed=failed,
             changed=changed,
+            classes=schema.classes,
+            predictions=found.after,
         )
 
     def explains(self, model: Model) -> bool:

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from counterleak.core.profile import Profile, first_of_each, twin_groups, whole_codes
+from counterleak.core.profile import LEAST_SCALE, Profile, first_of_each, twin_groups, whole_codes
 from counterleak.core.terms import Terms
 from counterleak.core.types import Bools, Floats
 
@@ -71,7 +71,7 @@ def _bounds(
         return np.nan, np.nan
     ends = np.partition(cells, [least - 1, -least])[[least - 1, -least]]
     low, high = ends.clip(low, high)
-    if high - low < np.finfo(np.float32).tiny:
+    if high - low <= LEAST_SCALE:
         return (low, high) if np.count_nonzero(cells == low) >= least else (np.nan, np.nan)
     power = 10.0 ** np.floor(np.log10((high - low) / _STEPS))
     step = max(

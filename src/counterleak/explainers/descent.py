@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from counterleak.core.jobs import chunks
+from counterleak.core.profile import LEAST_SCALE
 from counterleak.core.types import Bools, Floats, Ints
 from counterleak.explainers.base import Explainer
 from counterleak.explainers.batch import Queries, Training, ranks_within
@@ -81,7 +82,7 @@ class Descent(Explainer):
         span = layout.profile.span[layout.numeric]
         # The cost of moving each input by 1. A changed category moves two slots, and costs 1.
         self._costs = np.full(layout.size, 0.5, np.float32)
-        self._costs[:count] = layout.spread / np.where(deviation > 0, deviation, span)
+        self._costs[:count] = layout.spread / np.where(deviation > LEAST_SCALE, deviation, span)
         self._rates = np.full(layout.size, _RATE, np.float32)
         self._rates[:count] *= np.minimum(span / layout.spread, _WIDEST_RANGE)
         # Every query starts with the same jolts, so its answer does not depend on its batch.

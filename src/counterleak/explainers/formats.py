@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from counterleak.explainers.results import Explanations
 
 FORMAT = 1
-_ADDED = ("cf_query", "cf_option", "cf_reason")
+# The columns that come before those of the queries, and after them.
+_FIRST, _LAST = ("cf_query", "cf_option", "cf_reason"), ("cf_class", "cf_probability")
 
 
 def writer_for(path: Path) -> Callable[[Explanations], bytes]:
@@ -32,7 +33,7 @@ def writer_for(path: Path) -> Callable[[Explanations], bytes]:
 
 def as_table(result: Explanations) -> pd.DataFrame:
     queries, count = result.queries, len(result.answered)
-    if taken := [name for name in _ADDED if name in queries.columns]:
+    if taken := [name for name in (*_FIRST, *_LAST) if name in queries.columns]:
         raise InputError(
             f"The output adds the columns {listed(taken)}; rename those of the queries."
         )
@@ -46,13 +47,21 @@ def as_table(result: Explanations) -> pd.DataFrame:
         if len(result.failed) and found.dtype.kind in "iub":
             found = found.convert_dtypes(dtype_backend="numpy_nullable")
         table[name] = found.array.take(rows, allow_fill=True)
+    table.columns = table.columns.to_flat_index()
+    labels = queries.index
+    if isinstance(labels, pd.MultiIndex):
+        labels = labels.to_flat_index().map(str)
     added: tuple[Any, ...] = (
-        queries.index.to_flat_index()[positions[order]],
+        labels[positions[order]],
         pd.array(result.options, "Int64").take(rows, allow_fill=True),
         pd.array([None] * count + result.failures.tolist(), "string")[order],
     )
-    for place, (name, cells) in enumerate(zip(_ADDED, added, strict=True)):
+    for place, (name, cells) in enumerate(zip(_FIRST, added, strict=True)):
         table.insert(place, name, cells)
+    for name, (_, column), dtype in zip(
+        _LAST, result.outcomes.items(), ("string", float), strict=True
+    ):
+        table[name] = column.astype(dtype).array.take(rows, allow_fill=True)
     table.attrs = {"format": FORMAT}
     return table
 
@@ -69,12 +78,17 @@ def as_dict(result: Explanations) -> dict[str, Any]:
         list(zip(*(_plain(column) for _, column in rows.items()), strict=True))
         for rows in (result.queries, result.counterfactuals)
     )
-    for position, row, changed in zip(result.answered, after, result.changed, strict=True):
+    outcomes = zip(*(_plain(column) for _, column in result.outcomes.items()), strict=True)
+    for position, row, changed, (reached, probability) in zip(
+        result.answered, after, result.changed, outcomes, strict=True
+    ):
         changes = {
             names[j]: {"from": before[position][j], "to": row[j]} for j in np.flatnonzero(changed)
         }
         found = {"changes": changes, "row": dict(zip(names, row, strict=True))}
-        entries[position]["counterfactuals"].append(found)
+        entries[position]["counterfactuals"].append(
+            found | {"class": reached, "probability": probability}
+        )
     for entry, row in zip(entries, before, strict=True):
         entry["row"] = dict(zip(names, row, strict=True))
     return {"format": FORMAT, "queries": entries}
@@ -85,7 +99,7 @@ def _csv(result: Explanations) -> bytes:
     for j, dtype in enumerate(table.dtypes.tolist()):
         if dtype.kind not in "iufbmM":
             cells = table.iloc[:, j].astype(object)
-            table.isetitem(j, np.array([*map(inert, cells)], dtype=object))
+            table.isetitem(j, np.fromiter(map(inert, cells), object, len(cells)))
     return table.rename(columns=inert).to_csv(index=False, lineterminator="\r\n").encode()
 
 
@@ -110,9 +124,13 @@ def _xlsx(result: Explanations) -> bytes:
 
 def _parquet(result: Explanations) -> bytes:
     table = as_table(result).rename(columns=str)
+    for j, dtype in enumerate(table.dtypes.tolist()):
+        # Parquet has no categories of intervals, such as those of `pd.cut`.
+        if isinstance(getattr(dtype, "categories", None), pd.IntervalIndex):
+            table.isetitem(j, table.iloc[:, j].cat.rename_categories(str).array)
     try:
         return table.to_parquet(index=False)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, NotImplementedError) as error:
         raise InputError(
             f"Parquet cannot hold these columns ({redacted(error)}); save them as CSV or JSON."
         ) from None

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from counterleak.core.margins import boundaries
-from counterleak.core.profile import Profile
+from counterleak.core.profile import LEAST_SCALE, Profile
 from counterleak.core.service import REFUSED, Predictions
 from counterleak.core.types import Bools, Floats, Ints
 from counterleak.explainers.batch import Training
@@ -80,7 +80,7 @@ def trimmed(profile: Profile, rows: Floats) -> Profile:
     rows = np.where(np.isnan(rows), profile.centre, rows)
     low, high = np.quantile(rows, [_TAIL, 1 - _TAIL], axis=0)
     # A column that is mostly one value has nothing but extremes.
-    varied = high > low
+    varied = high - low > LEAST_SCALE
     low, high = np.where(varied, low, profile.low), np.where(varied, high, profile.high)
     rows = rows.clip(low, high)
     centre = np.where(varied, rows.mean(axis=0), profile.centre)

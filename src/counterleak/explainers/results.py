@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from counterleak.core.files import write_together
+from counterleak.core.service import Predictions
 from counterleak.core.text import printable
 from counterleak.core.types import Bools, Ints
 from counterleak.explainers import formats
@@ -34,6 +35,17 @@ class Explanations:
     failed: Ints = field(kw_only=True)
     # For each counterfactual and column, whether it differs from the query.
     changed: Bools = field(kw_only=True)
+    # The names of the classes, and what the model says of each counterfactual.
+    classes: tuple[str, ...] = field(kw_only=True)
+    predictions: Predictions = field(kw_only=True)
+
+    @property
+    def outcomes(self) -> pd.DataFrame:
+        """The class that each counterfactual reaches, and its probability, or NaN if withheld."""
+        reached = self.predictions.classes
+        probabilities = self.predictions.probabilities[np.arange(len(reached)), reached]
+        columns = {"class": np.array(self.classes)[reached], "probability": probabilities}
+        return pd.DataFrame(columns, self.counterfactuals.index).astype({"probability": float})
 
     @property
     def options(self) -> Ints:

@@ -43,15 +43,18 @@ class ExplainerSettings(Specified):
     def __post_init__(self) -> None:
         if not isinstance(self.seed, Integral) or self.seed < 0:
             raise InputError(f"The seed must be a whole number, 0 or more, not {self.seed!r}.")
+        # Once fitted on an array: the column that each position, as in frozen=[0], stands for.
+        self._positions: dict[str, str] = {}
         _ = self.constraints
 
     @property
     def constraints(self) -> Constraints:
         given = {key: getattr(self, key) for key in Constraints.model_fields}
         try:
-            return Constraints(**{key: value for key, value in given.items() if value is not None})
+            stated = Constraints(**{key: each for key, each in given.items() if each is not None})
         except ValidationError as error:
             raise InputError(f"The constraints are not valid: {problems(error)}.") from None
+        return stated.renamed(self._positions)
 
 
 def check_count(name: str, value: object, most: int) -> None:

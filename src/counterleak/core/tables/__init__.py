@@ -1,36 +1,24 @@
-"""Read tables as people save them, and take frames and arrays as they are."""
+"""Read tables as people save them."""
 
 import zipfile
 import zlib
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from counterleak.core.errors import InputError, redacted
 from counterleak.core.files import accessing
 from counterleak.core.schema import meanings
-from counterleak.core.tables import cells, delimited, limits, parquet, records, workbook
+from counterleak.core.tables import cells, delimited, limits, parquet, records, signatures, workbook
+from counterleak.core.tables.frames import as_frame as as_frame
 from counterleak.core.text import decoded
 
 # By name, the columns that stay text whatever they hold, each with its known categories.
 TextColumns = Mapping[Hashable, Collection[str]]
-
-
-def as_frame(rows: Any, what: str, columns: Sequence[Hashable] | None = None) -> pd.DataFrame:
-    """A frame as it is, or an array under `columns` (by default x0, x1, ...)."""
-    if isinstance(rows, pd.DataFrame):
-        return rows
-    if np.ndim(rows) != 2:
-        raise InputError(f"Give {what} as a DataFrame or a 2-D array, not a {type(rows).__name__}.")
-    frame = pd.DataFrame(rows).infer_objects()
-    if columns is not None and len(columns) != frame.shape[1]:
-        raise InputError(f"There are {frame.shape[1]} columns in {what}, not {len(columns)}.")
-    return frame.set_axis(list(columns or (f"x{j}" for j in frame.columns)), axis="columns")
 
 
 def read_table(
@@ -45,12 +33,12 @@ def read_table(
     as written. `encoding` is that of a text file that is not Unicode.
     """
     with _reading(path):
-        magic, separator = _magic(path), None
-        if magic.startswith(parquet.MAGIC):
+        separator = None
+        if _is_parquet(path):
             return parquet.read(path)
-        if magic.startswith(workbook.MAGIC):
+        if workbook.is_workbook(path):
             grid = workbook.read(path)
-        elif records.is_json(text := decoded(limits.unpacked(path), encoding, path)):
+        elif records.is_json(text := _text(path, encoding)):
             grid = records.read(text, path)
         else:
             grid, separator = delimited.read(text, path)
@@ -65,17 +53,20 @@ def read_table(
 def read_json(path: Path, encoding: str | None = None) -> Iterator[Any]:
     """The values of a JSON array or of JSON Lines. None at all if the file is something else."""
     with _reading(path):
-        if not _magic(path).startswith((parquet.MAGIC, workbook.MAGIC)):
-            text = decoded(limits.unpacked(path), encoding, path)
+        if not (_is_parquet(path) or workbook.is_workbook(path)):
+            text = _text(path, encoding)
             yield from records.values(text, path) if records.is_json(text) else ()
 
 
-def _magic(path: Path) -> bytes:
+def _is_parquet(path: Path) -> bool:
     with path.open("rb") as file:
-        magic = file.read(4)
-    if magic == b"\xd0\xcf\x11\xe0":
-        raise InputError(f"{path} is an old or encrypted Office file; save it as xlsx or CSV.")
-    return magic
+        return file.read(4) == parquet.MAGIC
+
+
+def _text(path: Path, encoding: str | None) -> str:
+    content = limits.unpacked(path)
+    signatures.check_is_text(content, path)
+    return decoded(content, encoding, path)
 
 
 @contextmanager

@@ -37,12 +37,25 @@ def read(text: str, path: Path) -> tuple[pa.Table, str]:
             ends.append(reader.line_num)
     except csv.Error:
         raise limits.long_cell(path) from None
+    _check_separated(head, path)
     at = layout.header_position(head, path)
     header = _fitted(head[at], [row for row in head[at + 1 :] if "".join(row).strip()])
     body = text[sum(map(len, lines[: ends[at]])) :].encode()
     return layout.named(
         header, _columns(body, separator, len(header), ends[at], path), path
     ), separator
+
+
+def _check_separated(head: list[list[str]], path: Path) -> None:
+    """Refuse a table whose lines are each one cell of several words."""
+    rows = [row for row in head if row]
+    if len(rows) > 1 and mode(map(len, rows)) == 1:
+        counts = [len(row[0].split()) for row in rows]
+        if min(counts[0], mode(counts)) > 1:
+            raise InputError(
+                f"{path} seems to have spaces between its cells; separate them with commas, "
+                "semicolons, tabs or bars."
+            )
 
 
 def _fitted(header: list[str], rows: list[list[str]]) -> list[str]:
@@ -52,7 +65,9 @@ def _fitted(header: list[str], rows: list[list[str]]) -> list[str]:
         if all(not row[-1].strip() for row in rows):
             return [*header, ""]
         # R leaves out the cell above its row numbers.
-        if len({row[0] for row in rows if row[0].isdecimal()}) == len(rows) > 2:
+        # One stray last cell must not shift every column, so it takes two.
+        is_numbered = len({row[0] for row in rows if row[0].isdecimal()}) == len(rows) > 2
+        if is_numbered and sum(bool(row[-1].strip()) for row in rows) > 1:
             return ["", *header]
     return header if "".join(header[width:]).strip() else header[:width]
 

@@ -12,11 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from counterleak.core.errors import InputError
+from counterleak.core.tables.cells import GAPS
 
 # What pandas puts before the position of a column that has no name.
 UNNAMED = "Unnamed: "
 # The header is looked for in this many rows.
 HEAD = 100
+_NUMBER = r"^\W*\d[\d\W]*([eE][-+]?\d+)?$"
 _TOTAL = re.compile(r"(grand )?totals?:?|sum(me)?:?|gesamt(summe)?:?", re.IGNORECASE)
 
 
@@ -31,7 +33,13 @@ def header_position(head: Sequence[Sequence[str]], path: Path) -> int:
     usual = max(usual, *counts[-2:]) if len(counts) < HEAD // 4 else usual
     # A saved index has no name, so a header may be one cell short.
     least = usual if usual <= 2 else min(usual - 1, 0.8 * usual)
-    return next(n for n, count in enumerate(filled) if count >= least)
+    return next(n for n, row in enumerate(head) if filled[n] >= least or _names_all(row, usual))
+
+
+def _names_all(row: Sequence[str], width: int) -> bool:
+    """Whether a row names every column but the first few, which are the levels of a saved index."""
+    named = [bool(cell.strip()) for cell in row]
+    return len(row) == width and named == sorted(named) and 2 * sum(named) > width
 
 
 def named(header: Sequence[str], columns: Sequence[pa.ChunkedArray], path: Path) -> pa.Table:
@@ -47,13 +55,17 @@ def named(header: Sequence[str], columns: Sequence[pa.ChunkedArray], path: Path)
         grid = grid.filter(pc.invert(dropped))
     if _is_a_row(grid):
         raise InputError(f"{path} seems to start with data; add a header that names its columns.")
+    if _has_second_header(grid):
+        raise InputError(f"{path} seems to have a header of several rows; keep only one of them.")
     places: dict[str, int] = {}
     for j, name in zip(kept, grid.column_names, strict=True):
         # By position, because what was taken for a name may be somebody's value.
-        if places.setdefault(name, j) != j:
+        if places.setdefault(name, j) != j and not columns[j].equals(columns[places[name]]):
             raise InputError(
                 f"Columns {places[name] + 1} and {j + 1} of {path} have the same name; rename one."
             )
+    # A column that is there twice with the same cells, as after a join, is read once.
+    grid = grid.select([kept.index(j) for j in places.values()])
     if _ends_with_totals(grid):
         raise InputError(f"The last row of {path} seems to hold totals; remove it.")
     return grid
@@ -70,10 +82,25 @@ def _is_a_row(grid: pa.Table) -> bool:
     steps = set(np.diff(counted).round(6))
     in_steps = len(steps) == 1 and 0 not in steps and (len(counted) > 2 or counted[0] == 0)
     like_data = [
-        not in_steps if number else pc.any(pc.equal(grid.column(j), name)).as_py() is True
+        not in_steps if number else _comes_again(name, grid.column(j))
         for (j, name), number in zip(given, is_number, strict=True)
     ]
     return 2 * sum(like_data) >= len(like_data)
+
+
+def _comes_again(name: str, column: pa.ChunkedArray) -> bool:
+    return pc.any(pc.equal(pc.utf8_trim_whitespace(column), name)).as_py() is True
+
+
+def _has_second_header(grid: pa.Table) -> bool:
+    """Whether the first row has a different word above each of most columns of numbers."""
+    tops = [
+        column[0].as_py().strip()
+        for column in (grid.columns if len(grid) > 3 else ())
+        if pc.mean(pc.match_substring_regex(column[1:HEAD], _NUMBER)).as_py() > 0.6
+    ]
+    words = {top for top in tops if top.lower() not in GAPS and not re.match(_NUMBER, top)}
+    return len(words) > max(1, len(tops) / 2)
 
 
 def _ends_with_totals(grid: pa.Table) -> bool:

@@ -1,6 +1,7 @@
 """Sizes far beyond real use, refused before they can fill the memory."""
 
 import gzip
+import zipfile
 from collections.abc import Iterator
 from io import BufferedIOBase
 from pathlib import Path
@@ -17,9 +18,16 @@ MAX_BYTES = 2_000_000_000
 _CHUNK = 1 << 22
 
 
+def is_zip(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"PK\x03\x04"
+
+
 def unpacked(path: Path) -> bytes:
-    """The content of a plain or gzipped file."""
+    """The content of a plain, gzipped or zipped file."""
     check_size(path.stat().st_size, path)
+    if is_zip(path):
+        return _only_member(path)
     content = path.read_bytes()
     if not content.startswith(b"\x1f\x8b"):
         return content
@@ -28,6 +36,27 @@ def unpacked(path: Path) -> bytes:
         for _ in chunks(stream, path):
             pass
     return gzip.decompress(content)
+
+
+def _only_member(path: Path) -> bytes:
+    with zipfile.ZipFile(path) as archive:
+        # macOS adds a folder of its own to an archive.
+        files = [
+            each
+            for each in archive.infolist()
+            if not (each.is_dir() or each.filename.startswith("__MACOSX/"))
+        ]
+        if len(files) != 1:
+            raise InputError(f"{path} is an archive of {len(files):,} files; unpack the table.")
+        # The reader stops at the size that the archive records.
+        check_size(files[0].file_size, path)
+        try:
+            with archive.open(files[0]) as stream:
+                return b"".join(chunks(stream, path))
+        except RuntimeError:
+            raise InputError(
+                f"{path} has a password or an unusual compression; unpack it first."
+            ) from None
 
 
 def chunks(stream: IO[bytes] | BufferedIOBase, path: Path) -> Iterator[bytes]:

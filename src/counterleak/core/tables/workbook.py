@@ -11,12 +11,21 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from counterleak.core.errors import InputError, listed
 from counterleak.core.tables import layout, limits
 
-MAGIC = b"PK\x03\x04"
 MAX_CELLS = 50_000_000
 # A sheet with this many times fewer rows than the largest is a cover or notes.
 _MINOR = 5
 _CELL = re.compile(rb""" r=["']([A-Z]+)""")
 _ROW = re.compile(rb"""row r=["'](\d+)""")
+
+
+def is_workbook(path: Path) -> bool:
+    if not limits.is_zip(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        names = set(archive.namelist())
+    if names & {"xl/workbook.bin", "content.xml"}:
+        raise InputError(f"{path} is an xlsb or OpenDocument file; save it as xlsx or CSV.")
+    return "xl/workbook.xml" in names
 
 
 def read(path: Path) -> pa.Table:
@@ -38,8 +47,6 @@ def read(path: Path) -> pa.Table:
 def _check_extent(path: Path) -> None:
     """A sheet is loaded as a full rectangle, so one far cell can ask for any amount of memory."""
     with zipfile.ZipFile(path) as archive:
-        if "xl/workbook.xml" not in archive.namelist():
-            raise InputError(f"{path} is an archive, but no xlsx workbook; unpack or convert it.")
         limits.check_size(sum(each.file_size for each in archive.infolist()), path)
         for member in archive.infolist():
             letters, height, tail = {b"A"}, 0, b""
