@@ -7,9 +7,11 @@ import sqlite3
 import ssl
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
+from urllib.parse import urlsplit
 
 import jsonschema
+import numpy as np
 import pandas as pd
 import pytest
 from people import features, make_people
@@ -18,11 +20,12 @@ from servers import OWN, client, instances, save_files, serving
 import counterleak
 from counterleak import InputError
 from counterleak.core.schema import Schema
-from counterleak.core.service import Predictions
+from counterleak.core.service import REFUSED, Predictions
 from counterleak.explainers import Nice
 from counterleak.serving.server.access import Allowances, Keys
 from counterleak.serving.server.batching import Batcher
 from counterleak.serving.server.desk import Ask, Desk
+from counterleak.serving.server.running import _allow_open_files
 from counterleak.serving.wire import Wire
 
 KEYS = ["first-key-0123456789", "second-key-0123456789"]
@@ -163,6 +166,17 @@ def test_without_keys_it_answers_under_no_other_name(served, http):
     assert served.url.startswith("http://127.0.0.1:")
 
 
+def test_a_thousand_idle_connections_lock_nobody_out(served, holdout):
+    if _allow_open_files() < 2_048:
+        pytest.skip("this process may not open enough sockets")
+    address = "127.0.0.1", urlsplit(served.url).port
+    with ExitStack() as idle, client() as http:
+        for _ in range(1_030):
+            idle.enter_context(socket.create_connection(address))
+        told = http.post(f"{served.url}:predict", json={"instances": instances(holdout[:1])})
+    assert told.status_code == 200
+
+
 def test_keys_are_demanded_off_loopback_and_must_be_long():
     assert len(Keys([], "::1")) == len(Keys([], "localhost")) == 0
     for host in ("0.0.0.0", "", "::"):
@@ -269,3 +283,15 @@ def test_requests_that_arrive_together_share_a_call_and_a_failure_stays_alone(ca
     assert [each.status for each in asyncio.run(ask([12, 13, 14]))] == [200, 500, 200]
     assert "RuntimeError" in caplog.text
     assert "unlucky" not in caplog.text
+
+
+def test_no_row_is_refused_because_of_another_callers():
+    class AllOrNothing:
+        def predict(self, rows):
+            decided = REFUSED if (rows.x < 0).any() else 1
+            return Predictions(np.full(len(rows), decided), np.full((len(rows), 2), 0.5))
+
+    wire = Wire(Schema(("x",), ("numeric",), ("no", "yes")), pd.DataFrame({"x": [1.0]}), None)
+    desk = Desk(AllOrNothing(), wire, None, False)
+    replies = desk.answer([Ask("", [[-1]]), Ask("", [[1]])], explains=False)
+    assert [reply.content["predictions"][0]["class"] for reply in replies] == [None, "yes"]

@@ -126,8 +126,14 @@ class _Wrapped(Model):
         return self._adapted.coded
 
     def knowing(self, rows: pd.DataFrame) -> Self:
-        model, nones = super().knowing(rows), _none_columns(self._adapted.estimator, rows)
-        scorer = replace(self._adapted, nones=nones, coded=[], decides=self.rule.threshold is None)
+        model, own = super().knowing(rows), self._adapted
+        # A `category` dtype stays, since its list tells the model what each code stands for.
+        typed = rows.copy(deep=False)
+        for name, column in own.template.select_dtypes("category").items():
+            typed[name] = cast(rows[name], column.dtype)
+        kinds = dict(zip(map(str, self.schema.columns), self.schema.kinds, strict=True))
+        scorer = _Scorer.of(own.estimator, typed, kinds, decides=self.rule.threshold is None)
+        model._dtypes = typed.dtypes.tolist()
         model._scorer, sample = scorer, rows.iloc[_checked(rows, None, _sample_size(scorer))]
         model.adapt(scorer, sample, model.predict(sample))
         return model

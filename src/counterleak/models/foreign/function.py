@@ -15,19 +15,20 @@ class Function(Foreign):
         if not callable(self._call) or isinstance(model, type):
             raise no_classifier(model)
         self._takes_array = False
+        self._has_predict = hasattr(model, "predict_proba") and hasattr(model, "predict")
 
     def outputs(self, rows: pd.DataFrame) -> Any:
         return self._call(self._inputs(rows))
 
     def decisions(self, rows: pd.DataFrame) -> Any:
-        has_both = hasattr(self.model, "predict_proba") and hasattr(self.model, "predict")
-        return self.model.predict(self._inputs(rows)) if has_both else None
+        return self.model.predict(self._inputs(rows)) if self._has_predict else None
 
     def _inputs(self, rows: pd.DataFrame) -> Any:
         # A copy, because the function may write to what it is given.
         return rows.to_numpy(copy=True) if self._takes_array else rows.copy()
 
     def study(self, sample: pd.DataFrame, labels: pd.Series | None, rule: Decision) -> None:
+        self._has_predict &= rule.threshold is None
         self._takes_array = False
         try:
             self.outputs(sample[:2])

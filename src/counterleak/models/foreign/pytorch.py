@@ -52,7 +52,7 @@ class Torch(Foreign):
 
     def study(self, sample: pd.DataFrame, labels: pd.Series | None, rule: Decision) -> None:
         # A module's `predict` has no fixed signature, and counts only if it takes the features.
-        for kind in ("tensor", "array", None):
+        for kind in ("tensor", "array", None) if rule.threshold is None else (None,):
             self._predict_input = kind
             with suppress(Exception):
                 self.decisions(sample[:2])
