@@ -61,6 +61,15 @@ def test_a_number_that_runs_into_its_bound_is_round(kind):
         assert found[name].max() <= rows[name].nlargest(10).min()
 
 
+def test_an_oversampled_row_is_no_prototype():
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 3))).add_prefix("x")
+    repeated = pd.concat([rows, *[rows[rows.x0 > 1.2]] * 40])
+    explainer = Prototypes(wanted=1).fit(lambda rows: (rows.x0 > 1.2).astype(int), repeated)
+    found = explainer.explain(rows[:50]).changes["to"].to_numpy(float)
+    assert len(found) > 35
+    assert not np.isclose(found[:, None], rows.x0, rtol=0, atol=1e-9).any()
+
+
 def test_declared_ranges_and_categories_reach_beyond_the_common_ones():
     rows = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 2))).add_prefix("x")
     model = LogisticRegression().fit(rows, rows.sum(axis=1) > 0)

@@ -11,12 +11,14 @@ import numpy as np
 
 from counterleak.core.profile import LEAST_SCALE, Profile, first_of_each, twin_groups, whole_codes
 from counterleak.core.terms import Terms
-from counterleak.core.types import Bools, Floats
+from counterleak.core.types import Bools, Floats, Ints
 
 # A value is common if this many rows have it. In a small table, a twentieth of the rows is enough.
 _LEAST_ROWS = 10
 # A round number is a multiple of a step, and a range spans at least this many steps.
 _STEPS = 30
+# A coarse table has at most this many different rows.
+_COARSE = 300
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,10 +32,8 @@ class CommonValues:
     @classmethod
     def of(cls, profile: Profile, terms: Terms, values: Floats) -> Self:
         """Measure the encoded rows `values`. The bounds lie within the profile's ranges."""
-        distinct = first_of_each(twin_groups(values))
-        # Oversampling repeats one person's row. In a coarse table, equal rows are different people.
-        if len(values) / 4 < len(distinct) < len(values):
-            values = values[distinct]
+        if len(people := one_per_person(values)) < len(values):
+            values = values[people]
         least = int(np.clip(len(values) // 20, 2, _LEAST_ROWS))
         low, high, categories = profile.low.copy(), profile.high.copy(), {}
         for j, column in enumerate(values.T):
@@ -60,6 +60,15 @@ class CommonValues:
             other = common.argmax() if common[:-1].any() else np.nan
             confined[:, j] = np.where(common[whole_codes(values[:, j])], values[:, j], other)
         return confined
+
+
+def one_per_person(values: Floats) -> Ints:
+    """Return the positions of the rows, less the repeats that oversampling makes.
+
+    In a coarse table, which has only a few different rows, equal rows are different people.
+    """
+    distinct = first_of_each(twin_groups(values))
+    return distinct if len(distinct) > min(len(values) / 4, _COARSE) else np.arange(len(values))
 
 
 def _bounds(

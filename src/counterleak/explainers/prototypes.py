@@ -13,6 +13,7 @@ from counterleak.core.features import Layout
 from counterleak.core.service import REFUSED
 from counterleak.core.types import Floats
 from counterleak.explainers.batch import Training
+from counterleak.explainers.common_values import one_per_person
 from counterleak.explainers.nice import Nice
 from counterleak.explainers.relaxation import Relaxation
 from counterleak.explainers.settings import check_count
@@ -40,9 +41,9 @@ class Prototypes(Nice):
         classes, layout, rng = training.predictions.classes, Layout(training.profile), training.rng
         space = Relaxation(training.profile, training.terms, extrapolates=False)
         space.restrict(training.values)
-        centres = [training.values[:0]]
+        centres, people = [training.values[:0]], one_per_person(training.values)
         for decided in np.unique(classes[classes != REFUSED]):
-            rows = training.values[rng.permutation(np.flatnonzero(classes == decided))[:_MOST_ROWS]]
+            rows = training.values[rng.permutation(people[classes[people] == decided])[:_MOST_ROWS]]
             count = int(np.clip(len(rows) // (2 * self.size), 1, self.count))
             with warnings.catch_warnings(action="ignore"):
                 clusters = KMeans(
