@@ -4,7 +4,7 @@
 that a fit would use.
 """
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -72,7 +72,10 @@ class Pipeline:
             spellings = {} if source.stand_in is None else dict(usual_spellings(train.rows))
         self.spellings: Spellings = spellings
         if source.stand_in is None:
-            bound = train.take(train.first_rows) if self.private else train
+            bound = train
+            if self.private and train.persons is not None:
+                labels = None if train.labels is None else self._labels_of_units()
+                bound = replace(train.take(train.first_rows), labels=labels)
             self.given, learnt = source.bind(bound, config, self.private, synthetic, spellings)
             self.spellings, schema = learnt, self.given.schema
         else:
@@ -122,8 +125,8 @@ class Pipeline:
             **dict(train.judged.items()),
             **dict(train.only(self.schema.columns).rows.items()),
         }
+        self._check_classes()
         if self.source.stand_in and train.raw_labels is not None:
-            self._check_classes(train.raw_labels[train.first_rows])
             columns[train.raw_labels.name or "the target"] = train.raw_labels
         unsettled = {name: each for name, each in columns.items() if name not in always_text}
         stability.check_text(pd.DataFrame(unsettled), train.units, train.what)
@@ -181,36 +184,49 @@ class Pipeline:
         train, declared = self._loaded, self.config.decision.classes
         if self.source.saved is not None:
             return self.source.saved.explainer.learnt.classes
-        assert train.labels is not None
-        assert train.raw_labels is not None
-        if not self.private:
-            return classes_in(train.labels)
-        if declared:
+        if self.private and declared:
             return tuple(sorted(set(map(class_name, declared))))
-        return classes_in(merged_labels(train.raw_labels[train.first_rows]))
+        labels = self._labels_of_units() if self.private else train.labels
+        assert labels is not None
+        # A report names the classes, so a rare label is none, unless the task needs it.
+        counts = labels.value_counts()
+        common = counts[counts >= (_LEAST_PER_CLASS if self.private else 2)]
+        is_enough = len(common) > 1 and common.sum() > 0.95 * len(labels)
+        return classes_in(common.index.to_series() if is_enough else labels)
 
-    def _check_classes(self, labels: pd.Series) -> None:
-        """`labels` has one for each unit, as it was typed."""
-        if self.source.saved is not None:
+    def _labels_of_units(self, without: Hashable | None = None) -> pd.Series:
+        """One label for each unit, with spellings merged, as if the row `without` were absent."""
+        assert self._loaded.raw_labels is not None
+        labels = self._loaded.raw_labels[self._loaded.first_rows]
+        return merged_labels(labels if without is None else labels.drop(index=without))
+
+    def _check_classes(self) -> None:
+        train, is_stand_in = self._loaded, self.source.stand_in is not None
+        if self.source.saved is not None or train.raw_labels is None:
             return
+        assert self.labels is not None
         if self.config.decision.classes:
-            assert self.labels is not None
-            if (unknown := self.labels < 0).any():
+            if is_stand_in and (unknown := self.labels < 0).any():
                 raise InputError(
-                    f"The label in row {unknown.argmax() + 1:,} of {self._loaded.what} is none of "
-                    "the classes under [decision] in the config; correct it, or remove that row."
+                    f"The label in row {unknown.argmax() + 1:,} of {train.what} is none of the "
+                    "classes under [decision] in the config; correct it, or remove that row."
                 )
             return
-        remedy = "list the classes under [decision] in the config"
-        if merged_labels(labels).value_counts().loc[lambda n: n > 0].min() < _LEAST_PER_CLASS:
+        labels, remedy = self._labels_of_units(), "list the classes under [decision] in the config"
+        rare = labels.groupby(labels.to_numpy()).transform("size") < _LEAST_PER_CLASS
+        if is_stand_in and rare.any():
             raise InputError(
-                f"A label of {self._loaded.what} belongs to fewer than {_LEAST_PER_CLASS} rows or "
-                f"people, and a private fit would publish it; correct it, or {remedy}."
+                f"The label in row {labels.index[rare][0] + 1:,} of {train.what} belongs to fewer "
+                f"than {_LEAST_PER_CLASS} rows or people, and a private fit would publish it; "
+                f"correct it, or {remedy}."
             )
         # A tie between spellings goes to the one that comes first, so that row matters most.
-        for row in labels.drop_duplicates().index:
-            if classes_in(merged_labels(labels.drop(index=row))) != self.schema.classes:
-                raise stability.unstable("how a class is spelt", remedy)
+        found = set(classes_in(labels))
+        for row, label in train.raw_labels[train.first_rows].drop_duplicates().items():
+            if class_name(label) in self.schema.classes:
+                others = set(classes_in(self._labels_of_units(without=row)))
+                if others - found or (is_stand_in and others != found):
+                    raise stability.unstable("how a class is spelt", remedy)
 
 
 def _dp_mlp(spec: str | None) -> DpMlp:

@@ -104,13 +104,15 @@ def check_kinds(
     schema: Schema, rows: pd.DataFrame, declared: Collection[str], units: Ints, what: str
 ) -> None:
     """Refuse a column whose only values, or whose only fractions, are one unit's."""
-    for name in _undeclared_numbers(schema, declared):
-        for cells in _present_and_fractional(rows[name]):
+    numbers = _undeclared_numbers(schema, declared)
+    for name in (each for each in schema.columns if str(each) not in declared):
+        column = rows[name]
+        tests = _present_and_fractional(column) if name in numbers else [column.notna().to_numpy()]
+        for cells in tests:
             if _only_unit(cells, units) is not None:
                 raise unstable(
-                    f"whether column {name!r} of {what} holds whole numbers",
-                    f"correct row {cells.argmax() + 1:,}, or declare the column's kind in the "
-                    "config",
+                    f"the kind of column {name!r} of {what}",
+                    f"correct row {cells.argmax() + 1:,}, or declare the kind in the config",
                 )
 
 

@@ -19,12 +19,14 @@ from counterleak.core.profile import same
 from counterleak.core.randomness import keyed_uniform, secret_of
 from counterleak.core.types import Floats, Ints
 from counterleak.explainers.batch import Queries, Training
+from counterleak.explainers.common_values import CommonValues
 from counterleak.serving.policy import Keyed, Policy
 
 # From queries to encoded candidates, and the position of each one's query.
 Propose = Callable[[Queries], tuple[Floats, Ints]]
 
 _MOST_ROWS = 20_000
+_LEAST_PER_BIN = 10
 
 
 @dataclass(frozen=True)
@@ -49,9 +51,8 @@ class Similar(Shaping):
         free[
             np.concatenate([known.terms.bounded, *(each.columns for each in known.terms.groups)])
         ] = False
-        middles = (np.arange(self.bins) + 0.5) / self.bins
         grids = {
-            j: np.unique(np.quantile(cells, middles, method="nearest"))
+            j: _bin_centres(cells, self.bins)
             for j in np.flatnonzero(free).tolist()
             if len(cells := known.values[~np.isnan(known.values[:, j]), j])
         }
@@ -61,6 +62,7 @@ class Similar(Shaping):
             for j, grid in grids.items():
                 nearest = grid[np.searchsorted((grid[1:] + grid[:-1]) / 2, typical[:, j])]
                 typical[:, j] = np.where(np.isnan(typical[:, j]), np.nan, nearest)
+            typical = np.where(free, known.terms.rounded(typical), typical)
             found, owner = propose(
                 replace(
                     queries,
@@ -76,6 +78,12 @@ class Similar(Shaping):
         return shaped
 
 
+def _bin_centres(cells: Floats, bins: int) -> Floats:
+    """The mean of the middle half of each quantile bin. A quantile would be one person's value."""
+    parts = np.array_split(np.sort(cells), min(bins, max(len(cells) // _LEAST_PER_BIN, 1)))
+    return np.unique([part[len(part) // 4 : len(part) - len(part) // 4].mean() for part in parts])
+
+
 @dataclass(frozen=True)
 class Margin(Shaping, Keyed):
     """Changed numbers go further, by a share of the change that averages `size`.
@@ -89,13 +97,15 @@ class Margin(Shaping, Keyed):
 
     def around(self, propose: Propose, known: Training) -> Propose:
         secret, profile = self.secret or secret_of(pd.DataFrame(known.values)), known.profile
+        # A column's extremes are single people's values.
+        common = CommonValues.of(profile, known.terms, known.values)
 
         def shaped(queries: Queries) -> tuple[Floats, Ints]:
             found, owner = propose(queries)
             starts = queries.values[owner]
             share = 2 * self.size * keyed_uniform(pd.DataFrame(starts), secret, 1)
             further = found + share * np.nan_to_num(found - starts)
-            further = further.clip(np.fmin(profile.low, found), np.fmax(profile.high, found))
+            further = further.clip(np.fmin(common.low, found), np.fmax(common.high, found))
             further = queries.region.take(owner).project(
                 np.where(profile.schema.categorical, found, further)
             )
