@@ -197,7 +197,9 @@ def test_the_noise_of_policies_does_not_follow_from_the_saved_file(model, monkey
     explainer = fit(model)
 
     def noise():
-        service = service_of(model, explainer, explainer.synthetic_rows, with_secret([Laplace()]))
+        service = service_of(
+            explainer.model, explainer, explainer.synthetic_rows, with_secret([Laplace()])
+        )
         options = {"explainer": "safe.json", "policies": "margin", "notify": len}
         answers = counterleak.explain(model, None, ROWS[:50], **options).counterfactuals
         return service.predict(ROWS[:50]).probabilities.tolist(), answers.to_csv()

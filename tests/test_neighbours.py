@@ -73,6 +73,8 @@ ODD = {
     "text among codes": {"branch": "x"},
     "text among flags": {"owner": "maybe"},
     "another decimal mark": {"debt": '"0,5"'},
+    "a mark that could set off thousands": {"income": '"1,234"'},
+    "a percent sign": {"debt": "5%"},
     "a tie-breaking spelling": {"job": "Clerk"},
     "a new spelling": {"job": "NURSE "},
     "a new category": {"job": "judge", "branch": "9"},

@@ -19,11 +19,14 @@ from counterleak.api.deployment import warn
 from counterleak.api.inputs import ConfigSource
 from counterleak.api.training import text_columns_of
 from counterleak.core.errors import InputError
+from counterleak.core.randomness import secret_of
 from counterleak.core.schema import matched, meanings
 from counterleak.core.tables import as_frame, read_table
+from counterleak.core.tables.frames import named_frame
 from counterleak.core.types import Notify, Progress
 from counterleak.explainers import Explainer, Explanations
 from counterleak.explainers.private import PrivateExplainer
+from counterleak.serving.outcomes import under_policies
 from counterleak.serving.shaped import with_shaping
 
 
@@ -58,7 +61,7 @@ def explain(
         explainer: A spec, the path of a saved explainer, or an object. A private one, such as the
             default "private-nice", is fitted once, saved in the working folder and then reused.
         per_row: Protect single rows, although an ID repeats and `person` is not given.
-        policies: Only those that change a counterfactual have any effect here.
+        policies: Those on probabilities apply to `outcomes`. A call budget has no effect here.
         refit: Fit a private explainer anew, which spends its budget again.
         notify: Told what became of the columns, where a private explainer is kept and its cost.
 
@@ -79,7 +82,8 @@ def explain(
         queries = load(replace(answering.train, rows=fitted.rows))
     shaped = with_shaping(fitted.explainer, answering.policies, fitted.model, fitted.rows)
     progress(f"Explaining {len(queries):,} queries with {fitted.explainer.spec}")
-    return shaped.explain(respell(queries, fitted.spellings))
+    result = shaped.explain(respell(queries, fitted.spellings))
+    return under_policies(result, answering.policies, secret_of(fitted.rows)) if guards else result
 
 
 def _load_queries(
@@ -98,9 +102,10 @@ def _load_queries(
         what = "the queries"
         # An array has either the features alone, or every column that training has.
         kept = tuple(answering.train.rows.columns)
-        names = (
-            train.columns if np.shape(given)[1:] == (len(train.columns),) != (len(kept),) else kept
-        )
+        if (frame := named_frame(given, what)) is not None:
+            given = frame
+        is_whole_row = np.shape(given)[-1:] == (len(train.columns),) != (len(kept),)
+        names = train.columns if is_whole_row else kept
         queries = matched(as_frame(given, what, names), schema.columns)
     # A counterfactual's true class is not its query's.
     others = [name for name in queries.columns if name not in schema.columns]

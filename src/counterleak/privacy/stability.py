@@ -50,7 +50,7 @@ def check_text(rows: pd.DataFrame, units: Ints, what: str) -> None:
     for name, column in rows.items():
         if types.infer_dtype(column) != "string":
             continue
-        if stays_text(column):
+        if _stays_text(column):
             unit = _spoiling_unit(column, units, 0, int(units.max()) + 1)
         else:
             # pandas, which may have read this frame, knows fewer words for a missing value.
@@ -65,10 +65,12 @@ def check_text(rows: pd.DataFrame, units: Ints, what: str) -> None:
 
 def is_list_of_text(categories: Sequence[Any]) -> bool:
     """Whether a column with these declared categories holds text, whatever its rows are."""
-    return stays_text(pd.Series([str(each) for each in categories]))
+    words = pd.Series([str(each) for each in categories], dtype=object)
+    is_number = pd.to_numeric(words, errors="coerce").notna().all()
+    return not is_number and not words.str.lower().isin(["true", "false"]).all()
 
 
-def stays_text(column: pd.Series) -> bool:
+def _stays_text(column: pd.Series) -> bool:
     """Whether a file's column with these cells is read as text, and not as numbers or flags."""
     for part in (column.iloc[:_FIRST_CELLS], column):
         grid = pa.table({"cells": pa.array(part, pa.string(), from_pandas=True)})
@@ -139,7 +141,7 @@ def _spoiling_unit(column: pd.Series, units: Ints, start: int, stop: int) -> int
         return start
     middle = (start + stop) // 2
     for low, high in ((start, middle), (middle, stop)):
-        is_among = not stays_text(column[(units < low) | (units >= high)])
+        is_among = not _stays_text(column[(units < low) | (units >= high)])
         if is_among and (unit := _spoiling_unit(column, units, low, high)) is not None:
             return unit
     return None
