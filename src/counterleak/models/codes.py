@@ -62,7 +62,7 @@ def list_for(column: pd.Series, declared: Lists, private: bool, synthetic: bool)
 
 def read_by_code(score: Scorer, rows: pd.DataFrame) -> list[Hashable]:
     """The columns for which `score` depends on the order of the categories in their dtype."""
-    names = list(rows.select_dtypes("category").columns)
+    names: list[Hashable] = list(rows.select_dtypes("category").columns)
     if not names or not len(rows):
         return []
     rows = rows.iloc[:: 1 + len(rows) // _TRIAL_ROWS]

@@ -106,7 +106,7 @@ class Foreign(ABC):
             self.outputs_and_decisions(rows) if decides else (self.outputs(rows), None)
         )
         probabilities = self._probabilities(_as_table(outputs, len(rows)))
-        if self._decision_names is None or not decides:
+        if self._decision_names is None or decisions is None:
             return probabilities, None
         return probabilities, _positions(np.ravel(decisions), self._decision_names)
 

@@ -47,7 +47,7 @@ class Torch(Foreign):
         with torch.no_grad():
             tensor = torch.tensor(_matrix(rows), **self._like)
             inputs = tensor if self._predict_input == "tensor" else tensor.cpu().numpy()
-            decided = self._module.predict(inputs)  # type: ignore[operator]
+            decided = self._module.predict(inputs)
         return decided.cpu().numpy() if isinstance(decided, torch.Tensor) else decided
 
     def study(self, sample: pd.DataFrame, labels: pd.Series | None, rule: Decision) -> None:
