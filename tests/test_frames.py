@@ -127,3 +127,14 @@ def test_a_column_of_tiny_numbers_does_no_harm(method, train):
     rows = train.assign(tiny=np.linspace(0, 1e-300, len(train)))
     result = counterleak.explain("logistic", rows, rows[:20], target="outcome", explainer=method)
     assert len(result.counterfactuals) == 20
+
+
+def test_policies_coarsen_or_hide_the_probability(model, train, queries):
+    def outcomes(*policies):
+        options = {"target": "outcome", "explainer": "nice", "policies": policies}
+        return counterleak.explain(model, train, queries, **options).outcomes
+
+    exact, hidden = outcomes(), outcomes("labels-only")
+    np.testing.assert_allclose(outcomes("round").probability, exact.probability.round(1))
+    assert hidden.probability.isna().all()
+    assert hidden["class"].equals(exact["class"])

@@ -143,6 +143,13 @@ def test_one_row_changes_neither_the_encoding_nor_the_columns_nor_the_booleans(r
     assert flags.tolist()[:2] == [True, False]
 
 
+def test_per_cent_signs_stay_among_plain_numbers_and_in_declared_categories(read):
+    found = read(
+        "rate,mixed,band,code\n14.9%,0.15,5%,1\n7 %,14.9%,10%,2\n", categorical=["band", "code"]
+    )
+    assert found.iloc[0].tolist() == [14.9, "0.15", "5%", 1]
+
+
 def test_what_only_looks_like_a_number_or_a_gap_is_kept(read):
     content = f"id,code,cover,job\n{10**20 + 1},007,None,?\n{10**20 + 2},010,NA,nurse\n"
     found = read(content, text_columns={"Code": (), "cover": {"None"}})

@@ -145,11 +145,12 @@ def load_table(
     text_columns: TextColumns,
     like: Table | None = None,
     encoding: str | None = None,
+    categorical: Sequence[str] = (),
 ) -> Table:
     """`like` is the training table, whose names, types and classes this one is given."""
     path = Path(source) if isinstance(source, str | os.PathLike) else None
     if path is not None:
-        rows, what = read_table(path, text_columns, encoding=encoding), str(path)
+        rows, what = read_table(path, text_columns, None, encoding, categorical), str(path)
     else:
         rows = as_frame(source, what, None if like is None else like.columns)
     index = rows.index.get_level_values(0) if isinstance(source, pd.DataFrame) else None

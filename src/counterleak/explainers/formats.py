@@ -58,10 +58,8 @@ def as_table(result: Explanations) -> pd.DataFrame:
     )
     for place, (name, cells) in enumerate(zip(_FIRST, added, strict=True)):
         table.insert(place, name, cells)
-    for name, (_, column), dtype in zip(
-        _LAST, result.outcomes.items(), ("string", float), strict=True
-    ):
-        table[name] = column.astype(dtype).array.take(rows, allow_fill=True)
+    for name, (_, column) in zip(_LAST, result.outcomes.items(), strict=True):
+        table[name] = column.array.take(rows, allow_fill=True)
     table.attrs = {"format": FORMAT}
     return table
 

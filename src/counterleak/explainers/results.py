@@ -45,7 +45,8 @@ class Explanations:
         reached = self.predictions.classes
         probabilities = self.predictions.probabilities[np.arange(len(reached)), reached]
         columns = {"class": np.array(self.classes)[reached], "probability": probabilities}
-        return pd.DataFrame(columns, self.counterfactuals.index).astype({"probability": float})
+        outcomes = pd.DataFrame(columns, self.counterfactuals.index)
+        return outcomes.astype({"class": "string", "probability": float})
 
     @property
     def options(self) -> Ints:

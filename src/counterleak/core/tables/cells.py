@@ -30,17 +30,19 @@ def typed(
     parsed: Collection[Hashable],
     separator: str | None,
     what: str,
+    categorical: Collection[Hashable] = (),
 ) -> pd.DataFrame:
     """Only the `parsed` columns change, and those in `text` only get their missing values.
 
     `separator` is None for a format that has numbers of its own, which never have a locale.
+    In `categorical` columns, codes are numbers, but a cell such as 5% is a name.
     """
     columns, marks = {}, DecimalMarks(grid.columns, separator)
     for name, column in zip(grid.column_names, grid.columns, strict=True):
         if name not in parsed:
             columns[name] = column
-        elif name in text:
-            columns[name] = _as_text(column, text[name])
+        elif name in text or (name in categorical and _has_percent(_bare(column))):
+            columns[name] = _as_text(column, text.get(name, ()))
         elif (values := _parse(column, marks)) is not None:
             columns[name] = values
         else:
@@ -81,9 +83,13 @@ def _parse(column: pa.ChunkedArray, marks: DecimalMarks) -> pa.ChunkedArray | No
     return _as_text(column, ()) if flags is None else flags
 
 
+def _has_percent(cells: pa.ChunkedArray) -> bool:
+    return cells.null_count < len(cells) and _all(cells, r"\d[ \x{a0}\x{202f}]?%$")
+
+
 def _without_percent(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """Read 14.9% as 14.9, if every cell has the sign. Among plain numbers it might mean 0.149."""
-    return pc.utf8_rtrim(cells, "% \xa0\u202f") if _all(cells, r"\d[ \x{a0}\x{202f}]?%$") else cells
+    return pc.utf8_rtrim(cells, "% \xa0\u202f") if _has_percent(cells) else cells
 
 
 def _bare(column: pa.ChunkedArray) -> pa.ChunkedArray:
