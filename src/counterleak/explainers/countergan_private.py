@@ -56,6 +56,8 @@ class CounteRGanDp(CounteRGan, PrivateExplainer):
 
     name = "countergan-dp"
     table_share = 0.5
+    # Its ranges and categories are those of synthetic rows, so none is one person's.
+    keeps_to_common_values = False
 
     def _fit_rows(self, model: Model, rows: pd.DataFrame, unit: Unit) -> Self:
         self._real = rows
