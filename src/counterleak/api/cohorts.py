@@ -64,4 +64,4 @@ def _cohort(schema: Schema, table: Table, persons: Ints) -> Cohort:
     groups = (
         np.full(len(rows), None) if table.groups is None else table.groups.to_numpy(dtype=object)
     )
-    return Cohort(rows, labels, np.arange(len(rows)), persons, groups)
+    return Cohort(rows, labels, table.rows.index.to_numpy(), persons, groups)

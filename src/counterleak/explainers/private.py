@@ -227,7 +227,7 @@ class PrivateExplainer(Explainer):
         if self.has_learnt:
             self._count_earlier(self._learnt.spends, self._unit)
         self._unit = unit
-        self._learnt = Learnt(
+        self._learnt: Learnt = Learnt(
             columns=columns,
             classes=schema.classes,
             decision=model.rule,

@@ -36,10 +36,10 @@ class _Retold:
     def explain(self, rows: pd.DataFrame) -> Answers:
         answers = self.service.explain(rows)
         before, after = answers.predictions, answers.counterfactual_predictions
-        return Answers(
-            self._retold(rows, before),
-            answers.counterfactuals,
-            self._retold(answers.counterfactuals, after),
+        return replace(
+            answers,
+            predictions=self._retold(rows, before),
+            counterfactual_predictions=self._retold(answers.counterfactuals, after),
         )
 
     def _retold(self, rows: pd.DataFrame, seen: Predictions) -> Predictions:
