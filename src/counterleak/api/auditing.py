@@ -160,4 +160,5 @@ def audit(
         if X_holdout is None and chosen.saved is not None:
             raise no_holdout("saved explainer")
         source = chosen.model_source(source, is_default=model is None)
-        return bench(source, data, chosen.agreed(settings)).audit(chosen, guards)
+        settings = chosen.agreed(settings)
+        return bench(source, data, settings, private=chosen.is_private).audit(chosen, guards)

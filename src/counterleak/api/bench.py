@@ -18,7 +18,7 @@ from counterleak.api.inputs import ModelSource
 from counterleak.api.releases import build_release
 from counterleak.api.specs import Chosen
 from counterleak.api.subjects import Deployed, deploy_for_audit, subject_of
-from counterleak.api.training import load_training, text_columns_of
+from counterleak.api.training import is_private, load_training, text_columns_of
 from counterleak.auditor.design import Options
 from counterleak.auditor.endpoint import run_endpoint_audit
 from counterleak.auditor.run import run_audit, run_release_audit
@@ -42,7 +42,10 @@ class Bench:
         checks: tuple[str, ...],
         options: Options,
         progress: Progress,
+        private: bool = False,
     ) -> None:
+        """With `private`, the rows are prepared as they would be for a private fit."""
+        self._private = private
         self._source, self._data, self._config = source, data, config
         self._checks, self._options, self._progress = checks, options, progress
         train = load_training(source, data, config, options.group)
@@ -65,7 +68,12 @@ class Bench:
     def deployed(self) -> Deployed:
         with steady():
             deployed = deploy_for_audit(
-                self._source, self._sides, self._config, self._options.seed, self._progress
+                self._source,
+                self._sides,
+                self._config,
+                self._options.seed,
+                self._progress,
+                self._private,
             )
         self._check_quasi_identifiers(deployed.population)
         return deployed
@@ -137,7 +145,8 @@ class Bench:
             population.schema,
             dict(zip(("train", "holdout"), self._sides, strict=False)),
         )
-        left_out, notes = account(self._sides[0], self._source, schema.columns, unused)
+        merges = not (self._private or is_private(self._source.stand_in))
+        left_out, notes = account(self._sides[0], self._source, schema.columns, unused, merges)
         return Run(
             model=self._source.name,
             stand_in=self._source.stand_in is not None,

@@ -87,7 +87,8 @@ def compare(
     data = Data(X_train, X_holdout, y_train, y_holdout, target, features, person, encoding)
     plans = [(each, applied) for each in chosen for applied in dict.fromkeys([(), guards])]
     with on_cluster(options, cluster) as spread:
-        bench = Bench(source, data, settings, checks, options, tell)
+        private = any(each.is_private for each in chosen)
+        bench = Bench(source, data, settings, checks, options, tell, private)
         _ = bench.deployed
         if cluster is None:
             candidates = [_audited(bench, tell, plan) for plan in plans]

@@ -37,6 +37,8 @@ class Answers:
     predictions: Predictions
     counterfactuals: pd.DataFrame
     counterfactual_predictions: Predictions
+    # Whatever else came back with each counterfactual, such as a score or an ID, in the same order.
+    other_columns: pd.DataFrame | None = None
 
     @property
     def answered(self) -> Ints:

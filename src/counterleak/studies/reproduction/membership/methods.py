@@ -17,12 +17,21 @@ _PROXIMITIES, _DIVERSITIES = (0.5, 1.0, 2.0), (0.1, 0.5, 1.0)
 class PlainDice(DiceGradient):
     """Equation 7 alone. Pulling answers back to the boundary would undo what its weights do."""
 
+    keeps_to_common_values = False
+
     @property
     def _least_steps(self) -> int:
         return 40
 
     def _tidy(self, queries: Queries, rows: Floats, owner: Ints) -> Floats:
         return rows
+
+
+@dataclass(eq=False)
+class PlainScfe(Scfe):
+    """Bounded by the training range itself, as in the paper."""
+
+    keeps_to_common_values = False
 
 
 @dataclass(frozen=True)
@@ -46,7 +55,7 @@ class Method:
 
     def explainer(self, schema: Schema, seed: int) -> Explainer:
         if self.codes_categories:
-            return Scfe(decimals=dict.fromkeys(schema.columns, _UNROUNDED), seed=seed)
+            return PlainScfe(decimals=dict.fromkeys(schema.columns, _UNROUNDED), seed=seed)
         if self.name != DiceGradient.name:
             return EXPLAINERS[self.name](seed=seed)
         categories = [
