@@ -13,10 +13,12 @@ from pathlib import Path
 import httpx
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from people import features, make_people, make_pipeline
+from pyarrow import parquet
 
 import counterleak
 from counterleak import InputError
@@ -232,6 +234,22 @@ def test_an_explainer_object_takes_the_same_care(cells, outcome, tmp_path):
             answers = fitted.explain(rows[:50]).counterfactuals
         files.append((tmp_path / "safe.json").read_text() + answers.to_csv())
     assert files[0] == files[1] if outcome == "same" else outcome in files[1]
+
+
+def test_a_null_in_parquet_does_not_change_a_saved_dtype(tmp_path):
+    table, script = pa.Table.from_pandas(TABLE[["age", "tenure"]].astype("int16")), []
+    odd = pa.table({"age": [None], "tenure": [3]}, table.schema)
+    for name, rows in (("a", table), ("b", pa.concat_tables([table, odd]))):
+        parquet.write_table(rows.replace_schema_metadata(), tmp_path / name)
+        with mechanisms(script):
+            counterleak.fit(
+                lambda some: some.tenure.to_numpy() / 100,
+                tmp_path / name,
+                explainer="private-nice:epsilon=20",
+                save=tmp_path / f"{name}.json",
+                notify=len,
+            )
+    assert (tmp_path / "a.json").read_text() == (tmp_path / "b.json").read_text()
 
 
 def near_a_threshold(pool):

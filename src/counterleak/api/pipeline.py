@@ -61,8 +61,10 @@ class Pipeline:
         synthetic: bool = False,
         known: Spellings | None = None,
     ) -> None:
-        self.source, self.config, self._loaded = source, config, train
         self.private = private or is_private(source.stand_in)
+        if self.private and not synthetic and train.index is None:
+            train = replace(train, rows=stability.widened(train.rows))
+        self.source, self.config, self._loaded = source, config, train
         self._synthetic = synthetic
         self.given: Model | None = None
         if self.private:

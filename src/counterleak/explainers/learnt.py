@@ -43,13 +43,12 @@ class Column(Settings):
 
 
 def _public_dtype(cells: pd.Series, kind: Kind, marginal: Marginal) -> str:
-    """Keep a dtype that any cell fits into, and derive the others from what is public.
+    """Keep a dtype that the user chose, and derive an inferred one from what is public.
 
     One empty cell turns integers into float64, and bool into object.
     """
     dtype = cells.dtype
-    is_plain = isinstance(dtype, np.dtype) and dtype.kind in "iubO"
-    if not is_plain and dtype.name not in ("float64", "str"):
+    if dtype.name not in ("int64", "uint64", "float64", "bool", "object", "str"):
         return dtype.name
     if kind != "categorical":
         return "int64" if kind == "integer" else "float64"

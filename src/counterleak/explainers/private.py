@@ -139,7 +139,7 @@ class PrivateExplainer(Explainer):
         if self.saved is not None:
             return self._fit_saved(self.saved, model, decision)
         what = "the training data"
-        rows = as_frame(X, what)
+        rows = X if isinstance(X, pd.DataFrame) else stability.widened(as_frame(X, what))
         labels = None if y is None else as_labels(y, len(rows), what)
         units = np.arange(len(rows))
         if person is not None:

@@ -84,6 +84,15 @@ def _stays_text(column: pd.Series) -> bool:
     return False
 
 
+def widened(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return the rows with int64 for narrower integers, for a table that pandas did not hold.
+
+    In Parquet or Arrow, one null turns such a column into float64, and its width is lost.
+    """
+    narrow = ["int8", "int16", "int32", "uint8", "uint16", "uint32"]
+    return rows.astype({name: "int64" for name, each in rows.dtypes.items() if each.name in narrow})
+
+
 def number_kinds(schema: Schema, rows: pd.DataFrame) -> dict[Hashable, Kind]:
     """Tell integers from other numbers by their values, since one empty cell changes a dtype."""
     kinds: dict[Hashable, Kind] = {}
