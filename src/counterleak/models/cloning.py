@@ -1,7 +1,7 @@
 """Fit a fresh copy of the user's estimator, with the same settings, on other rows."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from counterleak.core.schema import class_name
 from counterleak.core.types import Floats, Ints
 from counterleak.models.estimators import wrap
 from counterleak.models.foreign import adapted
+from counterleak.models.foreign.retraining import MissingSettingsError, retrained
 from counterleak.models.inspection import recorded_columns
 from counterleak.models.model import Model
 
@@ -30,13 +31,16 @@ def cloner(estimator: Any, model: Model, template: pd.DataFrame) -> Learner:
         rows = cast_like(rows, template)
         try:
             with warnings.catch_warnings(action="ignore"):
-                clone = wrap(_refitted(estimator, rows, labels, rng), rows, kinds, Decision())
+                fitted, classes = _refitted(estimator, model, rows, labels, rng)
+                clone = wrap(fitted, rows, kinds, Decision())
         except MemoryError:
             raise
+        except MissingSettingsError as error:
+            raise InputError(f"the model cannot be trained again ({error})") from None
         except Exception as error:
             raise InputError(f"the model cannot be trained again ({redacted(error)})") from None
         # A class may be missing from so few rows, and the schema may have named numbered classes.
-        own = [class_name(each) for each in estimator.classes_]
+        own = [class_name(each) for each in classes]
         positions = [own.index(name) for name in clone.schema.classes]
 
         def score(queries: pd.DataFrame) -> tuple[Floats, None]:
@@ -53,17 +57,19 @@ def cloner(estimator: Any, model: Model, template: pd.DataFrame) -> Learner:
     return learn
 
 
-def _refitted(estimator: Any, rows: pd.DataFrame, labels: Ints, rng: np.random.Generator) -> Any:
+def _refitted(
+    estimator: Any, model: Model, rows: pd.DataFrame, labels: Ints, rng: np.random.Generator
+) -> tuple[Any, Sequence[Any]]:
+    """Return the fitted copy, and what it calls each of the classes of `model`."""
     from sklearn.base import clone
 
     # A search has done its job, and would multiply the time.
-    fresh = clone(getattr(estimator, "best_estimator_", estimator))
+    chosen = getattr(estimator, "best_estimator_", estimator)
+    booster = retrained(adapted(chosen), rows[list(model.schema.columns)], labels, rng)
+    if booster is not None:
+        return booster, range(len(model.schema.classes))
+    fresh = clone(chosen)
     seeds = [name for name in fresh.get_params() if name.rpartition("__")[2] == "random_state"]
     fresh.set_params(**{name: int(rng.integers(2**31)) for name in seeds})
-    if type(fresh).__module__.startswith("catboost"):
-        # By default it prints every iteration, and logs them into the working folder.
-        quiet = dict.fromkeys(("verbose", "silent", "logging_level"))
-        settings = fresh.get_params() | quiet | {"verbose": False, "allow_writing_files": False}
-        fresh = type(fresh)(**settings | {"cat_features": estimator.get_cat_feature_indices()})
     inputs = rows if recorded_columns(adapted(estimator)) else rows.to_numpy()
-    return fresh.fit(inputs, np.asarray(estimator.classes_)[labels])
+    return fresh.fit(inputs, np.asarray(estimator.classes_)[labels]), estimator.classes_

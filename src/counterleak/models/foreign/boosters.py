@@ -29,9 +29,10 @@ class _Booster(Foreign):
 
     def decisions(self, rows: pd.DataFrame) -> Any:
         is_classifier = hasattr(self.model, "predict_proba")
-        return self.model.predict(self._typed(rows)) if is_classifier else None
+        return self.model.predict(self.typed(rows)) if is_classifier else None
 
-    def _typed(self, rows: pd.DataFrame) -> pd.DataFrame:
+    def typed(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Return `rows` with the model's own categories, and with numbers in other columns."""
         rows = rows.copy(deep=False)
         for j, dtype in enumerate(rows.dtypes.tolist()):
             if (known := self.lists.get(j)) is not None:
@@ -77,7 +78,7 @@ class XgBoost(_Booster):
     def outputs(self, rows: pd.DataFrame) -> Any:
         import xgboost
 
-        raw, rows = self.form == "logits", self._typed(rows)
+        raw, rows = self.form == "logits", self.typed(rows)
         if hasattr(self.model, "predict_proba"):
             # A subclass's own `predict` need not give margins.
             margins = partial(xgboost.XGBClassifier.predict, self.model, output_margin=True)
@@ -133,7 +134,7 @@ class LightGbm(_Booster):
         )
 
     def outputs(self, rows: pd.DataFrame) -> Any:
-        return getattr(self.model, "predict_proba", self.model.predict)(self._typed(rows))
+        return getattr(self.model, "predict_proba", self.model.predict)(self.typed(rows))
 
 
 class CatBoost(_Booster):
@@ -153,7 +154,7 @@ class CatBoost(_Booster):
     def outputs(self, rows: pd.DataFrame) -> Any:
         import catboost
 
-        return catboost.CatBoost.predict(self.model, self._typed(rows), "Probability")
+        return catboost.CatBoost.predict(self.model, self.typed(rows), "Probability")
 
 
 def _covers(known: list[Any], column: pd.Series) -> bool:
