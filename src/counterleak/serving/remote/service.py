@@ -11,6 +11,7 @@ from counterleak.core.errors import InputError
 from counterleak.core.service import Answers, Predictions, ServiceStopped
 from counterleak.core.types import Floats, Ints
 from counterleak.models.model import Model
+from counterleak.serving.remote.other_fields import OtherFields
 from counterleak.serving.remote.replies import ABSENT, Reader, dig
 from counterleak.serving.remote.transport import RejectedError, TooLargeError, Transport
 from counterleak.serving.wire import Cells, Wire
@@ -85,9 +86,12 @@ class RemoteService:
         settings, reader = self._settings, self._reader
         told: list[Any] = []
         found: list[list[tuple[Cells, Any]]] = []
+        others = OtherFields(settings, self._wire.names)
         for sent, answer in self._exchanges(settings.explain, rows.iloc[accepted]):
             explanations = reader.entries(answer, settings.explanations, len(sent))
-            found += map(reader.counterfactuals, explanations, sent)
+            for explanation, query in zip(explanations, sent, strict=True):
+                found.append(reader.counterfactuals(explanation, query))
+                others.add(explanation, query, found[-1])
             if settings.predictions and dig(answer, settings.predictions) is not ABSENT:
                 told += reader.entries(answer, settings.predictions, len(sent))
         flat = [pair for each in found for pair in each]
@@ -104,7 +108,7 @@ class RemoteService:
             after = reader.predictions([entry for _, entry in flat])
         else:
             after = self.predict(counterfactuals)
-        return Answers(before, counterfactuals, after)
+        return Answers(before, counterfactuals, after, others.frame(counterfactuals.index))
 
     def _exchanges(self, suffix: str, rows: pd.DataFrame) -> Iterator[tuple[list[Cells], Any]]:
         cells, start = self._wire.rows(rows), 0
