@@ -12,7 +12,7 @@ from counterleak.api import provenance
 from counterleak.api.cohorts import check_tables
 from counterleak.api.data import Data, Table, load_table
 from counterleak.api.endpoints import Description, remote_subject
-from counterleak.api.exported import check_identifiers, load_release
+from counterleak.api.exported import load_release
 from counterleak.api.features import UNREAD, account
 from counterleak.api.inputs import ModelSource
 from counterleak.api.releases import build_release
@@ -47,7 +47,12 @@ class Bench:
         """With `private`, the rows are prepared as they would be for a private fit."""
         self._private = private
         self._source, self._data, self._config = source, data, config
-        self._checks, self._options, self._progress = checks, options, progress
+        self._checks, self._progress = checks, progress
+        public = {
+            name: (*(each.bounds or ()), *(each.categories or ()))
+            for name, each in config.columns.items()
+        }
+        self._options = replace(options, public=public)
         train = load_training(source, data, config, options.group)
         self._text = text_columns_of(source, train)
         self._sides = [train]
@@ -75,8 +80,7 @@ class Bench:
                 self._progress,
                 self._private,
             )
-        self._check_quasi_identifiers(deployed.population)
-        return deployed
+        return deployed._replace(population=self._checked(deployed.population))
 
     def silent(self) -> Self:
         """A copy that can be sent to another machine, which a progress display cannot."""
@@ -111,13 +115,11 @@ class Bench:
         tables = {"released": rows} | ({} if asked is None else {"queries": asked})
         source, seed = self._source if has_model else None, self._options.seed
         given = build_release(rows, asked, source, self._sides, self._config, seed)
-        self._check_quasi_identifiers(given.population)
+        given = replace(given, population=self._checked(given.population))
         with steady():
             findings, exposed = run_release_audit(
                 given, self._config.limits, self._options, self._progress
             )
-        if not findings.exit_status:
-            check_identifiers(rows, asked, self._sides)
         unused = UNREAD if has_model else "not in the release"
         run = self._run(given.population, _fingerprints(tables, given.population), unused)
         return Report(
@@ -127,7 +129,7 @@ class Bench:
     def audit_endpoint(self, transport: Transport, told: Description, notify: Notify) -> Report:
         options, limits = self._options, self._config.limits
         subject = remote_subject(transport, told, self._sides, self._config, options.seed)
-        self._check_quasi_identifiers(subject.population)
+        subject = replace(subject, population=self._checked(subject.population))
         with steady():
             findings, exposed = run_endpoint_audit(
                 subject, self._checks, limits, options, self._progress, notify
@@ -135,10 +137,13 @@ class Bench:
         run = replace(self._run(subject.population, ()), model=transport.address, stand_in=False)
         return Report(findings, run, exposed)
 
-    def _check_quasi_identifiers(self, population: Population) -> None:
+    def _checked(self, population: Population) -> Population:
+        """Check the quasi-identifiers, and add the columns that are not features."""
         for name in self._options.quasi_identifiers:
             if name not in population.schema.columns:
                 raise unknown("feature", name, population.schema.columns)
+        files = (self._sides[0].with_index(), self._sides[-1].with_index())
+        return replace(population, files=files)
 
     def _run(self, population: Population, inputs: Sequence[Input], unused: str = UNREAD) -> Run:
         schema, sides = (

@@ -1,6 +1,5 @@
 """Give a table the types of the training rows, since another file may have been saved otherwise."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -12,8 +11,6 @@ from counterleak.core.tables.cells import GAPS
 
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), True)
 _TRUTHS |= dict.fromkeys(("false", "f", "no", "n", "0"), False)
-# What single precision takes from a number, and what the ten decimals of pandas' JSON do.
-_RELATIVE, _ABSOLUTE = 2.0**-23, 1e-10
 
 
 def conformed(rows: pd.DataFrame, train: pd.DataFrame) -> pd.DataFrame:
@@ -42,22 +39,3 @@ def conformed_column(column: pd.Series, model: pd.Series) -> pd.Series:
     if model.dtype == np.float32 and column.dtype == np.float64 and column.abs().max() < 1e38:
         return column.astype(np.float32)
     return column
-
-
-def unrounded(rows: pd.DataFrame, real: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Numbers that differ from one in `real` only by a tool's loss of precision, as they are there.
-
-    `real` must hold members and non-members alike, so that this favours neither.
-    """
-    rows = rows.copy(deep=False)
-    for name in rows.select_dtypes("float"):
-        if not all(each[name].dtype.kind in "iuf" for each in real):
-            continue
-        known = np.unique(np.concatenate([each[name].dropna().to_numpy(float) for each in real]))
-        if len(known):
-            values = rows[name].to_numpy(float, na_value=np.nan)
-            nearest = known[np.searchsorted((known[1:] + known[:-1]) / 2, values)]
-            rows[name] = np.where(
-                np.isclose(values, nearest, _RELATIVE, _ABSOLUTE), nearest, values
-            )
-    return rows

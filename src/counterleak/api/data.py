@@ -55,8 +55,6 @@ class Table:
     left_out: Mapping[Hashable, str] = field(default_factory=dict)
     # Those that look like an ID, a date or free text, whether they are gone or not.
     suspects: Mapping[Hashable, str] = field(default_factory=dict)
-    # The cells of those among them that could name a person.
-    identifiers: pd.DataFrame = field(default_factory=pd.DataFrame)
     # Every column but the target, features or not. `rows` keeps its index.
     all_columns: pd.DataFrame = field(default_factory=pd.DataFrame)
     # The columns whose values decided whether they are features.
@@ -92,6 +90,13 @@ class Table:
             for column in (*(column for _, column in self.rows.items()), *beside)
             if _is_text(column)
         }
+
+    def with_index(self) -> pd.DataFrame:
+        """Return `all_columns`, and the frame's own index if that may hold IDs."""
+        columns = self.all_columns.loc[:, ~self.all_columns.columns.duplicated()]
+        if self.index is None or self.index.equals(columns.index):
+            return columns
+        return columns.assign(**{"the index": self.index.to_numpy()})
 
     def read_from(self, path: Path | None) -> Self:
         return replace(self, path=path)

@@ -1,16 +1,13 @@
 """Load a release and its queries, whether they are tables or what DiCE or Alibi wrote."""
 
 import os
-from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 from pandas.api import types
 
 from counterleak.api.data import Table, load_table
 from counterleak.core.errors import InputError, listed
-from counterleak.core.schema import class_name
 from counterleak.core.tables import TextColumns, read_json
 from counterleak.core.tables.exports import Export, as_export, is_export
 
@@ -64,25 +61,3 @@ def _check_codes(export: Export, train: Table, what: str) -> None:
             f"There are codes in {what} where {train.what} has words, in {listed(coded)}; "
             "give the tables in the form that Alibi was given."
         )
-
-
-def check_identifiers(released: Table, queries: Table | None, sides: Sequence[Table]) -> None:
-    """The attacks see only features, and must not clear a release that names training rows."""
-    train, holdout = sides
-    for name, members in train.identifiers.items():
-        if name not in released.rows.columns:
-            continue
-        named = _values(released.rows, name)
-        # A release may simply number its own rows.
-        if named in ({str(n + start) for n in range(len(named))} for start in (0, 1)):
-            continue
-        others = _values(holdout.rows, name) | (_values(queries.rows, name) if queries else set())
-        if 2 * len(named & set(map(class_name, members.dropna())) - others) > len(named):
-            raise InputError(
-                f"Column {name!r} of {released.what} names training rows, which is a leak in "
-                "itself; remove it from the release, and audit that again."
-            )
-
-
-def _values(rows: pd.DataFrame, name: Hashable) -> set[str]:
-    return set(map(class_name, rows[name].dropna())) if name in rows.columns else set()

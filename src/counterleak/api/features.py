@@ -6,7 +6,7 @@ from dataclasses import replace
 from counterleak.api.cleaning import usual_spellings
 from counterleak.api.data import BY_CONFIG, Table
 from counterleak.api.inputs import ModelSource
-from counterleak.api.recognising import EMPTY, ID, PROSE, recognise
+from counterleak.api.recognising import EMPTY, recognise
 from counterleak.config import Config
 from counterleak.core.errors import InputError, listed
 from counterleak.core.schema import bare_name, class_name
@@ -43,12 +43,10 @@ def with_features(
         left_out = suspects | left_out
     if not (kept := [name for name in chosen if name not in left_out]) and left_out:
         raise InputError(f"No column of {train.what} is left as a feature; name some as features.")
-    naming = rows[[name for name, found in suspects.items() if found in (ID, PROSE)]]
     return replace(
         train.only(kept),
         left_out=left_out,
         suspects=suspects,
-        identifiers=naming,
         judged=rows[judged],
     )
 

@@ -7,23 +7,28 @@ import numpy as np
 import pandas as pd
 
 from counterleak.api.cohorts import check_tables, populate, tidied
-from counterleak.api.conforming import unrounded
+from counterleak.api.conforming import conformed
 from counterleak.api.data import Table
 from counterleak.api.exported import OWNER
 from counterleak.api.inputs import ModelSource
 from counterleak.api.recognising import kinds_of
 from counterleak.api.training import in_order
+from counterleak.auditor.precision import restore_precision
 from counterleak.auditor.release import Release
 from counterleak.auditor.subject import GivenRelease
 from counterleak.auditor.twins import has_twin
 from counterleak.config import Config
 from counterleak.core.errors import InputError
-from counterleak.core.schema import Schema, infer_kinds
+from counterleak.core.schema import Schema, class_name, infer_kinds
 from counterleak.core.types import Ints
 from counterleak.models.signature import classes_in
 
 # Columns in which a release may give each row's query, as a row number from 1.
 QUERY_COLUMNS = ("query", OWNER)
+# What tools write for a value that is the query's, and the shares of cells that show such a file.
+_UNCHANGED_MARKS = ("-", "--", "\u2013", "\u2014", "=", "", "unchanged", "same", "no change")
+_OFTEN_MARKED, _MOSTLY_MARKED = 0.1, 0.4
+_MOST_KNOWN = 10_000
 
 
 def build_release(
@@ -45,6 +50,8 @@ def build_release(
         columns, spellings = list(model.schema.columns), dict(known)
     else:
         columns = _shared_columns(released, train)
+    owners = None if queries is None else _owners(released, queries, columns)
+    released = _with_unchanged_cells(released, queries, owners, train, columns)
     others = [released] if queries is None else [released, queries]
     train, holdout, *given = tidied([*tables, *others], columns, spellings)
     if model is None:
@@ -54,21 +61,69 @@ def build_release(
     else:
         schema = model.schema
     rows, *asked = (schema.select(table.rows, table.what) for table in given)
-    asked = [unrounded(each, [train.rows, holdout.rows]) for each in asked]
-    rows = unrounded(rows, [train.rows, holdout.rows, *asked])
+    asked = [restore_precision(each, [train.rows, holdout.rows]) for each in asked]
+    rows = restore_precision(rows, [train.rows, holdout.rows, *asked])
     # A row of nothing but gaps is how some tools say that they found none.
     found = np.flatnonzero(rows.notna().any(axis=1))
     if not len(found):
         raise InputError(f"There is no counterfactual in {released.what}.")
 
-    release, sides = Release(rows, is_given=True), [train, holdout]
-    if queries is not None:
-        if (owners := _owners(released, queries, columns)) is None:
-            sides = _without(asked[0], schema, sides, released)
-        else:
-            release = replace(release, queries=asked[0].iloc[owners])
+    links = [name for name in QUERY_COLUMNS if queries is not None]
+    release = Release(rows, is_given=True, other_columns=_beside(released, [*columns, *links]))
+    sides = [train, holdout]
+    if queries is not None and owners is None:
+        sides = _without(asked[0], schema, sides, released)
+    elif queries is not None:
+        own = _beside(queries, columns).iloc[owners]
+        release = replace(release, queries=asked[0].iloc[owners], query_columns=own)
     population = populate(schema, sides, seed)
     return GivenRelease(release.take(found), asked[0] if asked else None, population, model)
+
+
+def _beside(table: Table, features: Collection[Hashable]) -> pd.DataFrame:
+    """Return the columns of `table` that are not `features`."""
+    return table.all_columns.loc[:, ~table.all_columns.columns.isin(features)]
+
+
+def _with_unchanged_cells(
+    released: Table,
+    queries: Table | None,
+    owners: Ints | None,
+    train: Table,
+    features: Sequence[Hashable],
+) -> Table:
+    """Fill in the cells of a changes-only export from its queries.
+
+    Such a file has a mark, or nothing, wherever the value is the query's.
+    """
+    rows, known = released.only(features).rows, train.only(features).rows
+    is_marked = pd.DataFrame({name: _unchanged(rows[name], known[name]) for name in features})
+    # A row of nothing but marks is no counterfactual.
+    is_empty = is_marked.all(axis=1)
+    is_marked[is_empty] = False
+    excess = is_marked.to_numpy().mean() - known.isna().to_numpy().mean()
+    if queries is None or owners is None:
+        if excess >= _MOSTLY_MARKED:
+            raise InputError(
+                f"Many cells of {released.what} are empty or a dash, as in an export of the "
+                "changes alone; give each row's query with --queries, or export whole rows."
+            )
+        return released
+    if excess < _OFTEN_MARKED:
+        # In a file of whole rows, these may be missing values that were copied from someone.
+        is_marked.loc[:, known.isna().any()] = False
+    if not is_marked.any(axis=None):
+        return released
+    asked = queries.only(features).rows.iloc[owners].set_axis(rows.index)
+    filled = rows.astype(object).mask(is_marked, asked.astype(object))
+    filled[is_empty] = np.nan
+    return replace(released, rows=conformed(filled.infer_objects(), known))
+
+
+def _unchanged(cells: pd.Series, known: pd.Series) -> pd.Series:
+    marks = set(_UNCHANGED_MARKS) - set(map(class_name, known.dropna().unique()[:_MOST_KNOWN]))
+    is_mark = {cell: class_name(cell).casefold() in marks for cell in cells.dropna().unique()}
+    return cells.isna() | cells.astype(object).map(is_mark).eq(True)
 
 
 def _shared_columns(released: Table, train: Table) -> list[Hashable]:

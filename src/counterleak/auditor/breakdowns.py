@@ -61,7 +61,7 @@ def growth(game: Game, attacks: Sequence[Attack]) -> Iterator[GrowthPoint]:
         part = shown.take(np.arange(size))
         best = Best.of(replace(game, jobs=1).play(quick, part), game.sample.is_member).headline
         matches = game.matcher.match(part)
-        copied = float(matches.weights[matches.is_inside, EXACT].sum())
+        copied = float(matches.weights[game.matcher.is_inside, EXACT].sum())
         yield GrowthPoint(size, best.auc, best.tpr_at_1pct_fpr, copied)
 
 

@@ -58,5 +58,14 @@ class Cohort(People):
         chosen = (self.order >= start) & (self.order < (self.headcount if stop is None else stop))
         return self.take(np.flatnonzero(chosen)[:most_rows])
 
+    def of_people(self, positions: Ints) -> Self:
+        """Return the rows of the persons at these positions, in that order."""
+        places = pd.Index(positions).get_indexer(pd.Index(self.order))
+        return self.take(np.argsort(places, kind="stable")[(places < 0).sum() :])
+
+    def among(self, other: Self) -> Self:
+        """Return the rows that `other`, a part of the same table, has too."""
+        return self.take(np.flatnonzero(np.isin(self.numbers, other.numbers)))
+
     def one_row_each(self) -> Self:
         return self.take(first_of_each(self.order))

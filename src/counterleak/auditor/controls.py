@@ -2,21 +2,42 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
-from counterleak.auditor.copies import EXACT, Matcher, Matches
-from counterleak.auditor.family import VERBATIM_SHARE
+from counterleak.auditor.copies import NEAREST, Matcher
+from counterleak.auditor.family import COINCIDENCE_SHARE, Evidence
 from counterleak.auditor.game import Game, Play
 from counterleak.auditor.release import Release
+from counterleak.auditor.scoring import Best
+from counterleak.core.outsider import Outsider, People
+from counterleak.core.profile import Profile
 from counterleak.core.results.membership import Control
+from counterleak.core.types import Floats
 from counterleak.membership import Attack
+from counterleak.search.neighbours import Neighbours
+from counterleak.stats.digits import decimals_of
 
 # Each control acts at this level, so that a clean audit is rarely spoiled.
 CONTROL_LEVEL = 0.01
-PLANTED_SHARE = 0.1
-PLANTED_LEAST = 40
+_LEAST_SHAM = 40
+# So few planted rows would be seen on a rich table, but anything subtler in them would not.
+_LEAST_PLANTED, _MOST_PLANTED = 20, 1_500
+_MOST_SOURCES = 20_000
+# Planted copies must be seen this many times running, unless they are unmistakable at once.
+_PLANTINGS = 5
+_UNMISTAKABLE = 1e-9
+_MOST_RECORD_COLUMNS = 40
+
+
+def _measure_record(outsider: Outsider, targets: People, rng: np.random.Generator) -> Floats:
+    values = outsider.profile.encode(targets.rows)[:, :_MOST_RECORD_COLUMNS]
+    return np.hstack([values, decimals_of(values)])
+
+
+# The control of the attacks that learn from a reply: the same classifier, given no reply.
+_RECORD_ONLY = Attack("record only", "released", _measure_record, learns=True)
 
 
 class Sham:
@@ -28,31 +49,38 @@ class Sham:
 
     def __init__(self, game: Game, attacks: Sequence[Attack]) -> None:
         sample = game.sample
-        size = max(len(game.shown), PLANTED_LEAST)
-        rows = sample.spare.between(0, min(size, sample.spare.headcount // 2), size)
+        size = max(len(game.shown), _LEAST_SHAM)
+        rows = sample.spare.between(0, min(size, max(sample.spare.headcount // 2, 1)), size)
         others = sample.inside.take(np.flatnonzero(~np.isin(sample.inside.persons, rows.persons)))
         self._game = game
         self._matcher = Matcher(game.schema, others, sample.outside, game.rng("sham ties"))
         release = Release(rows.rows)
-        plays = game.play([each for each in attacks if each.access == "released"], release)
-        self._evidence = game.evidence(plays, self._matcher.match(release))
+        played = [each for each in attacks if each.access == "released"]
+        self._plays = game.play(
+            played if game.release.is_given else [*played, _RECORD_ONLY], release
+        )
+        self._evidence = self._evidence_of(self._plays, release)
 
+    @cached_property
     def control(self) -> Control:
         return passes_unless_significant(self._evidence.test(self._game.rng("sham")).overall())
 
-    def beaten(self, plays: Sequence[Play], alpha: float, copies_only: bool) -> Control:
-        """A paired test of whether the real release gives away more.
+    @cached_property
+    def most_auc(self) -> float:
+        """The upper bound on the AUC that the difference between the two sides gives an attack."""
+        return Best.of(self._plays, self._game.sample.is_member).headline.auc.high
 
-        Where the rows are known to differ, only copies count: distance attacks feel a shift more
-        with some releases than with others, so beating the sham would prove nothing.
-        """
-        game = self._game
-        real = game.evidence(plays, self._matcher.match(game.release))
-        played = {} if copies_only else real.attacks
-        shared = {name: each for name, each in self._evidence.attacks.items() if name in played}
-        paired = real.minus(replace(self._evidence, attacks=shared))
-        p_value = paired.test(game.rng("paired")).overall()
+    def beaten(self, plays: Sequence[Play], alpha: float) -> Control:
+        """Test, pair by pair, whether the real release lies nearer to members than the sham."""
+        real, sham = self._evidence_of(plays, self._game.release), self._evidence
+        shared = {name: each for name, each in sham.attacks.items() if name in real.attacks}
+        paired = real.minus(replace(sham, attacks=shared))
+        paired = replace(paired, matches=paired.matches[:, [NEAREST]])
+        p_value = paired.test(self._game.rng("paired")).overall()
         return Control(p_value <= alpha, p_value)
+
+    def _evidence_of(self, plays: Sequence[Play], release: Release) -> Evidence:
+        return self._game.evidence(plays, self._matcher, self._matcher.match(release).weights)
 
 
 def passes_unless_significant(p_value: float) -> Control:
@@ -60,30 +88,44 @@ def passes_unless_significant(p_value: float) -> Control:
 
 
 def planted(game: Game, alpha: float) -> Control:
-    """Swap part of the release for training rows, and see whether the count of copies notices."""
-    release, inside, rng = game.release, game.sample.inside, game.rng("planted")
-    count = min(max(round(PLANTED_SHARE * len(release)), PLANTED_LEAST), len(release), len(inside))
-    copies = inside.take(rng.choice(len(inside), count, replace=False)).rows
-    release = release.take(rng.permutation(len(release)))
-    rows = pd.concat([copies, release.rows.iloc[count:]], ignore_index=True)
-    matches = game.matcher.match(replace(release, rows=rows))
-    p_value = game.evidence([], matches).test(rng).copies()
-    # A handful of verbatim rows would be seen, but anything subtler in so few would not.
-    if count >= PLANTED_LEAST / 2:
-        p_value = min(p_value, verbatim_p_value(matches))
-    return Control(p_value <= alpha, p_value)
+    """Test whether a release of this size would be seen if it were made as real tools make it.
 
-
-def verbatim_p_value(matches: Matches, share: float = VERBATIM_SHARE, fair: bool = False) -> float:
-    """For training rows being copied far beyond chance while no holdout row is.
-
-    It does not compare the two sides' shares, so it holds under drift and with a small holdout.
-    If the split is `fair`, though, it is further evidence that every copy fell on the one side.
+    Its rows come from the training rows nearest to the queries. Half are those rows with some
+    numbers nudged, as DiCE's are, and half take only some of their values, as NICE's do.
     """
-    if matches.excess(inside=False).exact_copies:
-        return 1.0
-    excess = matches.excess(inside=True)
-    people = min(excess.exact_copies, int(np.count_nonzero(matches.weights[:, EXACT])))
-    # Someone with more rows is likelier to be copied.
-    inside = np.average(matches.is_inside, weights=2 ** (matches.sizes / 2))
-    return min(excess.exactly * (float(inside**people) if fair else 1) / share, 1.0)
+    release, inside, rng = game.release, game.sample.inside, game.rng("planted")
+    if len(release) < _LEAST_PLANTED:
+        return Control(False, 1.0)
+    sources = inside.rows.iloc[rng.permutation(len(inside))[:_MOST_SOURCES]]
+    asked = release.rows if release.queries is None else release.queries
+    profile = Profile.of(game.schema, sources).extended(asked)
+    known, worst = profile.encode(sources), 0.0
+    index = Neighbours(profile, known)
+    for _ in range(_PLANTINGS):
+        part = release.take(rng.permutation(len(release))[:_MOST_PLANTED])
+        queries = profile.encode(part.rows if part.queries is None else part.queries)
+        # A tool skips the nearest rows that have the query's own decision.
+        near = index.nearest(queries, 8)[1]
+        copies = known[near[np.arange(len(near)), rng.integers(near.shape[1], size=len(near))]]
+        rows = profile.decode(_disguised(profile, copies, queries, rng))
+        matches = game.matcher.match(replace(part, rows=rows, other_columns=None))
+        p_value = min(each.p_value for each in game.matcher.row_excess(matches, True).values())
+        if p_value <= _UNMISTAKABLE:
+            return Control(True, max(worst, p_value / COINCIDENCE_SHARE))
+        compared = game.evidence([], game.matcher, matches.weights).test(rng).overall()
+        if (worst := max(worst, min(p_value / COINCIDENCE_SHARE, compared))) > alpha:
+            break
+    return Control(worst <= alpha, worst)
+
+
+def _disguised(
+    profile: Profile, copies: Floats, queries: Floats, rng: np.random.Generator
+) -> Floats:
+    """Return each copy with a third of its numbers nudged, or half of its values the query's."""
+    draws, schema = rng.random(copies.shape), profile.schema
+    nudged = copies + rng.uniform(0.2, 1, copies.shape) * (queries - copies)
+    nudged = np.where(schema.integer, nudged.round(), nudged)
+    is_nudged = (draws < 1 / 3) & ~schema.categorical & ~np.isnan(nudged)
+    is_partial = rng.random((len(copies), 1)) < 0.5
+    partial = np.where(draws < 0.5, queries, copies)
+    return np.where(is_partial, partial, np.where(is_nudged, nudged, copies))

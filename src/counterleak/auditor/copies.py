@@ -1,159 +1,294 @@
-"""Match every released row against every training row, and against holdout rows alike.
+"""Match every answer against every member, and against non-members alike.
 
-Sampled targets miss a small release, and this does not. Each person, in or out, gets a weight for
-being copied exactly and one for being the nearest to some released row. If the release does not
-depend on who is in, the people who are in carry only their share of that weight.
+Sampled targets miss a leak about a few people, and this does not. Each person gets weights: for
+being copied whole, for being nearest to an answer, for supplying the values that an answer changed,
+and for holding rare values that appear in any answer. If the answers do not depend on who is a
+member, then members carry only their share of each weight.
 
-That comparison is blind to a release that copies both sides. So each side is also compared with
-how often one real person's row singles out another's.
+That comparison is weak with a small holdout, and blind to answers that copy both sides. So the
+matches are also compared with those that real people's rows have among each other.
 """
 
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from counterleak.auditor.cohort import Cohort
 from counterleak.auditor.release import Release
-from counterleak.core.profile import Profile, first_of_each, twin_groups
-from counterleak.core.schema import Schema
+from counterleak.auditor.values import ColumnValues
+from counterleak.core.jobs import chunks
+from counterleak.core.profile import Profile, first_of_each, same, twin_groups
+from counterleak.core.results.membership import Kind
+from counterleak.core.schema import Schema, class_name
 from counterleak.core.types import Bools, Floats, Ints
+from counterleak.membership.units import single
 from counterleak.search.neighbours import Neighbours
-from counterleak.stats.intervals import far_beyond_chance
+from counterleak.stats.coincidence import Excess, beyond_chances, beyond_strangers
 
-EXACT, NEAREST = 0, 1
-# A row is singled out by one that is nearer to it than this share of the way to any other.
-_CLOSE = 0.5
-_CHANCE_ROWS = 2_000
+# The columns of `Matches.weights`, and the kind of leak that each shows.
+EXACT, NEAREST, SHARED, VALUES = range(4)
+SHOWS: tuple[Kind, ...] = ("whole-rows", "partial-rows", "partial-rows", "values")
+NOBODY = -1
+
+_NEIGHBOURS = 5
+# The holders of this many of an answer's rarest values may be its source, wherever they lie.
+_RAREST = 4
+_STRANGERS = (2_000, 8_000)
 _MOST_OWN_ROWS = 16
 _MOST_SEARCHED = 20_000
-_NOBODY = -1
+_CELLS = 4_000_000
+# The least scales of the strangers' tails, in shared surprisal and in the log of a distance ratio.
+_SURPRISAL_SCALE, _CLOSENESS_SCALE = 1.0, 0.15
 
 
-class _Hits(NamedTuple):
-    # Per row searched for: the nearest group of twins, and how it was hit.
-    group: Ints
-    exact: Bools
-    close: Bools
+class Hits(NamedTuple):
+    """What each of some rows matches. People are given as groups of identical rows."""
 
-
-class Excess(NamedTuple):
-    """P-values for one side's people being singled out more often than by chance."""
-
-    exactly: float
-    at_all: float
-    exact_copies: int
+    # The nearest groups, nearest first, and the log of how much nearer the first is than the next.
+    nearest: Ints
+    closeness: Floats
+    # The group that shares the most surprising values, their surprisal, and its share of the most
+    # that the row could have had.
+    source: Ints
+    surprisal: Floats
+    completeness: Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Matches:
-    # One line per person, with the columns EXACT and NEAREST. Twins share a weight of 1.
-    weights: Floats
-    is_inside: Bools
-    # Each person's number of rows, in coarse steps.
-    sizes: Ints
-    # Per row that is in: whether it is copied exactly.
-    copied: Bools
-    _matcher: "Matcher"
-    _hits: _Hits
+    """How some answers match the people of a `Matcher`."""
 
-    def excess(self, inside: bool) -> Excess:
-        return self._matcher.excess(self._hits, inside)
+    matcher: "Matcher"
+    # One line per person. Duplicates share a weight.
+    weights: Floats
+    # For each member's row, whether it is copied whole.
+    copied: Bools
+    # The distinct answers, encoded, and the cells in which they differ from their queries.
+    answers: Floats
+    changed: Bools
+    # The groups that answers equal, and the surprisal of the changed cells of each such answer.
+    copies: Ints
+    copies_surprisal: Floats
+    # The positions in the release of the other answers that were searched for, and their matches.
+    searched: Ints
+    hits: Hits
 
 
 class Matcher:
+    """An index of the rows and values of members and non-members, which treats both alike."""
+
     def __init__(
         self, schema: Schema, inside: Cohort, outside: Cohort, rng: np.random.Generator
     ) -> None:
         everyone = inside.beside(outside)
         self._inside_rows = len(inside)
-        self._persons = everyone.order
-        self._is_inside = np.arange(everyone.headcount) < inside.headcount
+        # For each row, its person, as a position in `is_inside`, `sizes` and `person_codes`.
+        self.persons = everyone.order
+        self.is_inside: Bools = np.arange(everyone.headcount) < inside.headcount
+        self.person_codes: Ints = everyone.persons[first_of_each(self.persons)]
+        # Each person's number of rows, in coarse steps.
+        self.sizes: Ints = np.round(2 * np.log2(np.bincount(self.persons))).astype(int)
         self._profile, values = Profile.with_values(schema, everyone.rows)
-        # The first group wins a tie, so their order must not show who is in.
+        # The first group wins a tie, so their order must not show who is a member.
         groups = twin_groups(values)
-        self._groups = rng.permutation(groups.max() + 1)[groups]
-        first = first_of_each(self._groups)
-        self._distinct, self._owners = values[first], self._persons[first]
-        holders = pd.Series(self._persons).groupby(self._groups).nunique()
+        self.groups: Ints = rng.permutation(groups.max() + 1)[groups]
+        first = first_of_each(self.groups)
+        self._distinct, self._owners = values[first], self.persons[first]
+        holders = pd.Series(self.persons).groupby(self.groups).nunique()
         self._holders: Ints = holders.to_numpy()
-        self._index = Neighbours(self._profile, self._distinct)
+        self._member_share = np.bincount(self.groups, self.is_inside[self.persons]) / np.bincount(
+            self.groups
+        )
+        self._columns = [
+            ColumnValues(cells + 0.0, self.persons, self.is_inside, not is_category)
+            for cells, is_category in zip(values.T, schema.categorical, strict=True)
+        ]
+        self._codes = np.column_stack([column.codes[first] for column in self._columns])
+        self._sampled = rng.permutation(len(values))[: _STRANGERS[1]]
+        self._index = Neighbours(self._profile, self._distinct, self._scale(values[self._sampled]))
         self._hashes = _hashed(self._distinct)
-        self._sampled = rng.permutation(len(values))[:_CHANCE_ROWS]
 
     def match(self, release: Release) -> Matches:
-        """Where queries are known, the query's own rows do not count, on either side."""
-        values, own = self._profile.encode(release.rows), np.full(len(release), _NOBODY)
-        if release.is_given and release.queries is not None:
-            own = self._twins_of(self._profile.encode(release.queries))
-        twins = self._twins_of(values)
-        copies = (twins != _NOBODY) & ~self._is_own(twins, own)
-        # Every exact copy counts, and costs a look-up. Searches cost far more, and are capped.
-        others = np.flatnonzero(~copies)
+        """Where queries are known, a query's own rows and its unchanged values do not count."""
+        profile = self._profile.extended(release.rows)
+        answers, own = profile.encode(release.rows) + 0.0, np.full(len(release), NOBODY)
+        changed = np.ones(answers.shape, bool)
+        if release.queries is not None:
+            queries = profile.encode(release.queries)
+            own, changed = self._equal_to(queries), ~same(single(answers), single(queries))
+        codes = self._codes_of(answers)
+        surprisals = self._surprisals(codes, 0) * changed
+        equal = self._equal_to(answers)
+        is_copy = (equal != NOBODY) & ~self._is_own(equal, own)
+        # Every whole copy counts, and costs a look-up. Searches cost far more, and are capped.
+        others = np.flatnonzero(~is_copy)
         others = others[:: 1 + len(others) // (_MOST_SEARCHED + 1)]
-        searched = self._search(values[others], own[others])
-        group, close = twins.copy(), copies.copy()
-        group[others], close[others] = searched.group, searched.close
-        kept = np.union1d(np.flatnonzero(copies), others)
-        hits = _Hits(group[kept], copies[kept], close[kept])
-        hit = np.zeros((len(self._distinct), 2))
-        hit[hits.group[hits.exact], EXACT] = 1
-        hit[hits.group, NEAREST] = 1
-        by_row = (hit / np.bincount(self._groups)[:, None])[self._groups]
+        hits = self._search(answers[others], codes[others], surprisals[others], own[others])
+
+        by_group = np.zeros((len(self._distinct), VALUES))
+        by_group[equal[is_copy], : NEAREST + 1] = 1
+        by_group[hits.nearest[:, 0], NEAREST] = 1
+        np.maximum.at(by_group[:, SHARED], hits.source, hits.surprisal * hits.completeness**2)
+        by_group[:, SHARED] = np.floor(np.log2(1 + by_group[:, SHARED]))
+        by_row = (by_group / np.bincount(self.groups)[:, None])[self.groups]
+        rare = sum(each.weights(codes[changed[:, j], j]) for j, each in enumerate(self._columns))
+        weights = [*(np.bincount(self.persons, each) for each in by_row.T), in_few_steps(rare)]
+        distinct = first_of_each(twin_groups(np.where(changed, answers, np.inf)))
         return Matches(
-            weights=np.column_stack([np.bincount(self._persons, each) for each in by_row.T]),
-            is_inside=self._is_inside,
-            sizes=np.round(2 * np.log2(np.bincount(self._persons))).astype(int),
+            matcher=self,
+            weights=np.column_stack(weights),
             copied=by_row[: self._inside_rows, EXACT] > 0,
-            _matcher=self,
-            _hits=hits,
+            answers=answers[distinct],
+            changed=changed[distinct],
+            copies=equal[is_copy],
+            copies_surprisal=surprisals[is_copy].sum(axis=1),
+            searched=others,
+            hits=hits,
         )
 
-    def excess(self, hits: _Hits, inside: bool) -> Excess:
-        """One trial for each row without a twin that is the nearest to a released row."""
-        first = first_of_each(hits.group)
-        groups = hits.group[first]
-        trials = first[
-            (self._holders[groups] == 1) & (self._is_inside[self._owners[groups]] == inside)
-        ]
-        exactly, closely = (
-            far_beyond_chance(found[trials], usual)
-            for found, usual in zip((hits.exact, hits.close), self._chance, strict=True)
+    def row_excess(self, matches: Matches, inside: bool) -> dict[Kind, Excess]:
+        """Test whether one side's rows are matched better than strangers' rows would match them."""
+        count = int(np.clip(2 * len(matches.answers), *_STRANGERS))
+        surprisal, closeness = self._strangers(count)
+        share = float(np.mean(self.is_inside == inside))
+
+        def test(groups: Ints, scores: Floats, strangers: Floats, scale: float) -> Excess:
+            # A person counts once, with their best match, unless the other side has their row too.
+            ours, theirs = (
+                pd.Series(scores[kept]).groupby(self._owners[groups[kept]]).max().to_numpy()
+                for kept in (self._member_share[groups] == side for side in (inside, not inside))
+            )
+            return beyond_strangers(ours, theirs, strangers, len(matches.answers), share, scale)
+
+        hits = matches.hits
+        partial = min(
+            test(hits.source, hits.surprisal, surprisal, _SURPRISAL_SCALE),
+            test(hits.nearest[:, 0], hits.closeness, closeness, _CLOSENESS_SCALE),
         )
-        copied = np.unique(hits.group[hits.exact])
-        alone = (self._holders[copied] == 1) & (self._is_inside[self._owners[copied]] == inside)
-        return Excess(exactly, min(1.0, 2 * min(exactly, closely)), int(alone.sum()))
+        return {
+            "whole-rows": test(
+                matches.copies, matches.copies_surprisal, surprisal, _SURPRISAL_SCALE
+            ),
+            "partial-rows": Excess(min(2 * partial.p_value, 1.0), partial.people),
+        }
+
+    def value_excess(
+        self, matches: Matches, public: Mapping[Hashable, Collection[Any]]
+    ) -> dict[Kind, Excess]:
+        """Test whether the answers hold members' own values more often than by coincidence.
+
+        `public` has the bounds and categories that the config says anyone may know.
+        """
+        schema, by_column, trials = self._profile.schema, [], []
+        for j, column in enumerate(self._columns):
+            cells = matches.answers[matches.changed[:, j], j]
+            known = public.get(str(schema.columns[j]), ())
+            name = str(schema.columns[j])
+            if len(cells):
+                by_column.append(column.excess(pd.unique(cells))._replace(columns=(name,)))
+            if j in self._profile.levels:
+                names = self._profile.levels[j].map(class_name)
+                exempt = np.flatnonzero(names.isin([class_name(each) for each in known]))
+                tried = column.lone_categories(cells, exempt)
+            else:
+                tried = column.extremes(cells, known)
+            trials += [(*trial, name) for trial in tried]
+        table = pd.DataFrame(trials, columns=["is_hit", "chance", "column"])
+        hits = table[table.is_hit.to_numpy(bool)].sort_values("chance", kind="stable")
+        extremes = beyond_chances(table.is_hit.to_numpy(bool), table.chance.to_numpy(float))
+        return {
+            "values": best_of(by_column),
+            "extremes": extremes._replace(columns=tuple(hits.column.unique())),
+        }
+
+    def _strangers(self, count: int) -> tuple[Floats, Floats]:
+        """Return the surprisal and closeness of real rows' best matches among the other people."""
+        groups = self.groups[self._sampled[:count]]
+        surprisals = self._surprisals(self._codes[groups], 1)
+        surprisal, closeness = surprisals.sum(axis=1), np.full(len(groups), np.inf)
+        is_alone = self._holders[groups] == 1
+        alone = groups[is_alone]
+        hits = self._search(self._distinct[alone], self._codes[alone], surprisals[is_alone], alone)
+        surprisal[is_alone], closeness[is_alone] = hits.surprisal, hits.closeness
+        return surprisal, closeness
+
+    def _search(self, values: Floats, codes: Ints, surprisals: Floats, own: Ints) -> Hits:
+        """Find the best matches of rows that are no copies, among groups that are not their own."""
+        most = min(np.bincount(self.persons).max(), _MOST_OWN_ROWS) if (own >= 0).any() else 0
+        distances, found = self._index.nearest(values, _NEIGHBOURS + most)
+        order = np.argsort(self._is_own(found, own[:, None]), axis=1, kind="stable")
+        order = order[:, :_NEIGHBOURS]
+        distances, nearest = (np.take_along_axis(each, order, 1) for each in (distances, found))
+        first, second = np.maximum(distances[:, [0, min(1, order.shape[1] - 1)]], 1e-12).T
+
+        rarest = np.argsort(-surprisals * (codes >= 0), axis=1, kind="stable")[:, :_RAREST]
+        places = self._starts[rarest] + np.take_along_axis(codes, rarest, axis=1).clip(0)
+        candidates = np.hstack([nearest, *(each[places] for each in self._outer_holders)])
+        shared = np.empty(candidates.shape)
+        for part in chunks(len(values), _CELLS // (candidates.shape[1] * codes.shape[1])):
+            is_shared = self._codes[candidates[part]] == codes[part, None]
+            shared[part] = np.einsum("ikj,ij->ik", is_shared, surprisals[part])
+        shared[self._is_own(candidates, own[:, None])] = 0
+        rows, best = np.arange(len(values)), shared.argmax(axis=1)
+        completeness = shared[rows, best] / np.maximum(surprisals.sum(axis=1), 1e-12)
+        closeness = np.log(second / first)
+        return Hits(nearest, closeness, candidates[rows, best], shared[rows, best], completeness)
 
     @cached_property
-    def _chance(self) -> tuple[Bools, Bools]:
-        """The same trials, with each real row in turn as a stranger to all the others."""
-        groups = self._groups[self._sampled]
-        alone = groups[self._holders[groups] == 1]
-        hits = self._search(self._distinct[alone], alone)
-        trials = self._holders[hits.group] == 1
-        twinned = np.ones((self._holders[groups] == 2).sum(), bool)
-        return np.append(hits.exact[trials], twinned), np.append(hits.close[trials], twinned)
+    def _starts(self) -> Ints:
+        """Where each column's values start, among those of all columns."""
+        return np.cumsum([0, *(len(column.holders) for column in self._columns)])
 
-    def _twins_of(self, values: Floats) -> Ints:
-        """The group that each row equals, or `_NOBODY`."""
+    @cached_property
+    def _outer_holders(self) -> Ints:
+        """For each value of each column, the first and the last group that holds it."""
+        holders = np.zeros((2, self._starts[-1]), np.int32)
+        groups = np.arange(len(self._codes))
+        for start, codes in zip(self._starts, self._codes.T, strict=False):
+            holders[0, start + codes[::-1]], holders[1, start + codes] = groups[::-1], groups
+        return holders
+
+    def _codes_of(self, values: Floats) -> Ints:
+        pairs = zip(self._columns, values.T, strict=True)
+        return np.column_stack([column.find(cells) for column, cells in pairs])
+
+    def _surprisals(self, codes: Ints, own: int) -> Floats:
+        """Return each cell's surprisal, where `own` of its holders are the row itself."""
+        return np.column_stack(
+            [
+                column.surprisal(column.holders[cells] * (cells >= 0) - own)
+                for column, cells in zip(self._columns, codes.T, strict=True)
+            ]
+        )
+
+    def _scale(self, sample: Floats) -> Floats:
+        """Return each column's range without its outliers, which would squash everyone else."""
+        low, high = pd.DataFrame(sample).quantile([0.01, 0.99]).to_numpy()
+        return np.where(high > low, high - low, self._profile.span)
+
+    def _equal_to(self, values: Floats) -> Ints:
+        """Return the group that each row equals, or `NOBODY`."""
         return np.asarray(self._hashes.get_indexer(_hashed(values)))
 
     def _is_own(self, groups: Ints, own: Ints) -> Bools:
-        """Whether a group is the `own` one, or another that is only that person's."""
+        """Return whether a group is the `own` one, or another that is only that person's."""
         theirs = (self._owners[groups] == self._owners[own]) & (self._holders[groups] == 1)
-        return np.asarray((own != _NOBODY) & (theirs | (groups == own)))
+        return np.asarray((own != NOBODY) & (theirs | (groups == own)))
 
-    def _search(self, values: Floats, own: Ints) -> _Hits:
-        """For rows that are no copies: the nearest group that is not their own."""
-        most = min(np.bincount(self._persons).max(), _MOST_OWN_ROWS) if (own >= 0).any() else 0
-        distances, found = self._index.nearest(values, 2 + most)
-        skipped = self._is_own(found, own[:, None])
-        order = np.argsort(skipped, axis=1, kind="stable")[:, :2]
-        first, second = np.take_along_axis(distances, order[:, [0, -1]], axis=1).T
-        group = np.take_along_axis(found, order, axis=1)[:, 0]
-        return _Hits(group, np.zeros(len(group), bool), first < _CLOSE * second)
+
+def best_of(tests: list[Excess]) -> Excess:
+    """Return the most significant of several tests, with Bonferroni's adjustment."""
+    best = min(tests, default=Excess())
+    return best._replace(p_value=min(best.p_value * max(len(tests), 1), 1.0))
+
+
+def in_few_steps(weights: Any) -> Floats:
+    """Round weights to powers of two. The permutation test is far quicker if many are equal."""
+    return np.where(weights >= 2**-6, 2 ** np.round(np.log2(np.maximum(weights, 2**-6))), 0.0)
 
 
 def _hashed(values: Floats) -> pd.Index:

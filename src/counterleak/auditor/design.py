@@ -1,19 +1,28 @@
 """Choose a fair membership game, and the attacks that can be played in it."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any, Literal
 
-from counterleak.auditor import sampling
+import numpy as np
+
+from counterleak.auditor import drift, sampling
+from counterleak.auditor.cohort import Cohort
+from counterleak.auditor.controls import Sham
 from counterleak.auditor.game import Game
 from counterleak.auditor.release import Release
-from counterleak.auditor.subject import Subject
+from counterleak.auditor.subject import Population, Subject
+from counterleak.auditor.twins import has_twin
+from counterleak.auditor.verdict import Likeness
 from counterleak.core.errors import InputError
 from counterleak.core.jobs import Jobs
 from counterleak.core.outsider import ACCESS, Access, People
-from counterleak.core.results.membership import NotRun
-from counterleak.core.service import Answers
+from counterleak.core.randomness import stream
+from counterleak.core.results.membership import Control, Controls, NotRun
+from counterleak.core.service import Answers, Service
+from counterleak.core.types import Progress
 from counterleak.extraction import DEFAULT_ATTACKS
 from counterleak.extraction import Attack as ExtractionAttack
 from counterleak.membership import ATTACKS, Attack
@@ -23,6 +32,8 @@ from counterleak.membership.shadows import fit_shadows
 _REFIT_SHARE = 0.75
 # On more rows than this, a copy of the model could take longer to train than all the rest.
 MAX_RETRAINED_ROWS = 200_000
+# With less overlap, most members have no non-member to be compared with.
+LEAST_OVERLAP = 0.4
 
 
 @dataclass(frozen=True)
@@ -35,33 +46,123 @@ class Options:
     group: str | None = None
     quasi_identifiers: Sequence[Hashable] = ()
     list_exposed: bool = False
+    # By column: the bounds and categories that anyone may know.
+    public: Mapping[str, Collection[Any]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Design:
+    """A membership game, and how fair its comparison of members with non-members is."""
+
+    name: Literal["holdout", "refit", "matched"]
+    likeness: Likeness
+    game: Game
+    # None if both sides are training rows.
+    sham: Sham | None
+    # Those that need no attack on the real release.
+    controls: Controls
+    duplicates_merged: bool
 
 
 def release_of(queries: People, answers: Answers) -> Release:
-    return Release(
-        answers.counterfactuals.reset_index(drop=True), queries.take(answers.answered).rows
+    rows, others = answers.counterfactuals.reset_index(drop=True), answers.other_columns
+    others = None if others is None else others.reset_index(drop=True)
+    return Release(rows, queries.take(answers.answered).rows, other_columns=others)
+
+
+def choose(
+    population: Population,
+    subject: Subject | None,
+    roles: sampling.Roles,
+    service: Service | None,
+    release: Release,
+    options: Options,
+    progress: Progress,
+) -> Design:
+    """Return the fairest design that can be had.
+
+    That is the holdout as it is, if it is like the training rows. Failing that, it is a split of
+    the training rows, if both model and explainer can be fitted again. Failing that, it compares
+    members only with holdout rows that are like them.
+    """
+    progress("Checking that training and holdout rows are alike")
+    schema, train, holdout = population.schema, population.train, population.holdout
+    with_twin = float(has_twin(schema, holdout.rows, train.rows).mean())
+    if merged := drift.duplicates_differ(schema, train, holdout):
+        distinct = [drift.without_duplicates(schema, side) for side in (train, holdout)]
+        if merged := min(side.headcount for side in distinct) >= sampling.MIN_TRAINING_ROWS:
+            train, holdout = distinct
+    draw = partial(
+        sampling.draw_targets,
+        train,
+        roles.outside.among(holdout),
+        roles.non_members,
+        stream(options.seed, "targets"),
+        roles.candidates.among(holdout),
     )
+    game = Game(
+        schema, draw(), roles.reference, release, service, service, options.seed, options.jobs
+    )
+    sham, rng = Sham(game, options.attacks), game.rng("columns")
+    some = [side.shuffled(rng).between(0, drift.MOST_COMPARED) for side in (train, holdout)]
+    known = drift.Covariates.of(schema, some[0], some[1], rng)
+    columns, differing = known.compare(np.arange(len(known.persons)))
+    controls = Controls(
+        sham.control, columns, None, Control(True, 1.0), None, None, (), differing, with_twin
+    )
+    plain = Design("holdout", "exact", game, sham, controls, merged)
+    if controls.rows_alike:
+        return plain
+
+    progress("They differ: finding members and non-members who are alike")
+    split = None
+    if subject is not None and subject.can_refit:
+        split = _Split(subject, train, game.rng("refit"))
+    if split is None or split.model is None:
+        if len(known.persons) < train.headcount + holdout.headcount:
+            known = drift.Covariates.of(schema, train, holdout, rng)
+        strata = np.zeros(known.persons.max() + 1, int)
+        strata[known.persons] = known.strata(rng)
+        overlap = drift.overlap(strata[known.persons], known.is_training)
+        controls = replace(controls, overlap=overlap)
+        if overlap >= LEAST_OVERLAP:
+            game = replace(game, sample=draw(strata))
+            sham = Sham(game, options.attacks)
+            balance = known.compare(known.balanced(strata[known.persons], rng))[0]
+            balance = min(balance, sham.control, key=lambda control: control.p_value)
+            likeness: Likeness = "matched" if balance.passed else "partial"
+            return Design(
+                "matched", likeness, game, sham, replace(controls, matched=balance), merged
+            )
+    if split is None:
+        return replace(plain, likeness="none", controls=controls)
+    game = split.game(game, roles.queries, options.max_targets)
+    return Design("refit", "exact", game, None, controls, merged)
 
 
-def refit(game: Game, subject: Subject, queries: People, options: Options) -> Game:
+class _Split:
     """Members and non-members both from training, which is fair whatever the holdout is like.
 
-    The model saw both sides, so attacks on the model alone get a copy that saw only the members'.
+    The model saw both sides, so attacks on the model alone get a copy that saw only the members.
     """
-    rng = game.rng("refit")
-    inside, outside = sampling.split(subject.train, _REFIT_SHARE, rng)
-    service = subject.refitted(inside)
-    alone = None
-    if len(inside) <= MAX_RETRAINED_ROWS and inside.labels is not None:
-        with suppress(InputError):
-            alone = subject.shadow(inside, rng, explains=False)
-    return replace(
-        game,
-        sample=sampling.draw_targets(inside, outside, options.max_targets, rng),
-        release=release_of(queries, service.explain(queries.rows)),
-        service=service,
-        model=alone,
-    )
+
+    def __init__(self, subject: Subject, train: Cohort, rng: np.random.Generator) -> None:
+        self._subject, self._rng = subject, rng
+        self._inside, self._outside = sampling.split(train, _REFIT_SHARE, rng)
+        self.model: Service | None = None
+        if len(self._inside) <= MAX_RETRAINED_ROWS and train.labels is not None:
+            with suppress(InputError):
+                self.model = subject.shadow(self._inside, rng, explains=False)
+
+    def game(self, game: Game, queries: People, most_targets: int) -> Game:
+        service = self._subject.refitted(self._inside)
+        return replace(
+            game,
+            sample=sampling.draw_targets(self._inside, self._outside, most_targets, self._rng),
+            release=release_of(queries, service.explain(queries.rows)),
+            service=service,
+            model=self.model,
+        )
 
 
 def with_shadows(game: Game, subject: Subject, explains: bool) -> Game:

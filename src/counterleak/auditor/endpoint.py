@@ -19,7 +19,7 @@ from counterleak.core.results.quality import Quality
 from counterleak.core.results.stopped import Stopped
 from counterleak.core.service import ServiceStopped
 from counterleak.core.types import Notify, Progress
-from counterleak.membership import probe
+from counterleak.membership import own_record, probe
 from counterleak.serving.remote.service import CHECKED_AGAIN, RemoteService
 
 
@@ -57,7 +57,12 @@ def _cut_short(done: dict[str, Any], stopped: Stopped) -> Findings:
         if membership.verdict == "leak":
             stopped = replace(stopped, reason=f"{stopped.reason} By then it had seen a leak.")
         membership = replace(
-            membership, verdict="inconclusive", source=None, reason=stopped.reason, trusted=False
+            membership,
+            verdict="inconclusive",
+            source=None,
+            kinds=(),
+            reason=stopped.reason,
+            trusted=False,
         )
     quality = done.get("quality", Quality(RemoteService.spec, 0, None, None, None, None))
     status = gate.EXIT_STATUS["undecided"]
@@ -75,6 +80,7 @@ def _most_calls(
         reference = len(roles.reference)
         # Each target is also predicted for the strata, for `confidence`, and perhaps for a label.
         calls += 3 * rows + reference + probe.most_calls(rows, reference, features)
+        calls += own_record.CALLS_PER_TARGET * rows + options.max_targets
         if options.list_exposed:
             batches = -(-min(len(subject.train), MAX_SCORED) // LEAST_BATCH)
             calls += batches * probe.most_calls(LEAST_BATCH + rows // 2, reference, features)

@@ -8,7 +8,6 @@ import pandas as pd
 
 from counterleak.auditor.copies import Matches
 from counterleak.auditor.game import Game
-from counterleak.auditor.sampling import Sample
 from counterleak.core.jobs import chunks
 from counterleak.core.types import Floats
 
@@ -34,8 +33,9 @@ def exposed_rows(game: Game, score: Callable[[Game], Floats], matches: Matches) 
         # Every row is a target of its own here, whoever's it is.
         batch = replace(both.take(order), persons=np.arange(len(both)))
         scores = np.empty(len(both))
+        is_member = order < len(both) - len(others)
         scores[order] = score(
-            replace(game, sample=Sample(sample.inside, sample.outside, batch, sample.spare))
+            replace(game, sample=replace(sample, targets=batch, is_member=is_member))
         )
         ours, theirs = np.split(scores, [len(both) - len(others)])
         rates[chosen[part]] = 1 - np.searchsorted(np.sort(theirs), ours) / len(theirs)

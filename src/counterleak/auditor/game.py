@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from counterleak.auditor.copies import Matcher, Matches
+from counterleak.auditor.copies import Matcher
 from counterleak.auditor.family import Evidence
 from counterleak.auditor.release import Release
 from counterleak.auditor.sampling import Sample
@@ -19,6 +19,7 @@ from counterleak.core.schema import Schema
 from counterleak.core.service import Meter, NoService, Predictions, Service, ServiceStopped
 from counterleak.core.types import Floats, Ints
 from counterleak.membership import ATTACKS, Attack
+from counterleak.stats.cross_fitting import FOLDS, cross_fitted_ranks
 from counterleak.stats.permutation import rank_weights
 from counterleak.stats.roc import neutral
 
@@ -85,11 +86,36 @@ class Game:
         played = map_jobs(lambda attack: self._play(attack, release), attacks, self.jobs)
         return [play for plays in played for play in plays]
 
-    def evidence(self, plays: Sequence[Play], matches: Matches) -> Evidence:
-        attacks = {play.name: rank_weights(play.scores, self.strata) for play in plays}
+    def evidence(self, plays: Sequence[Play], matcher: Matcher, weights: Floats) -> Evidence:
+        """`weights` has a line for each person of the `matcher`."""
+        sample, targets = self.sample, self.sample.targets.persons[self.sample.first_rows]
+        # People with more rows are matched more often, so each is compared with their like.
+        sizes = matcher.sizes + (matcher.sizes.max() + 1) * sample.stratum_of(matcher.person_codes)
         return Evidence(
-            attacks, self.sample.is_member, matches.weights, matches.is_inside, matches.sizes
+            attacks={play.name: self._rank_weights(play) for play in plays},
+            is_member=sample.is_member,
+            target_blocks=self._folds + FOLDS * sample.stratum_of(targets),
+            matches=weights,
+            is_inside=matcher.is_inside,
+            blocks=sizes,
         )
+
+    @property
+    def _folds(self) -> Ints:
+        """The targets are in random order, so their positions can decide their folds."""
+        return np.arange(len(self.sample.is_member)) % FOLDS
+
+    def _rank_weights(self, play: Play) -> Floats:
+        if not play.attack.learns:
+            return rank_weights(play.scores, self.strata)
+        # One fold's scores depend on the other's labels, so a permutation test holds for each fold
+        # alone, and not for their sum.
+        parts = []
+        for fold in (self._folds == each for each in range(FOLDS)):
+            within = rank_weights(play.scores[fold], self.strata[fold])
+            parts.append(np.zeros((len(fold), within.shape[1])))
+            parts[-1][fold] = within
+        return np.hstack(parts)
 
     def _play(self, attack: Attack, release: Release) -> list[Play]:
         """The attack gets copies of what its access allows, and nothing more."""
@@ -105,6 +131,10 @@ class Game:
             self.shadows if attack.shadows else (),
         )
         scores = _scores(attack, outsider, self.sample.targets.anonymous, self.rng(attack.name))
+        if attack.learns:
+            whose = self.sample.targets.order
+            labels, folds = self.sample.is_member[whose], self._folds[whose]
+            scores = {n: cross_fitted_ranks(each, labels, folds) for n, each in scores.items()}
         calls = Calls(meter.predict_calls, meter.explain_calls)
         return [
             Play(name, attack, neutral(self.sample.per_target(each)), calls)
@@ -126,7 +156,7 @@ def _scores(
         cause = str(error).rstrip(".") if isinstance(error, InputError) else redacted(error)
         raise InputError(f"The attack {attack.name!r} failed ({cause}).") from error
     for name, each in scores.items():
-        if each.shape != (count,):
+        if each.shape[:1] != (count,) or each.ndim != 1 + attack.learns:
             raise InputError(
                 f"The attack {name!r} gave scores of shape {each.shape}, not one for each of "
                 f"{count:,} targets."

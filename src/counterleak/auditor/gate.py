@@ -1,5 +1,6 @@
 """Limits, and the exit status that they and the verdict lead to."""
 
+from collections.abc import Collection
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -8,7 +9,7 @@ from counterleak.core.decision import Settings
 from counterleak.core.results.extraction import Extraction, Knowledge
 from counterleak.core.results.figures import Estimate
 from counterleak.core.results.findings import LimitCheck, Outcome
-from counterleak.core.results.membership import Membership
+from counterleak.core.results.membership import COPY_KINDS, CopyKind, Kind, Membership
 from counterleak.core.results.quality import Quality
 from counterleak.stats.intervals import proportion
 
@@ -17,6 +18,11 @@ _BY_VERDICT: dict[str, Outcome] = {
     "none-found": "met",
     "leak": "exceeded",
     "inconclusive": "undecided",
+}
+_PARTS: dict[CopyKind, tuple[CopyKind, ...]] = {
+    "whole-rows": ("partial-rows", "values", "extremes"),
+    "partial-rows": ("values", "extremes"),
+    "values": ("extremes",),
 }
 
 Share = Annotated[float | None, Field(ge=0, le=1)]
@@ -32,11 +38,14 @@ class Limits(Settings):
     max_balanced_agreement: Share = None
     calls: Annotated[int | None, Field(ge=10, le=10_000)] = None
     outsider: Knowledge = "schema"
+    waive: tuple[CopyKind, ...] = ()
 
     @model_validator(mode="after")
     def _paired(self) -> Self:
         if (self.max_balanced_agreement is None) != (self.calls is None):
             raise ValueError("max_balanced_agreement and calls go together, so set both or neither")
+        if self.waive and not self.covers_membership:
+            raise ValueError("waive applies only beside max_auc or max_tpr_at_1pct_fpr")
         return self
 
     @property
@@ -57,6 +66,8 @@ def check_limits(
             if limit is not None:
                 outcome = _at_most(limit, measured) if membership.trusted else "undecided"
                 checks.append(LimitCheck(name, limit, measured, outcome))
+        if limits.covers_membership and (outcome := _copies(limits, membership)) != "met":
+            checks.append(LimitCheck("copies", 0, None, outcome))
     if limits.min_validity is not None:
         checks.append(_validity(limits.min_validity, quality))
     if extraction is not None and limits.max_balanced_agreement is not None:
@@ -74,6 +85,19 @@ def exit_status(
     if "exceeded" in outcomes:
         return EXIT_STATUS["exceeded"]
     return EXIT_STATUS["undecided" if "undecided" in outcomes else "met"]
+
+
+def _unwaived(kinds: Collection[Kind], waived: Collection[CopyKind]) -> list[CopyKind]:
+    """Return the kinds of copy that the config has not waived. A row's parts go with the row."""
+    covered = {part for kind in waived for part in (kind, *_PARTS.get(kind, ()))}
+    return [kind for kind in COPY_KINDS if kind in kinds and kind not in covered]
+
+
+def _copies(limits: Limits, membership: Membership) -> Outcome:
+    """A few copied rows hardly move an AUC, so no limit on that excuses them."""
+    if _unwaived(membership.kinds, limits.waive):
+        return "exceeded"
+    return "undecided" if _unwaived(membership.suspected, limits.waive) else "met"
 
 
 def _at_most(limit: float, measured: Estimate) -> Outcome:

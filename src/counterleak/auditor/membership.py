@@ -1,4 +1,4 @@
-"""The membership check: choose a fair design, run the attacks, test them, and rule."""
+"""The membership check: choose a fair design, run the attacks, match the answers, and rule."""
 
 from dataclasses import replace
 
@@ -7,19 +7,20 @@ import pandas as pd
 
 from counterleak.auditor import controls, design, sampling, scoring, verdict
 from counterleak.auditor.breakdowns import break_down, growth
-from counterleak.auditor.copies import EXACT, NEAREST, Matches
+from counterleak.auditor.copies import EXACT, NEAREST, Matches, best_of
 from counterleak.auditor.distributions import compare_distributions
-from counterleak.auditor.drift import compare_columns
 from counterleak.auditor.exposed import exposed_rows
 from counterleak.auditor.game import Game, Play
 from counterleak.auditor.linkage import link
+from counterleak.auditor.other_columns import ColumnMatches, match_other_columns
+from counterleak.auditor.precision import restore_precision
+from counterleak.auditor.rare_queries import rare_queries
 from counterleak.auditor.release import Release, own_records, recoded_columns
 from counterleak.auditor.signals import Results
 from counterleak.auditor.subject import GivenRelease, Population, Subject
 from counterleak.auditor.twins import has_twin
-from counterleak.core.outsider import Access
-from counterleak.core.randomness import stream
-from counterleak.core.results.membership import Control, Controls, Copies, Membership, Sampling
+from counterleak.core.outsider import Access, People
+from counterleak.core.results.membership import Copies, Match, Membership, Sampling
 from counterleak.core.service import Service
 from counterleak.core.types import Floats, Progress
 from counterleak.membership.shadows import shadow_rows
@@ -34,79 +35,83 @@ def check_membership(
     options: design.Options,
     progress: Progress,
 ) -> tuple[Membership, pd.DataFrame | None]:
-    """The findings and, if they were asked for, the most exposed rows."""
+    """Return the findings and, if they were asked for, the most exposed rows."""
     population, schema = source.population, source.population.schema
     subject = source if isinstance(source, Subject) else None
     foreign = subject is None or not subject.can_refit
     access: Access = "query" if subject else "released" if release.queries is None else "pairs"
-
-    progress("Checking that training and holdout rows are alike")
-    rng = stream(options.seed, "targets")
-    sample = sampling.draw_targets(population.train, roles.outside, roles.non_members, rng)
-    game = Game(
-        schema, sample, roles.reference, release, service, service, options.seed, options.jobs
-    )
-    sham = controls.Sham(game, options.attacks)
-    checks = _first_controls(game, population, sham, foreign)
-    refitted = not checks.rows_alike and not foreign
-    if subject is not None and refitted:
-        progress("They differ: refitting on part of the training rows")
-        game = design.refit(game, subject, roles.queries, options)
+    chosen = design.choose(population, subject, roles, service, release, options, progress)
 
     if subject is not None:
         progress("Fitting shadow models")
-    game, no_shadows = design.shadow_obstacles(game, subject)
+    game, no_shadows = design.shadow_obstacles(chosen.game, subject)
     progress("Running the membership attacks")
     attacks, not_run = design.playable(game, options.attacks, access, no_shadows)
     plays = game.play(attacks)
 
-    progress("Testing the results")
-    matches = game.matcher.match(game.release)
-    results = Results(game, plays, matches, alpha, foreign, checks.rows_alike)
-    signals = results.signals()
-    no_box = [play for play in plays if play.attack.access == "released"]
-    direction = results.family.reversed([play.name for play in no_box])
-    checks = replace(checks, direction=controls.passes_unless_significant(direction))
-    if foreign:
-        copied = matches.excess(inside=False).at_all
-        checks = replace(checks, holdout_copies=controls.passes_unless_significant(copied))
-    p_value = results.family.overall()
-    if signals.released and not refitted and verdict.leak_source(signals, checks, refitted) is None:
-        paired = sham.beaten(no_box, alpha, copies_only=not checks.rows_alike)
-        checks, p_value = replace(checks, beats_sham=paired), max(p_value, paired.p_value)
-    if verdict.leak_source(signals, checks, refitted) in (None, "model") and len(game.release):
-        checks = replace(checks, planted=controls.planted(game, alpha))
+    progress("Matching the answers against the training rows")
+    answers = game.release
+    if subject is not None:
+        answers = _with_rare_paths(game, roles.queries, options.max_targets, foreign)
+    matches = game.matcher.match(answers)
+    columns = _match_other_columns(game, population, answers, matches)
+    excess = game.matcher.row_excess(matches, True) | game.matcher.value_excess(
+        matches, options.public
+    )
+    if columns is not None:
+        excess["other-columns"] = columns.excess
 
+    progress("Testing the results")
+    results = Results(game, plays, matches, columns, excess, alpha)
+    evidence, paired = results.strengths(chosen.sham)
+    no_box = [play.name for play in plays if play.attack.access == "released"]
+    direction = results.family.reversed(no_box, slice(NEAREST + 1))
+    checks = replace(
+        chosen.controls, beats_sham=paired, direction=controls.passes_unless_significant(direction)
+    )
+    if foreign:
+        copied = best_of(list(game.matcher.row_excess(matches, False).values())).p_value
+        known = population.train.joined(population.holdout).rows
+        checks = replace(
+            checks,
+            holdout_copies=controls.passes_unless_significant(copied),
+            recoded_columns=recoded_columns(schema, game.release.rows, known),
+        )
     records = None
     if isinstance(source, GivenRelease) and source.queries is not None:
         records = own_records(
             schema, source.queries, population.train, population.holdout, controls.CONTROL_LEVEL
         )
-    is_member, released = game.sample.is_member, game.release.rows
+    is_member, released, alone = game.sample.is_member, game.release.rows, results.alone
     # A tiny release may answer nobody but targets, and then only its copies can be counted.
     guesses = {play.name: play.scores for play in plays} or {"none": np.zeros(len(is_member))}
     best = scoring.Best(guesses, is_member)
-    setting = verdict.Circumstances(
-        access,
-        refitted,
-        results.alone is not None,
-        len(game.shown),
-        records is not None and records.are_members,
+    context = verdict.AuditContext(
+        access=access,
+        likeness=chosen.likeness,
+        released=len(game.shown),
+        queries_are_members=records is not None and records.are_members,
+        model_untested=service is not None and alone is None,
+        most_auc=best.headline.auc.high,
     )
-    ruling = verdict.rule(signals, checks, best.headline, setting)
+    if verdict.rule(evidence, checks, context).source in (None, "model") and len(released):
+        checks = replace(checks, planted=controls.planted(game, alpha))
+    ruling = verdict.rule(evidence, checks, context)
 
     linkage = None
     if options.quasi_identifiers and len(released):
         inside, outside = game.sample.inside.rows, game.sample.outside.rows
         linkage = link(schema, options.quasi_identifiers, released, inside, outside)
-    trained = population.train.one_row_each().rows
-    alone = results.alone
+    trained, matched = population.train.one_row_each().rows, results.matches()
+    p_value = min(results.family.overall(), *(each.p_value for each in matched))
     found = Membership(
         verdict=ruling.verdict,
         source=ruling.source,
+        kinds=ruling.kinds,
+        suspected=ruling.suspected,
         access=access,
         reason=ruling.reason,
-        p_value=min(p_value, results.verbatim),
+        p_value=p_value if paired is None else max(p_value, paired.p_value),
         alpha=alpha,
         headline=best.headline,
         attacks=tuple(scoring.summarise(p, is_member, results.p_values[p.name]) for p in plays),
@@ -124,11 +129,12 @@ def check_membership(
         linkage=linkage,
         distributions=compare_distributions(schema, trained, released) if len(released) else (),
         own_records=records,
-        copies=_copies(game, matches, min(results.family.copies(), results.verbatim)),
+        copies=_copies(game, answers, matches, matched),
+        matches=matched,
         controls=checks,
-        sampling=_sampling(game, population, refitted),
+        sampling=_sampling(game, population, chosen),
         trusted=ruling.trusted,
-        explanations_tested=verdict.spoiled(checks, setting) is None,
+        explanations_tested=verdict.why_untested(checks, context) is None,
     )
     if not options.list_exposed:
         return found, None
@@ -137,25 +143,28 @@ def check_membership(
     return found, exposed_rows(game, lambda batch: _replay(batch, subject, strongest), matches)
 
 
-def _first_controls(
-    game: Game, population: Population, sham: controls.Sham, foreign: bool
-) -> Controls:
-    """Those that need no attack on the real release."""
-    schema, train, holdout = population.schema, population.train, population.holdout
-    columns, differing = compare_columns(schema, train, holdout, game.rng("columns"))
-    return Controls(
-        sham=sham.control(),
-        columns=columns,
-        beats_sham=None,
-        direction=Control(True, 1.0),
-        planted=None,
-        holdout_copies=None,
-        recoded_columns=recoded_columns(schema, game.release.rows, train.joined(holdout).rows)
-        if foreign
-        else (),
-        differing_columns=differing,
-        holdout_with_twin=float(has_twin(schema, holdout.rows, train.rows).mean()),
-    )
+def _with_rare_paths(game: Game, queries: People, count: int, foreign: bool) -> Release:
+    """Return the release, followed by the answers to `count` unusual queries."""
+    assert game.service is not None
+    sample, answered = game.sample, game.release.queries
+    known = sample.inside.joined(sample.outside).rows
+    # People who were answered once are likely to be owed an answer again.
+    bases = answered if answered is not None and len(answered) else queries.rows
+    asked = People(rare_queries(game.schema, bases, known, count, game.rng("rare paths")), None)
+    answers = game.release.joined(design.release_of(asked, game.service.explain(asked.rows)))
+    return replace(answers, rows=restore_precision(answers.rows, [known])) if foreign else answers
+
+
+def _match_other_columns(
+    game: Game, population: Population, answers: Release, matches: Matches
+) -> ColumnMatches | None:
+    if answers.other_columns is None or not answers.other_columns.shape[1]:
+        return None
+    sides = zip(population.files, (game.sample.inside, game.sample.outside), strict=True)
+    known = pd.concat([file.iloc[side.numbers] for file, side in sides], ignore_index=True)
+    own = [each for each in (answers.queries, answers.query_columns) if each is not None]
+    queries = pd.concat(own, axis=1) if own else None
+    return match_other_columns(answers.other_columns, queries, known, matches)
 
 
 def _replay(game: Game, subject: Subject | None, play: Play | None) -> Floats:
@@ -166,25 +175,25 @@ def _replay(game: Game, subject: Subject | None, play: Play | None) -> Floats:
     return next(each.scores for each in game.play([play.attack]) if each.name == play.name)
 
 
-def _copies(game: Game, matches: Matches, p_value: float) -> Copies:
-    released, inside, outside = game.release.rows, game.sample.inside, game.sample.outside
+def _copies(game: Game, answers: Release, matches: Matches, tests: tuple[Match, ...]) -> Copies:
+    inside, outside = game.sample.inside, game.sample.outside
     chance = len(inside) / (len(inside) + len(outside))
-    ours, total = matches.weights[matches.is_inside].sum(axis=0), matches.weights.sum(axis=0)
+    ours, total = matches.weights[game.matcher.is_inside].sum(axis=0), matches.weights.sum(axis=0)
     return Copies(
-        released=len(released),
-        exact=int(has_twin(game.schema, released, inside.rows).sum()),
+        released=len(answers),
+        exact=int(has_twin(game.schema, answers.rows, inside.rows).sum()),
         training_rows=float(ours[EXACT]),
         training_rows_by_chance=float(total[EXACT] * chance),
-        nearest_share=float(ours[NEAREST] / total[NEAREST]) if len(released) else None,
+        nearest_share=float(ours[NEAREST] / total[NEAREST]) if len(answers) else None,
         nearest_share_by_chance=chance,
-        p_value=p_value,
+        p_value=min(each.p_value for each in tests if each.kind in ("whole-rows", "partial-rows")),
     )
 
 
-def _sampling(game: Game, population: Population, refitted: bool) -> Sampling:
+def _sampling(game: Game, population: Population, chosen: design.Design) -> Sampling:
     is_member, reference = game.sample.is_member, len(game.reference)
     return Sampling(
-        design="refit" if refitted else "holdout",
+        design=chosen.name,
         unit="person" if population.by_person else "row",
         members=int(is_member.sum()),
         non_members=int((~is_member).sum()),
@@ -192,4 +201,5 @@ def _sampling(game: Game, population: Population, refitted: bool) -> Sampling:
         shadows=len(game.shadows),
         shadow_rows=shadow_rows(len(game.sample.targets), reference) if game.shadows else 0,
         holdout_rows_of_members=population.set_aside,
+        duplicates_merged=chosen.duplicates_merged,
     )

@@ -1,7 +1,7 @@
 """A pile of counterfactuals, and whose they are (a counterfactual is mostly its own query)."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -25,15 +25,33 @@ class Release:
     queries: pd.DataFrame | None = None
     # True if the user brought it, so that its queries may be anyone's, targets included.
     is_given: bool = False
+    # The columns that are not features, of each row and of its query.
+    other_columns: pd.DataFrame | None = None
+    query_columns: pd.DataFrame | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def take(self, positions: Ints) -> Self:
-        queries = (
-            None if self.queries is None else self.queries.iloc[positions].reset_index(drop=True)
+        frames: dict[str, Any] = {
+            name: frame.iloc[positions].reset_index(drop=True)
+            for name in ("rows", "queries", "other_columns", "query_columns")
+            if (frame := getattr(self, name)) is not None
+        }
+        return replace(self, **frames)
+
+    def joined(self, other: Self) -> Self:
+        """Return this release followed by another from the same service."""
+        parts = [each for each in (self, other) if len(each)] or [self]
+        others = [
+            each.rows[[]] if each.other_columns is None else each.other_columns for each in parts
+        ]
+        return replace(
+            self,
+            rows=pd.concat([each.rows for each in parts], ignore_index=True),
+            queries=pd.concat([each.queries for each in parts], ignore_index=True),
+            other_columns=pd.concat(others, ignore_index=True),
         )
-        return replace(self, rows=self.rows.iloc[positions].reset_index(drop=True), queries=queries)
 
     def not_about(self, schema: Schema, people: pd.DataFrame) -> Self:
         """Without the answers to these people, members and non-members alike.

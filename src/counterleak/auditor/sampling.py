@@ -38,6 +38,8 @@ class Roles:
     # Not explained, so they are what a counterfactual resembles by chance. Non-members come from
     # the start of this group, and the reference rows from its end.
     outside: Cohort
+    # The people of `outside` who are not reference rows, and how many of them are targets.
+    candidates: Cohort
     non_members: int
     # Unknown to the outsider, so copies of the model are scored on them.
     evaluation: People
@@ -53,14 +55,16 @@ class Sample:
     targets: Cohort
     # The people inside who are not targets, in random order.
     spare: Cohort
+    is_member: Bools
+    # By a person's code: the stratum within which they are compared. None if all are alike.
+    strata: Ints | None = None
 
     @cached_property
     def first_rows(self) -> Ints:
         return first_of_each(self.targets.order)
 
-    @cached_property
-    def is_member(self) -> Bools:
-        return np.isin(self.targets.persons[self.first_rows], self.inside.persons)
+    def stratum_of(self, persons: Ints) -> Ints:
+        return np.zeros_like(persons) if self.strata is None else self.strata[persons]
 
     def per_target(self, scores: Floats) -> Floats:
         """A person is given away by whichever of their rows scores highest."""
@@ -100,23 +104,51 @@ def assign_roles(
         reference=people.between(count - reference, None, MAX_REFERENCE).anonymous,
         queries=people.between(0, queries, most_queries).anonymous,
         outside=people.between(queries),
+        candidates=people.between(queries, count - reference),
         non_members=non_members,
         evaluation=people.between(0, count - reference, MAX_EVALUATION).anonymous,
     )
 
 
-def draw_targets(inside: Cohort, outside: Cohort, most: int, rng: np.random.Generator) -> Sample:
-    """As many members as non-members, shuffled. `outside` must be shuffled already."""
-    count = min(most, outside.headcount, inside.headcount // 2)
-    drawn = inside.shuffled(rng)
-    sides = drawn.between(0, count), outside.between(0, count)
+def draw_targets(
+    inside: Cohort,
+    outside: Cohort,
+    most: int,
+    rng: np.random.Generator,
+    candidates: Cohort | None = None,
+    strata: Ints | None = None,
+) -> Sample:
+    """Draw as many members as non-members, in each of the `strata` if there are any.
+
+    The non-members are the first `candidates`, which must be shuffled already and are all of
+    `outside` by default.
+    """
+    drawn, candidates = inside.shuffled(rng), outside if candidates is None else candidates
+    count = min(most, candidates.headcount, inside.headcount // 2)
+    if strata is not None:
+        drawn, candidates = _paired(drawn, candidates, strata, count)
+        count = candidates.headcount
+    sides = drawn.between(0, count), candidates.between(0, count)
     # A member shows as many rows as the non-member drawn with them: the number must not tell.
     shown = np.minimum(np.minimum(*(np.bincount(side.order) for side in sides)), ROWS_PER_PERSON)
     members, others = (
         side.take(np.flatnonzero(_nth_row(side.order) < shown[side.order])) for side in sides
     )
-    both = members.beside(others)
-    return Sample(inside, outside, both.shuffled(rng), drawn.between(count))
+    targets = members.beside(others).shuffled(rng)
+    is_member = np.isin(targets.persons[first_of_each(targets.order)], members.persons)
+    return Sample(inside, outside, targets, drawn.between(count), is_member, strata)
+
+
+def _paired(inside: Cohort, candidates: Cohort, strata: Ints, most: int) -> tuple[Cohort, Cohort]:
+    """Return `inside` led by one person for each of the first candidates, of the same stratum."""
+    ours, theirs = (pd.Series(strata[each.one_row_each().persons]) for each in (inside, candidates))
+    keys = [
+        pd.MultiIndex.from_arrays([each, each.groupby(each).cumcount()]) for each in (ours, theirs)
+    ]
+    partners = keys[0].get_indexer(keys[1])
+    kept = np.flatnonzero(partners >= 0)[:most]
+    rest = np.setdiff1d(np.arange(len(ours)), partners[kept])
+    return inside.of_people(np.append(partners[kept], rest)), candidates.of_people(kept)
 
 
 def _nth_row(order: Ints) -> Ints:

@@ -1,83 +1,161 @@
-"""Read the family-wise test: which kinds of evidence are significant."""
+"""Test all attacks and matches together, and say how strong the evidence for each leak is."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from scipy import stats
 
-from counterleak.auditor.controls import CONTROL_LEVEL, verbatim_p_value
-from counterleak.auditor.copies import Matches
+from counterleak.auditor.controls import CONTROL_LEVEL, Sham
+from counterleak.auditor.copies import EXACT, NEAREST, SHOWS, VALUES, Matches
+from counterleak.auditor.family import COINCIDENCE_SHARE
 from counterleak.auditor.game import Game, Play
+from counterleak.auditor.other_columns import ColumnMatches
 from counterleak.auditor.scoring import Best
-from counterleak.auditor.verdict import Signals
+from counterleak.auditor.verdict import Strength
+from counterleak.core.results.membership import Control, Kind, Match
+from counterleak.stats.coincidence import Excess
+from counterleak.stats.roc import Roc
 
 _CONFIDENCE_BANDS = 20
+# The level of `Strength.CLEAR`, and the lead in AUC over the controls of `Strength.BEYOND_DRIFT`.
+_CLEAR_LEVEL = 0.005
+_LEAD = 0.05
+# This many people recognised, with no false flag, are never cleared unless chance explains it.
+_LEAST_RECOGNISED = 5
 
 
 class Results:
-    """The plays of one game and its copies, tested together."""
+    """The attacks' scores and the matches of one game, tested as one family."""
 
     def __init__(
         self,
         game: Game,
         plays: Sequence[Play],
         matches: Matches,
+        columns: ColumnMatches | None,
+        excess: dict[Kind, Excess],
         alpha: float,
-        foreign: bool,
-        rows_alike: bool,
     ) -> None:
-        """A `foreign` release was not made here, so it may hold anybody's rows."""
-        self._game, self._plays, self._matches, self._alpha = game, plays, matches, alpha
-        self._foreign = foreign
-        self._evidence = game.evidence(plays, matches)
+        """`excess` has the tests against coincidence."""
+        self._game, self._plays, self._excess, self._alpha = game, plays, excess, alpha
+        self._weights, self._pairs = matches.weights, [] if columns is None else columns.pairs
+        if columns is not None:
+            self._weights = np.hstack([matches.weights, columns.weights])
+        self._kinds: list[Kind] = [*SHOWS, *["other-columns" for _ in self._pairs]]
+        self._evidence = game.evidence(plays, game.matcher, self._weights)
         self.family = self._evidence.test(game.rng("family"))
-        self.p_values = self.family.attacks()
-        self._copied_often = foreign and verbatim_p_value(matches, 1) <= alpha
-        self.verbatim = 1.0
-        if foreign:
-            self.verbatim = verbatim_p_value(matches, fair=rows_alike and self._copied_often)
+        self.p_values, self._match_p_values = self.family.attacks(), self.family.matches()
         self.successful = [play for play in plays if self.p_values[play.name] <= alpha]
         alone = [play for play in plays if not play.attack.reads_explanations]
         self.alone = Best.of(alone, game.sample.is_member) if alone else None
 
-    def signals(self) -> Signals:
-        alpha, copies = self._alpha, self.family.copies()
-        access = {play.attack.access for play in self.successful}
-        model = any(not play.attack.reads_explanations for play in self.successful)
-        no_box = [self.p_values[p.name] for p in self._plays if p.attack.access == "released"]
-        copied = min(copies, self.verbatim) <= alpha
-        return Signals(
-            query="query" in access,
-            pairs="pairs" in access,
-            released=copies <= alpha or "released" in access,
-            released_clearly=copies <= alpha or min(no_box, default=1) <= min(alpha, CONTROL_LEVEL),
-            model=model,
-            explanations=copied or (model and self._beyond_predictions() <= alpha),
-            singled_out=self._foreign and self._matches.excess(inside=True).at_all <= CONTROL_LEVEL,
-            verbatim=self.verbatim <= alpha,
-            copied_often=self._copied_often,
-        )
+    def strengths(self, sham: Sham | None) -> tuple[dict[Kind, Strength], Control | None]:
+        """Return the evidence for each kind of leak, and the test against the sham if one was due.
 
-    def _beyond_predictions(self) -> float:
-        """Whether successful attacks still succeed among targets of equal confidence and class.
-
-        Given the confidence, any measure of density tells members apart, with or without
-        explanations, so a no-box attack counts only if it succeeds clearly by itself. One with
-        shadows never counts: it reads the model's boundary, and would through any explainer.
+        Nearness to members is what a slight drift would show too. Where nothing else is found, it
+        must therefore beat the `sham`, which is None if both sides are training rows.
         """
-        assert self.alone is not None
-        bands = np.ceil(
-            _CONFIDENCE_BANDS * stats.rankdata(self.alone.scores) / len(self.alone.scores)
-        )
-        strata = self._game.strata * (_CONFIDENCE_BANDS + 1) + bands.astype(int)
-        attacks = {
-            play.name: self._evidence.attacks[play.name]
+        found: list[tuple[Kind, Strength]] = []
+        nearness: list[tuple[Kind, float]] = []
+        for play in self._telling():
+            p_value = self.p_values[play.name]
+            kind = play.attack.kind if play.attack.reads_explanations else "model"
+            auc = Roc(play.scores, self._game.sample.is_member).auc().low
+            if sham is not None and p_value <= _CLEAR_LEVEL and auc > sham.most_auc + _LEAD:
+                found.append((kind, Strength.BEYOND_DRIFT))
+            elif play.attack.access == "released":
+                nearness.append((kind, p_value))
+            else:
+                found.append((kind, self._strength(p_value)))
+        for column, (kind, p_value) in enumerate(
+            zip(self._kinds, self._match_p_values, strict=True)
+        ):
+            if column != NEAREST:
+                found.append((kind, max(self._strength(p_value), self._one_sided(column))))
+            elif p_value <= self._alpha:
+                nearness.append((kind, p_value))
+        for kind, excess in self._excess.items():
+            if excess.p_value / COINCIDENCE_SHARE <= self._alpha:
+                found.append((kind, Strength.BEYOND_CHANCE))
+            elif excess.p_value <= min(CONTROL_LEVEL, self._alpha) or excess.unexplained:
+                found.append((kind, Strength.SUSPECTED))
+
+        paired = None
+        if sham and nearness and all(each < Strength.SIGNIFICANT for _, each in found):
+            no_box = [play for play in self._plays if play.attack.access == "released"]
+            paired = sham.beaten(no_box, self._alpha)
+        for kind, p_value in nearness:
+            if paired is None or paired.passed:
+                found.append((kind, self._strength(p_value)))
+            elif p_value <= CONTROL_LEVEL or kind == "partial-rows":
+                found.append((kind, Strength.SUSPECTED))
+        strengths: dict[Kind, Strength] = defaultdict(lambda: Strength.NONE)
+        for kind, strength in found:
+            strengths[kind] = max(strengths[kind], strength)
+        return dict(strengths), paired
+
+    def matches(self) -> tuple[Match, ...]:
+        """Return, for each kind of copy that was looked for, the test that says most."""
+        found, is_inside = {}, self._evidence.is_inside
+        odds = is_inside.sum() / (~is_inside).sum()
+        for kind, excess in self._excess.items():
+            p_value = min(excess.p_value / COINCIDENCE_SHARE, 1.0)
+            found[kind] = Match(kind, excess.people, None, excess.columns, p_value)
+        for column, (kind, p_value) in enumerate(
+            zip(self._kinds, self._match_p_values, strict=True)
+        ):
+            weights, columns = self._weights[:, column], found[kind].columns
+            is_matched = weights >= min(1, weights.max()) if weights.any() else weights > 0
+            if p_value <= found[kind].p_value:
+                columns = self._pairs[column - len(SHOWS)] if kind == "other-columns" else ()
+                by_chance = float(is_matched[~is_inside].sum() * odds)
+                members = int(is_matched[is_inside].sum())
+                found[kind] = Match(kind, members, by_chance, columns, float(p_value))
+        return tuple(found.values())
+
+    def _strength(self, p_value: float) -> Strength:
+        if p_value > self._alpha:
+            return Strength.NONE
+        return Strength.CLEAR if p_value <= _CLEAR_LEVEL else Strength.SIGNIFICANT
+
+    def _one_sided(self, column: int) -> Strength:
+        """Suspect a leak where several members have a row or value matched, and no one else has."""
+        is_inside = self._evidence.is_inside
+        is_matched = self._weights[:, column] >= 1
+        members, others = is_matched[is_inside].sum(), is_matched[~is_inside].sum()
+        is_unlikely = members >= _LEAST_RECOGNISED and is_inside.mean() ** members <= self._alpha
+        is_direct = column in (EXACT, VALUES) or column >= len(SHOWS)
+        return Strength.SUSPECTED if is_direct and is_unlikely and not others else Strength.NONE
+
+    def _telling(self) -> list[Play]:
+        """Return the successful attacks, less those that only repeat what the model gives away.
+
+        Given the confidence, any measure of density tells members apart, so a no-box attack counts
+        only if it succeeds clearly by itself. One with shadows never counts, and one that learns
+        only if it beats the model's own: they read the model's boundary through any explainer.
+        """
+        on_model = [play for play in self.successful if not play.attack.reads_explanations]
+        if self.alone is None or not on_model:
+            return self.successful
+        is_member, most = self._game.sample.is_member, self.alone.headline.auc.high
+        others = [
+            play
             for play in self.successful
             if play.attack.reads_explanations
             and not play.attack.shadows
             and (play.attack.access != "released" or self.p_values[play.name] <= CONTROL_LEVEL)
-        }
-        return (
-            replace(self._evidence, attacks=attacks).test(self._game.rng("added"), strata).overall()
+            and (not play.attack.learns or Roc(play.scores, is_member).auc().low > most)
+        ]
+        # The others must still succeed among targets of equal confidence and class.
+        ranks = stats.rankdata(self.alone.scores) / len(is_member)
+        keys = [self._evidence.target_blocks, self._game.strata, np.ceil(_CONFIDENCE_BANDS * ranks)]
+        evidence = replace(
+            self._evidence,
+            attacks={play.name: self._evidence.attacks[play.name] for play in others},
+            target_blocks=np.unique(keys, axis=1, return_inverse=True)[1],
+            matches=self._weights[:, :0],
         )
+        p_values = evidence.test(self._game.rng("added")).attacks()
+        return on_model + [play for play in others if p_values[play.name] <= self._alpha]

@@ -30,6 +30,8 @@ class Population:
     by_person: bool
     # Holdout rows that were left out because their person is in the training data too.
     set_aside: int
+    # Every column of the tables that the `numbers` of `train` and of `holdout` refer to.
+    files: tuple[pd.DataFrame, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -29,7 +29,11 @@ def check_overlap(schema: Schema, train: People, holdout: People) -> None:
     In a fair split, holdout rows have a twin in training as often as training rows themselves do.
     """
     shared = has_twin(schema, holdout.rows, train.rows).mean()
-    if shared > train.rows.duplicated(keep=False).mean() + _MOST_EXTRA_TWINS:
+    usual, own = (each.rows.duplicated(keep=False).mean() for each in (train, holdout))
+    if usual < own / 2:
+        # Duplicates may have been dropped from training, so the holdout's own must show the rate.
+        usual = 1 - (1 - own) ** max(len(train) / len(holdout), 2)
+    if shared > usual + _MOST_EXTRA_TWINS:
         raise InputError(
             f"{shared:.0%} of the holdout rows are also in the training data, far more than "
             "duplicates explain; give rows that the model never saw."

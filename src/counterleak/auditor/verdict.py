@@ -1,13 +1,43 @@
-"""From test results and controls to one of three verdicts, with its reason."""
+"""From the strength of the evidence and the controls to one of three verdicts, with its reason."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import IntEnum
+from typing import Literal
 
 from counterleak.core.errors import listed
 from counterleak.core.outsider import Access
-from counterleak.core.results.membership import Controls, Headline, Source, Verdict
+from counterleak.core.results.membership import KINDS, Controls, Kind, Source, Verdict
 
 # `none-found` needs the best attack's AUC to be below this with confidence.
 MAX_UNSEEN_AUC = 0.60
+
+
+class Strength(IntEnum):
+    """How strong the evidence for one kind of leak is."""
+
+    NONE = 0
+    # Too little for a leak, and too much to clear.
+    SUSPECTED = 1
+    # Members stand out from non-members, at `alpha`.
+    SIGNIFICANT = 2
+    # They do so at a level that leaves room for a small bias.
+    CLEAR = 3
+    # They do so by more than the difference between the two sides lets any control do.
+    BEYOND_DRIFT = 4
+    # Members are copied beyond coincidence, which needs no comparison with non-members.
+    BEYOND_CHANCE = 5
+
+
+# How alike members and non-members are: by the way they were drawn, by matching, by matching that
+# leaves a difference, or not at all.
+Likeness = Literal["exact", "matched", "partial", "none"]
+_NEEDED: dict[Likeness, Strength] = {
+    "exact": Strength.SIGNIFICANT,
+    "matched": Strength.CLEAR,
+    "partial": Strength.BEYOND_DRIFT,
+    "none": Strength.BEYOND_CHANCE,
+}
 
 _LEAKS: dict[Source, str] = {
     "explanations": "The explanations reveal who is in the training data.",
@@ -20,99 +50,75 @@ _TESTED: dict[Access, str] = {
     "pairs": f"from the released explanations and their queries{_MORE}",
     "query": "with released explanations or with its own calls",
 }
+_OWN_RECORDS = (
+    ". A counterfactual is mostly its own query, so this is what explaining holdout rows looks "
+    "like, and such a release holds those people's own records."
+)
 
 
 @dataclass(frozen=True)
-class Signals:
-    """What is significant in the family-wise test."""
+class AuditContext:
+    """What the verdict depends on, beside the evidence and the controls."""
 
-    # Attacks that make calls of their own.
-    query: bool
-    pairs: bool
-    # No-box attacks, or the count of copies.
-    released: bool
-    # That signal is too strong to put down to luck, whatever the sham says.
-    released_clearly: bool
-    # Predictions alone.
-    model: bool
-    # Explanations, among targets whose predictions say the same.
-    explanations: bool
-    # Training rows are singled out far more often than by strangers' rows. Drift cannot cause that.
-    singled_out: bool
-    # They are copied exactly, and no holdout row is.
-    verbatim: bool
-    # The same at all of alpha, and not at its share: too little for a leak, and too much to clear.
-    copied_often: bool
-
-
-@dataclass(frozen=True)
-class Circumstances:
     access: Access
-    refitted: bool
-    model_tested: bool
+    likeness: Likeness
+    # The number of counterfactuals that attacks could look at.
     released: int
     queries_are_members: bool
+    # Whether a model was handed in that no attack could be run on.
+    model_untested: bool
+    # The upper bound on the best attack's AUC.
+    most_auc: float
 
 
 @dataclass(frozen=True)
-class Ruling:
+class VerdictResult:
     verdict: Verdict
     source: Source | None
+    # The kinds of leak that were found, and those that could be neither shown nor ruled out.
+    kinds: tuple[Kind, ...]
+    suspected: tuple[Kind, ...]
     reason: str
+    # Whether the attacks' figures can settle a limit.
     trusted: bool
 
 
-def leak_source(signals: Signals, controls: Controls, refitted: bool) -> Source | None:
-    fair = refitted or controls.rows_alike
-    beats_sham = controls.beats_sham is not None and controls.beats_sham.passed
-    from_release = (
-        signals.verbatim
-        or (signals.pairs and fair)
-        or (signals.released and (refitted or (beats_sham and (fair or signals.singled_out))))
-    )
-    if not ((signals.query and fair) or (from_release and not _copies_holdout(controls))):
-        return None
-    if signals.model and fair:
-        return "both" if signals.explanations else "model"
-    return "explanations"
-
-
-def rule(signals: Signals, controls: Controls, best: Headline, setting: Circumstances) -> Ruling:
-    note = _refit_note(setting)
-    fair = setting.refitted or controls.rows_alike
-    if source := leak_source(signals, controls, setting.refitted):
-        # A few copied rows are a leak that the targets' figures do not show, but those are sound.
-        return Ruling("leak", source, _LEAKS[source] + note, trusted=fair)
-    if why := spoiled(controls, setting):
-        return Ruling("inconclusive", None, why + note, trusted=False)
-    if signals.released_clearly or signals.singled_out or signals.copied_often:
-        reason = (
-            "The explanations lie nearer to training rows than chance allows, but not clearly "
-            "nearer than other training rows do, so a slight difference from the holdout could be "
-            "the cause."
+def rule(
+    evidence: Mapping[Kind, Strength], controls: Controls, context: AuditContext
+) -> VerdictResult:
+    """Return the verdict. This is a pure function, and the only place that decides one."""
+    needed, seen = _NEEDED[context.likeness], [k for k in KINDS if evidence.get(k, Strength.NONE)]
+    kinds = tuple(kind for kind in seen if evidence[kind] >= needed)
+    if context.access == "released" and _copies_holdout(controls):
+        # Without its queries, a file that copies both sides may be made of people's own records.
+        kinds = tuple(kind for kind in kinds if kind == "model")
+    suspected = tuple(kind for kind in seen if kind not in kinds)
+    untested = why_untested(controls, context)
+    if context.model_untested:
+        untested = untested or (
+            "The model was not tested: the holdout differs too much from the training rows to be "
+            "compared with them, and the model cannot be trained again on a part of them."
         )
-        return Ruling("inconclusive", None, reason + note, trusted=True)
-    if best.auc.high >= MAX_UNSEEN_AUC:
-        reason = (
-            "No attack succeeded, but there are too few targets to rule out an AUC of "
-            f"{best.auc.high:.2f}."
-        )
-        return Ruling("inconclusive", None, reason + note, trusted=True)
-    reason = f"No attack did better than chance {_TESTED[setting.access]}."
-    return Ruling("none-found", None, reason + note, trusted=True)
+    if kinds:
+        source: Source = "both" if "model" in kinds else "explanations"
+        source = "model" if kinds == ("model",) else source
+        return VerdictResult("leak", source, kinds, suspected, _LEAKS[source], not untested)
+    reason = untested or _doubt(suspected, context)
+    if reason is not None:
+        return VerdictResult("inconclusive", None, (), suspected, reason, not untested)
+    reason = f"No attack did better than chance {_TESTED[context.access]}."
+    return VerdictResult("none-found", None, (), (), reason, trusted=True)
 
 
-def spoiled(controls: Controls, setting: Circumstances) -> str | None:
-    """Why the attacks' failure shows nothing, if it does not."""
-    own_records = (
-        ". A counterfactual is mostly its own query, so this is what explaining holdout rows looks "
-        "like, and such a release holds those people's own records."
-    )
-    if not setting.released:
+def why_untested(controls: Controls, context: AuditContext) -> str | None:
+    """Return why a leak in the explanations could have gone unseen, or None if none could."""
+    if not context.released:
         return "There was no counterfactual for the attacks to look at, so nothing was tested."
     if _copies_holdout(controls):
-        return f"The explanations are made from holdout rows, copied exactly or nearly{own_records}"
-    if setting.queries_are_members:
+        return (
+            f"The explanations are made from holdout rows, copied exactly or nearly{_OWN_RECORDS}"
+        )
+    if context.queries_are_members:
         return (
             "The queries are training rows, and a counterfactual is mostly its own query, so the "
             "release holds members' own records whatever the explainer does."
@@ -122,28 +128,41 @@ def spoiled(controls: Controls, setting: Circumstances) -> str | None:
             f"The release is coded or scaled unlike the training rows in "
             f"{listed(controls.recoded_columns)}, so no copy could be recognised."
         )
-    if not (setting.refitted or controls.rows_alike):
-        return "Training and holdout rows differ, so attacks can tell them apart without any leak."
-    if not controls.direction.passed:
+    if context.likeness == "none":
+        where = f" in {listed(controls.differing_columns)}" if controls.differing_columns else ""
+        return (
+            f"Training and holdout rows differ so much{where} that they hardly overlap, so attacks "
+            "can tell them apart without any leak."
+        )
+    if context.likeness == "exact" and not controls.direction.passed:
         return (
             "Non-members score higher than members, most likely because the explanations are made "
-            f"from holdout rows{own_records}"
+            f"from holdout rows{_OWN_RECORDS}"
         )
     if controls.planted is not None and not controls.planted.passed:
-        return "The audit is too weak to see a leak: it missed planted copies of training rows."
+        return (
+            f"There is too little to tell: with {context.released:,} explanations of this table, "
+            "the audit missed planted copies of training rows."
+        )
+    return None
+
+
+def _doubt(suspected: tuple[Kind, ...], context: AuditContext) -> str | None:
+    """Return why a sound audit that found no leak still cannot clear, or None if it can."""
+    if suspected:
+        what = "The model's predictions point" if suspected == ("model",) else "The answers point"
+        cause = "coincidence" if context.likeness == "exact" else "the holdout's other differences"
+        return (
+            f"{what} to training rows more than expected, but not clearly enough to rule out "
+            f"{cause}."
+        )
+    if context.most_auc >= MAX_UNSEEN_AUC:
+        return (
+            "No attack succeeded, but there are too few targets to rule out an AUC of "
+            f"{context.most_auc:.2f}."
+        )
     return None
 
 
 def _copies_holdout(controls: Controls) -> bool:
     return controls.holdout_copies is not None and not controls.holdout_copies.passed
-
-
-def _refit_note(setting: Circumstances) -> str:
-    if not setting.refitted:
-        return ""
-    note = (
-        " Training and holdout differ, so the explainer was tested on a split of the training rows"
-    )
-    if setting.model_tested:
-        return f"{note}, and so was a copy of the model."
-    return f"{note}; that leaves what the model itself reveals untested."

@@ -23,6 +23,8 @@ def print_summary(report: Report, out: Path) -> None:
     rows = []
     if membership is not None:
         rows += [("Membership", wording.membership_finding(membership)), ("", _figures(membership))]
+        if kinds := wording.kinds_found(membership):
+            rows.insert(0, ("Kind", kinds))
     elif findings.stopped is not None:
         rows.append(("Cause", findings.stopped.reason))
     if findings.privacy is not None:

@@ -1,6 +1,14 @@
 """Membership attacks. Each is one module, and one line in `ATTACKS`."""
 
-from counterleak.membership import dist_lrt, nobox, pairs, prediction_only, probe
+from counterleak.membership import (
+    dist_lrt,
+    nobox,
+    own_record,
+    pairs,
+    prediction_only,
+    probe,
+    values,
+)
 from counterleak.membership.attack import Attack
 
 __all__ = ["ATTACKS", "Attack"]
@@ -8,8 +16,10 @@ __all__ = ["ATTACKS", "Attack"]
 ATTACKS = (
     Attack("probe", "query", probe.score, probe.NAMES),
     Attack("no-box", "released", nobox.score, nobox.NAMES),
+    Attack("values", "released", values.score, kind="values"),
     Attack("pairs", "pairs", pairs.score),
-    Attack("dist_lrt", "query", dist_lrt.score, shadows="explainer"),
+    Attack("own_record", "query", own_record.measure, learns=True, kind="own-record"),
+    Attack("dist_lrt", "query", dist_lrt.score, shadows="explainer", kind="own-record"),
     Attack("confidence", "query", prediction_only.plain, reads_explanations=False),
     Attack(
         "prediction_only", "query", prediction_only.score, reads_explanations=False, shadows="model"

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from counterleak.core.outsider import Access, Outsider, People
+from counterleak.core.results.membership import Kind
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,11 @@ class Attack:
     reads_explanations: bool = True
     # What `outsider.shadows` must copy: the model, or the model and the explainer.
     shadows: Literal["model", "explainer"] | None = None
+    # If True, `score` returns a line of measurements for each target. The auditor then learns a
+    # score from the labels of other targets, as an outsider could who knows some members.
+    learns: bool = False
+    # The kind of leak that its success shows, if it reads explanations.
+    kind: Kind = "inference"
 
     @property
     def names(self) -> tuple[str, ...]:

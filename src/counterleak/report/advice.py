@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from counterleak.core.results.findings import Findings, Run
 from counterleak.core.results.membership import Controls, Membership
+from counterleak.report.wording import DESCRIPTIONS, main_kinds
 
 
 @dataclass(frozen=True)
@@ -47,22 +48,14 @@ def advise(findings: Findings, run: Run) -> list[Advice]:
 
 def _on_membership(membership: Membership, is_private: bool) -> Iterator[Advice]:
     controls = membership.controls
-    if membership.source in ("explanations", "both") and not is_private:
-        yield Advice(
-            "Do not ship these explanations. Run counterleak compare to find ones that are safe.",
-            "These carry values from real training rows, and a well-chosen question shows whose. "
-            "Removing names or leaving out exact copies does not help; private-nice usually does.",
-        )
+    for kind in main_kinds(membership):
+        if kind == "model" or not is_private:
+            yield Advice(DESCRIPTIONS[kind].action, DESCRIPTIONS[kind].detail)
     if membership.source == "explanations" and is_private:
         yield Advice(
             "Check the model for overfitting, and epsilon for being too large.",
             "The guarantee limits what the explainer adds. Explanations also show the model's "
             "boundary, which may itself follow single training rows.",
-        )
-    if membership.source in ("model", "both"):
-        yield Advice(
-            "Retrain the model so that it overfits less.",
-            "Its predictions alone give members away, and no change of explainer repairs that.",
         )
     if membership.verdict == "inconclusive" and (unsound := _on_release(membership)):
         yield unsound
@@ -73,6 +66,16 @@ def _on_membership(membership: Membership, is_private: bool) -> Iterator[Advice]
             "Check the decision rule.",
             "A model that gives everyone the same decision has no counterfactuals. A threshold in "
             "the config may be what is missing.",
+        )
+    elif membership.verdict == "inconclusive" and membership.suspected:
+        yield Advice(
+            "Audit again with more holdout rows or explanations, and do not treat this as a pass.",
+            f"First check the explainer for {DESCRIPTIONS[membership.suspected[0]].name}.",
+        )
+    elif membership.verdict == "inconclusive" and controls.planted and not controls.planted.passed:
+        yield Advice(
+            "Audit again with more explanations, and do not treat this as a pass.",
+            "The more rows of a table are alike, the more explanations it takes to see copies.",
         )
     elif membership.verdict == "inconclusive":
         yield Advice(

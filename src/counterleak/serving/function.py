@@ -9,6 +9,7 @@ from counterleak.core.dtypes import cast_like
 from counterleak.core.errors import InputError, redacted
 from counterleak.core.schema import Schema, matched
 from counterleak.core.tables.exports import as_export, is_export
+from counterleak.core.tables.frames import named_frame
 from counterleak.core.types import Ints
 from counterleak.explainers.batch import needs_explaining
 
@@ -29,10 +30,15 @@ class FunctionExplainer:
         self._failures_allowed: float = _PATIENCE
 
     def answer(self, rows: pd.DataFrame, decided: Ints) -> pd.DataFrame:
-        """Counterfactuals under their query's index, for the rows that are owed one."""
+        """Return counterfactuals under their query's index, for the rows that are owed one."""
+        return self.reply(rows, decided)[0]
+
+    def reply(self, rows: pd.DataFrame, decided: Ints) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Return those counterfactuals, and beside them the columns that are not features."""
         queries = cast_like(rows[needs_explaining(self._schema, decided)], self._template)
         found = self._ask(queries)
-        return pd.concat(found).sort_index(kind="stable") if found else queries.iloc[:0]
+        both = pd.concat(found).sort_index(kind="stable") if found else queries.iloc[:0]
+        return both[list(queries.columns)], both.drop(columns=queries.columns)
 
     def _ask(self, queries: pd.DataFrame) -> list[pd.DataFrame]:
         """Tools such as DiCE raise for a whole batch if one query stumps them, so it is halved."""
@@ -59,21 +65,24 @@ class FunctionExplainer:
     def _checked(self, found: Any, queries: pd.DataFrame) -> list[pd.DataFrame]:
         if is_export(found):
             found = _exported(found, queries)
-        if found is not None and not isinstance(found, pd.DataFrame):
+        if found is not None and (found := named_frame(given := found, _WHAT)) is None:
             raise InputError(
                 "The explainer must return a DataFrame indexed by query, or what DiCE or Alibi "
-                f"returns, not a {type(found).__name__}."
+                f"returns, not a {type(given).__name__}."
             )
         if found is None or not len(found):
             return []
         positions = pd.RangeIndex(len(queries)).get_indexer(found.index.get_level_values(0))
         if (positions < 0).any():
             raise InputError("Each row of the explainer's answer must have its query's index.")
-        rows = self._schema.select(matched(found, self._schema.columns), _WHAT).set_axis(
-            queries.index[positions]
-        )
-        # A row of nothing but gaps is how some tools say that they found none.
-        return [cast_like(rows.dropna(how="all"), self._template)]
+        found = matched(found, self._schema.columns)
+        rows = cast_like(self._schema.select(found, _WHAT), self._template).reset_index(drop=True)
+        # Further levels of the index may name a neighbour, like any other column.
+        others = found.drop(columns=rows.columns).reset_index(allow_duplicates=True).iloc[:, 1:]
+        others = others.loc[:, ~others.columns.duplicated() & ~others.columns.isin(rows.columns)]
+        both = pd.concat([rows, others], axis=1).set_axis(queries.index[positions])
+        # A row of nothing but missing values is how some tools say that they found none.
+        return [both[rows.notna().any(axis=1).to_numpy()]]
 
 
 def _exported(result: Any, queries: pd.DataFrame) -> pd.DataFrame:

@@ -22,11 +22,11 @@ class LocalService:
         rows = rows.reset_index(drop=True)
         if isinstance(self._explainer, Explainer) and self._explainer.explains(self._model):
             return self._explainer.answers(rows)
-        before = self._model.predict(rows)
+        before, others = self._model.predict(rows), None
         if self._explainer is None:
             counterfactuals = rows.iloc[:0]
         elif isinstance(self._explainer, FunctionExplainer):
-            counterfactuals = self._explainer.answer(rows, before.classes)
+            counterfactuals, others = self._explainer.reply(rows, before.classes)
         else:
             counterfactuals = self._explainer.explain(rows).counterfactuals
-        return Answers(before, counterfactuals, self._model.predict(counterfactuals))
+        return Answers(before, counterfactuals, self._model.predict(counterfactuals), others)

@@ -1,7 +1,7 @@
 """What the membership check finds."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from counterleak.core.outsider import Access
 from counterleak.core.results.exposure import Breakdown, Distribution, GrowthPoint, Linkage
@@ -9,6 +9,12 @@ from counterleak.core.results.figures import Calls, Estimate
 
 Verdict = Literal["leak", "none-found", "inconclusive"]
 Source = Literal["explanations", "model", "both"]
+# The kinds of leak that the auditor sees by matching answers against the training file.
+CopyKind = Literal["whole-rows", "other-columns", "partial-rows", "values", "extremes"]
+# Those, and the kinds that only an attack shows. docs/verdicts.md describes each.
+Kind = Literal[CopyKind, "own-record", "inference", "model"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+COPY_KINDS: tuple[CopyKind, ...] = get_args(CopyKind)
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,20 @@ class Copies:
 
 
 @dataclass(frozen=True)
+class Match:
+    """The evidence for one kind of copy."""
+
+    kind: Kind
+    # The members who are matched. Beside them, as many as the non-members' matches would give, or
+    # None where they were compared with coincidence instead.
+    members: int
+    members_by_chance: float | None
+    # Where they are matched. For `other-columns`: the answers' column, then the training file's.
+    columns: tuple[str, ...]
+    p_value: float
+
+
+@dataclass(frozen=True)
 class Control:
     passed: bool
     p_value: float
@@ -90,6 +110,10 @@ class Controls:
     recoded_columns: tuple[str, ...]
     differing_columns: tuple[str, ...]
     holdout_with_twin: float
+    # If the two sides differ: the share of either that has a counterpart on the other, and whether
+    # they look alike once they are matched.
+    overlap: float | None = None
+    matched: Control | None = None
 
     @property
     def rows_alike(self) -> bool:
@@ -99,7 +123,8 @@ class Controls:
 @dataclass(frozen=True)
 class Sampling:
     # `refit`: the explainer was fitted on part of training, and the rest gave the non-members.
-    design: Literal["holdout", "refit"]
+    # `matched`: members were compared only with holdout rows that are like them.
+    design: Literal["holdout", "refit", "matched"]
     unit: Literal["row", "person"]
     members: int
     non_members: int
@@ -109,6 +134,8 @@ class Sampling:
     shadow_rows: int
     # Holdout rows that were set aside because their person is in the training data too.
     holdout_rows_of_members: int
+    # Whether identical rows on one side counted once, because one side has far more of them.
+    duplicates_merged: bool
 
 
 @dataclass(frozen=True)
@@ -126,6 +153,9 @@ class OwnRecords:
 class Membership:
     verdict: Verdict
     source: Source | None
+    # The kinds of leak found, the plainest first, and those neither shown nor ruled out.
+    kinds: tuple[Kind, ...]
+    suspected: tuple[Kind, ...]
     access: Access
     reason: str
     p_value: float
@@ -146,6 +176,7 @@ class Membership:
     distributions: tuple[Distribution, ...]
     own_records: OwnRecords | None
     copies: Copies
+    matches: tuple[Match, ...]
     controls: Controls
     sampling: Sampling
     # False if a control failed, so that the figures cannot settle a limit.

@@ -6,6 +6,7 @@ from counterleak.report.wording.extraction import (
     counterpart,
     extraction_finding,
 )
+from counterleak.report.wording.kinds import DESCRIPTIONS, kinds_found, main_kinds
 from counterleak.report.wording.membership import (
     breakdown_title,
     explanations_add,
@@ -25,6 +26,7 @@ from counterleak.report.wording.overview import (
 )
 
 __all__ = [
+    "DESCRIPTIONS",
     "breakdown_title",
     "calls_needed",
     "copy_at_quoted_calls",
@@ -35,7 +37,9 @@ __all__ = [
     "extraction_finding",
     "guarantee",
     "interval",
+    "kinds_found",
     "limit_name",
+    "main_kinds",
     "membership_caveats",
     "membership_finding",
     "model_note",

@@ -4,6 +4,7 @@ import math
 
 from counterleak.core.results.exposure import Breakdown
 from counterleak.core.results.membership import Membership
+from counterleak.report.wording.kinds import match_finding
 from counterleak.report.wording.numbers import counted, percent
 
 _BREAKDOWNS = {
@@ -57,6 +58,11 @@ def membership_caveats(membership: Membership) -> list[str]:
     if membership.sampling.design == "refit":
         tested = "only the explainer" if membership.model_alone is None else "refitted copies"
         caveats.append(f"The holdout differs from the training rows, so the audit tested {tested}.")
+    if membership.sampling.design == "matched":
+        caveats.append(
+            "The holdout differs from the training rows, so members were compared only with holdout "
+            f"rows like them. The two overlap by {percent(membership.controls.overlap)}."
+        )
     if membership.verdict == "none-found" and membership.access != "query":
         caveats.append(
             "Only this file was tested. An outsider who can ask questions may do far better."
@@ -100,16 +106,7 @@ def not_run(membership: Membership) -> dict[str, list[str]]:
 
 
 def _leak_without_headline(membership: Membership) -> str:
-    copies = membership.copies
-    if copies.p_value > membership.alpha:
-        return "An outsider recognises some training members more often than chance allows."
-    if copies.exact:
-        return (
-            f"{copies.exact:,} of {counted(copies.released, 'explanation')} equal a training row. "
-            f"They copy {copies.training_rows:,.0f} different ones, more than chance allows."
-        )
-    return (
-        "The explanations stay close to training rows: of the rows nearest to them, "
-        f"{percent(copies.nearest_share)} are training rows where chance gives "
-        f"{percent(copies.nearest_share_by_chance)}."
-    )
+    matches = {each.kind: each for each in membership.matches}
+    if (match := matches.get(membership.kinds[0])) and match.p_value <= membership.alpha:
+        return match_finding(match)
+    return "An outsider recognises some training members more often than chance allows."

@@ -3,13 +3,9 @@
 from counterleak.core.results.findings import DecisionSummary, Findings, LimitCheck, Run
 from counterleak.core.results.privacy import Privacy
 from counterleak.core.results.quality import Quality
+from counterleak.report.wording.kinds import DESCRIPTIONS
 from counterleak.report.wording.numbers import percent
 
-_LEAK_TITLES = {
-    "explanations": "These explanations reveal who is in the training data",
-    "model": "This model reveals who is in its training data",
-    "both": "This model and its explanations reveal who is in the training data",
-}
 _LIMIT_NAMES = {
     "max_auc": "AUC at most",
     "max_tpr_at_1pct_fpr": "Members recognised at 1% false alarms at most",
@@ -24,8 +20,10 @@ def title(findings: Findings) -> str:
         return "This audit was cut short, and cannot tell whether there is a leak"
     if membership is None:
         return "How cheaply this model can be copied"
-    if membership.source is not None:
-        return _LEAK_TITLES[membership.source]
+    if membership.source == "both":
+        return "This model and its explanations reveal who is in the training data"
+    if membership.kinds:
+        return DESCRIPTIONS[membership.kinds[0]].title
     if membership.verdict == "none-found":
         return "No leak was found"
     return "This audit cannot tell whether there is a leak"
@@ -78,5 +76,7 @@ def quality_summary(quality: Quality) -> str:
 
 
 def limit_name(check: LimitCheck) -> str:
+    if check.name == "copies":
+        return "No copies of training data, unless waived"
     calls = "" if check.calls is None else f" at {check.calls:,} calls"
     return f"{_LIMIT_NAMES[check.name]} {check.limit:g}{calls}"
