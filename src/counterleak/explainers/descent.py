@@ -71,7 +71,7 @@ class Descent(Explainer):
         if self.keeps_to_common_values:
             guide.space.restrict(training.values)
         layout, count = guide.space.layout, len(guide.space.layout.numeric)
-        anchors = guide.space.confine(made_up(training, guide.space, _ANCHORS))
+        anchors = guide.space.confine(made_up(training, guide.space, _ANCHORS, blend=True))
         self._anchors = Pool(
             training.profile, anchors, training.predict(anchors), np.arange(len(anchors))
         )

@@ -88,13 +88,18 @@ def trimmed(profile: Profile, rows: Floats) -> Profile:
     return replace(profile, low=low, high=high, centre=centre, spread=spread)
 
 
-def made_up(training: Training, space: Relaxation, count: int) -> Floats:
-    """Rows that are nobody's. Each column is drawn alone: from one class, or from its range."""
+def made_up(training: Training, space: Relaxation, count: int, blend: bool = False) -> Floats:
+    """Sample synthetic rows, each column independently: from one class, or from its range.
+
+    With `blend`, numbers are drawn between those of the training rows, so they may be handed out.
+    """
     rng, profile = training.rng, space.layout.profile
     drawn = balanced(training.predictions.classes, count, rng)
     rows, classes = space.fold(training.values[drawn]), training.predictions.classes[drawn]
-    blended = (_blended(rows[classes == each], profile, rng) for each in np.unique(classes))
-    rows = np.vstack([rng.permuted(each, axis=0) for each in blended])
+    parts = (rows[classes == each] for each in np.unique(classes))
+    rows = np.vstack(
+        [rng.permuted(_blended(part, profile, rng) if blend else part, axis=0) for part in parts]
+    )
     anywhere = rng.uniform(profile.low, profile.high, rows.shape)
     for j, levels in profile.levels.items():
         anywhere[:, j] = rng.integers(len(levels), size=count) if len(levels) else np.nan

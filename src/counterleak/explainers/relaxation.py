@@ -44,10 +44,12 @@ class Relaxation:
         self.blocks: Ints = np.full(layout.size, -1)
         self.blocks[layout.first_slot :] = np.arange(len(layout.known)).repeat(layout.known + 2)
         self.common = CommonValues.everything(layout.profile)
+        self._is_restricted = False
 
     def restrict(self, people: Floats) -> None:
         """From now on, move rows only to values that are common among the encoded rows `people`."""
         self.common = CommonValues.of(self.layout.profile, self._terms, self.fold(people))
+        self._is_restricted = True
 
     def fold(self, values: Floats) -> Floats:
         folded = values.copy()
@@ -85,11 +87,12 @@ class Relaxation:
         own, low, high = origin[:, numeric], self.common.low[numeric], self.common.high[numeric]
         # A column with no common value stays as it is, unless the user gave it a range.
         low, high = (np.where(np.isnan(end), own, end) for end in (low, high))
-        if self._extrapolates:
+        if self._extrapolates and self._is_restricted:
             # A query may start from its own value, unless that is too far out to come back from.
             near = np.abs(own - own.clip(low, high)) <= high - low
             low = np.where(near, np.minimum(low, own), low)
             high = np.where(near, np.maximum(high, own), high)
+        if self._extrapolates:
             low = np.where(np.isfinite(terms.low[numeric]), terms.low[numeric], low)
             high = np.where(np.isfinite(terms.high[numeric]), terms.high[numeric], high)
             low, high = np.clip(low, least, most), np.clip(high, least, most)
