@@ -14,6 +14,7 @@ from pandas.api import types
 from counterleak.api.cleaning import respell, unpadded, usual_spellings
 from counterleak.api.conforming import conformed, conformed_column
 from counterleak.core.errors import InputError, listed, unknown
+from counterleak.core.identifiers import named_levels
 from counterleak.core.schema import class_name, matched, meanings, select_columns
 from counterleak.core.tables import TextColumns, as_frame, read_table
 from counterleak.core.tables.cells import MISSING
@@ -48,6 +49,8 @@ class Table:
     columns: tuple[Hashable, ...] = ()
     # The frame's own index, where it came as one.
     index: pd.Index | None = None
+    # The named levels of a frame's or a Parquet file's index. They are never features.
+    levels: pd.DataFrame = field(default_factory=pd.DataFrame)
     # The columns that say whose each row is, and which group it is in.
     persons: pd.Series | None = None
     groups: pd.Series | None = None
@@ -114,8 +117,9 @@ class Table:
 
     def noting(self, person: str | None, group: str | None) -> Self:
         """The person's column is never a feature. The group's may be one."""
-        persons, groups = (None if name is None else self.column(name) for name in (person, group))
-        rows = self.rows if persons is None else self.rows.drop(columns=[persons.name])
+        both = replace(self, rows=pd.concat([self.rows, self.levels], axis="columns"))
+        persons, groups = (None if name is None else both.column(name) for name in (person, group))
+        rows = self.rows.drop(columns=[] if persons is None else [persons.name], errors="ignore")
         return replace(self, rows=rows, persons=persons, groups=groups)
 
     def find(self, name: Hashable) -> Hashable:
@@ -159,7 +163,7 @@ def load_table(
     else:
         rows = as_frame(source, what, None if like is None else like.columns)
     index = rows.index.get_level_values(0) if isinstance(source, pd.DataFrame) else None
-    rows = rows.reset_index(drop=True)
+    levels, rows = named_levels(rows), rows.reset_index(drop=True)
     if like is not None:
         rows = conformed(matched(rows, like.columns), like.rows)
     if target is not None:
@@ -167,7 +171,7 @@ def load_table(
             raise InputError("Give the labels either as a target column or as y, not both.")
         labels = Table(rows, None, what, path).column(target)
         rows = rows.drop(columns=[labels.name])
-    table = Table(rows, None, what, path, tuple(rows.columns), index, all_columns=rows)
+    table = Table(rows, None, what, path, tuple(rows.columns), index, levels, all_columns=rows)
     if labels is None:
         return table
     labels, known = as_labels(labels, len(rows), what), None if like is None else like.labels

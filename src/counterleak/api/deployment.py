@@ -127,8 +127,9 @@ class Deployment:
         pipeline = self.pipeline
         if not self.per_row and (explainer is None or explainer.unit == "row"):
             pipeline.check_unit()
-        check_public(pipeline.schema, (explainer or pipeline.config).public)
-        if explainer is not None:
+        if explainer is None:
+            check_public(pipeline.schema, pipeline.config.public)
+        else:
             explainer.check_settings(pipeline.schema, pipeline.rows)
 
     @contextmanager

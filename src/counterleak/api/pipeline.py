@@ -144,7 +144,7 @@ class Pipeline:
         """Ask which unit is meant, if an ID repeats and no column says whose each row is."""
         train = self._loaded
         if train.persons is None:
-            stability.check_unit(train.all_columns, self.schema.columns)
+            stability.check_unit(train.all_columns, train.levels, self.schema.columns)
 
     @property
     def private_stand_in(self) -> DpMlp | None:

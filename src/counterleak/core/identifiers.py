@@ -10,6 +10,7 @@ from pandas.api import types
 MANY = 50
 # The number of distinct values whose text is examined.
 SAMPLED = 2_000
+_FEW = 12
 
 _PEOPLE = (
     "(cust|customer|client|user|patient|person|applicant|member|borrower|employee|student"
@@ -22,9 +23,12 @@ _ID_NAME = re.compile(
 # These words name counts and ranks too, so nearly every value must differ.
 _SERIAL_NAME = re.compile(r"\b(no|nr|number|key|ref|reference)$|^(index|row|level 0)$")
 _PERSON_ID = re.compile(rf"\b{_PEOPLE} ?(id|no|nr|nbr|num|number|key|ref)$|\b(ssn|mrn)$")
+# These may head a type or a size too, so the column must have more than a few values.
+_BARE_ID = re.compile(rf"^({_PEOPLE}|id|account|acct|household)$")
 _PERSONAL_NAME = re.compile(
-    rf"\b(first|last|given|family|middle|maiden|full|sur|fore|nick|f|l|{_PEOPLE}) ?names?\b"
-    r"|\bname (first|last)$|\b(vorname|nachname|familienname|pr[eé]nom|nom de famille"
+    rf"\b(first|last|given|family|middle|maiden|full|sur|fore|nick|f|l|{_PEOPLE}) ?(names?|nm)\b"
+    rf"|\b(name|{_PEOPLE}) (first|last)$"
+    r"|\b(vorname|nachname|familienname|pr[eé]nom|nom de famille"
     r"|apellidos?|cognome|sobrenome|voornaam|achternaam)\b"
 )
 # These may head a list of products or ranks too, so the column must have many values.
@@ -55,7 +59,17 @@ def is_named_id(words: str, distinct: int, count: int) -> bool:
 
 def is_personal_name(words: str, distinct: int) -> bool:
     """Whether a text column of this name holds people's first or last names."""
-    return bool(_PERSONAL_NAME.search(words) or (_BARE_NAME.search(words) and distinct > 12))
+    return bool(_PERSONAL_NAME.search(words) or (_BARE_NAME.search(words) and distinct > _FEW))
+
+
+def named_levels(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return the levels of the index that have a name of their own, as an ID there does."""
+    levels = {
+        name: rows.index.get_level_values(level).to_numpy()
+        for level, name in enumerate(rows.index.names)
+        if name is not None and name not in rows.columns
+    }
+    return pd.DataFrame(levels, index=pd.RangeIndex(len(rows)))
 
 
 def repeating_ids(rows: pd.DataFrame, features: Collection[Hashable]) -> list[Hashable]:
@@ -65,14 +79,14 @@ def repeating_ids(rows: pd.DataFrame, features: Collection[Hashable]) -> list[Ha
 
 def _repeats(name: Hashable, column: pd.Series, is_feature: bool) -> bool:
     words = words_of(name)
-    is_named = _ID_NAME.search(words) or _SERIAL_NAME.search(words) or _PERSON_ID.search(words)
+    is_named = any(each.search(words) for each in (_ID_NAME, _SERIAL_NAME, _PERSON_ID, _BARE_ID))
     if not is_named and (is_feature or types.is_numeric_dtype(column)):
         return False
     cells = column.dropna()
     distinct = cells.unique()
-    if len(distinct) == len(cells):
+    if len(distinct) == len(cells) or (types.is_float_dtype(cells) and (cells % 1).any()):
         return False
-    if _PERSON_ID.search(words):
+    if _PERSON_ID.search(words) or (_BARE_ID.search(words) and len(distinct) > _FEW):
         return True
     if not _has_few_rows_each(len(distinct), len(cells)) or POSTCODE_NAME.search(words):
         return False

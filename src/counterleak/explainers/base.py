@@ -89,22 +89,29 @@ class Explainer(ExplainerSettings, ABC):
         """
         what = "the training data"
         rows = as_frame(X, what)
-        self._positions = by_position(rows.columns)
+        kinds = self._declared_kinds(rows, categorical)
         given = None if y is None else as_labels(y, len(rows), what)
         if not isinstance(model, Model):
-            names = (self._positions.get(name, name) for name in map(str, categorical))
-            kinds: dict[str, Kind] = dict.fromkeys(names, "categorical")
-            for name in kinds.keys() - set(map(str, rows.columns)):
-                raise unknown("column", name, rows.columns, what)
-            model = wrap(model, rows, self.constraints.kinds | kinds, decision or Decision(), given)
+            model = wrap(model, rows, kinds, decision or Decision(), given)
         rows = model.schema.select(rows, what)
         labels = None if given is None else label_positions(given, model.schema.classes, what)
         return self.fit_checked(model, rows, labels)
 
+    def _declared_kinds(self, rows: pd.DataFrame, categorical: Iterable[Any]) -> dict[str, Kind]:
+        """Return the kinds that the user states, and let positions name an array's columns."""
+        self._positions = by_position(rows.columns)
+        names = [self._positions.get(name, name) for name in map(str, categorical)]
+        for name in set(names) - set(map(str, rows.columns)):
+            raise unknown("column", name, rows.columns, "the training data")
+        return self.constraints.kinds | dict.fromkeys(names, "categorical")
+
+    def _name_positions(self, schema: Schema) -> None:
+        self._positions = by_position(schema.columns) or self._positions
+
     def fit_checked(self, model: Model, rows: pd.DataFrame, labels: Ints | None) -> Self:
         """`fit`, for rows that match the model's schema and labels given as class positions."""
         vars(self).pop("_model", None)
-        self._positions = by_position(model.schema.columns) or self._positions
+        self._name_positions(model.schema)
         profile, values = Profile.with_values(self._aimed(model.schema), rows)
         self._terms = Terms(self.constraints, profile, values, rows.dtypes.tolist())
         self._nones = none_columns(rows)

@@ -15,6 +15,12 @@ from counterleak.privacy.accounting import Spends
 from counterleak.privacy.stability import is_list_of_text, unstable
 from counterleak.privacy.table import Marginal, Number, SyntheticTable
 
+# The dtypes that `convert_dtypes` and `dtype_backend` choose among, by a column's values.
+_INFERRED_NULLABLE = (
+    ("Int64", "UInt64", "Float64"),
+    ("int64[pyarrow]", "uint64[pyarrow]", "double[pyarrow]"),
+)
+
 
 class Column(Settings):
     name: str | int
@@ -45,14 +51,18 @@ class Column(Settings):
 def _public_dtype(cells: pd.Series, kind: Kind, marginal: Marginal) -> str:
     """Keep a dtype that the user chose, and derive an inferred one from what is public.
 
-    One empty cell turns integers into float64, and bool into object.
+    One empty cell turns integers into float64, and bool into object. One fraction turns Int64
+    into Float64.
     """
-    dtype = cells.dtype
+    dtype, categories = cells.dtype, pd.Series(marginal.categories)
+    for whole, *others, fractional in _INFERRED_NULLABLE:
+        if dtype.name in (whole, *others, fractional):
+            is_whole = kind == "integer" or types.is_integer_dtype(categories)
+            return whole if is_whole else fractional
     if dtype.name not in ("int64", "uint64", "float64", "bool", "object", "str"):
         return dtype.name
     if kind != "categorical":
         return "int64" if kind == "integer" else "float64"
-    categories = pd.Series(marginal.categories)
     if types.infer_dtype(cells) != "string" and not is_list_of_text(marginal.categories):
         # The config may give the codes of a numbered column as text.
         with suppress(TypeError, ValueError):

@@ -15,10 +15,11 @@ import pandas as pd
 
 from counterleak.core.decision import Decision
 from counterleak.core.dtypes import cast_like
-from counterleak.core.errors import InputError, listed, unknown
+from counterleak.core.errors import InputError, listed
+from counterleak.core.identifiers import named_levels
 from counterleak.core.profile import Profile
 from counterleak.core.results.privacy import Privacy, Spend, Unit
-from counterleak.core.schema import Kind, Schema
+from counterleak.core.schema import Schema
 from counterleak.core.tables import as_frame
 from counterleak.core.terms import Terms
 from counterleak.core.types import Ints
@@ -31,7 +32,7 @@ from counterleak.models.signature import as_labels
 from counterleak.privacy import stability
 from counterleak.privacy.accounting import check_epsilon, rho_for, total
 from counterleak.privacy.budget import Budget
-from counterleak.privacy.synthesis import Public, synthesise
+from counterleak.privacy.synthesis import Public, check_public, synthesise
 
 SYNTHETIC_ROWS = 20_000
 
@@ -69,7 +70,8 @@ class PrivateExplainer(Explainer):
 
     @property
     def public(self) -> Public:
-        return Public.parse(self.bounds or {}, self.public_categories or {})
+        stated = Public.parse(self.bounds or {}, self.public_categories or {})
+        return stated.renamed(self._positions)
 
     @property
     def has_learnt(self) -> bool:
@@ -149,11 +151,8 @@ class PrivateExplainer(Explainer):
                 raise InputError("Give one person for each row of the training data.")
             units = pd.factorize(np.asarray(person))[0]
         first = ~pd.Index(units).duplicated()
+        declared = self._declared_kinds(rows, categorical)
         public = self.public.categories
-        chosen: dict[str, Kind] = dict.fromkeys(map(str, categorical), "categorical")
-        declared = self.constraints.kinds | chosen
-        for name in chosen.keys() - set(map(str, rows.columns)):
-            raise unknown("column", name, rows.columns, what)
         is_given = isinstance(model, Model)
         if not is_given:
             labels, rule = None if labels is None else labels[first], decision or Decision()
@@ -161,7 +160,7 @@ class PrivateExplainer(Explainer):
                 model, rows[first], declared, rule, labels, categories=public, private=True
             )
         if person is None and not per_row and self.unit == "row":
-            stability.check_unit(rows, model.schema.columns)
+            stability.check_unit(rows, named_levels(rows), model.schema.columns)
         rows = model.schema.select(rows, what)
         if not is_given:
             always_text = [n for n in rows if stability.is_list_of_text(public.get(str(n), ()))]
@@ -176,7 +175,9 @@ class PrivateExplainer(Explainer):
         return self._fit_rows(model, rows, self.unit)
 
     def check_settings(self, schema: Schema, rows: pd.DataFrame) -> None:
-        """Refuse constraints that do not suit the columns, before anything is spent."""
+        """Refuse settings that do not suit the columns, before anything is spent."""
+        self._name_positions(schema)
+        check_public(schema, self.public)
         profile, values = Profile.with_values(self._aimed(schema), rows)
         Terms(self.constraints, profile, values[:0], rows.dtypes.tolist())
 
@@ -198,6 +199,7 @@ class PrivateExplainer(Explainer):
 
     def _fit_rows(self, model: Model, rows: pd.DataFrame, unit: Unit) -> Self:
         """`rows` has one for each unit."""
+        self._name_positions(model.schema)
         if self.saved is None:
             self._spend(model, rows, unit)
         _check_columns(self.learnt.columns, model.schema)

@@ -34,9 +34,12 @@ def unstable(what: str, remedy: str) -> InputError:
     )
 
 
-def check_unit(rows: pd.DataFrame, features: Collection[Hashable]) -> None:
-    """Refuse to protect single rows unasked, where one person seems to have several."""
-    if repeating := repeating_ids(rows, features):
+def check_unit(rows: pd.DataFrame, levels: pd.DataFrame, features: Collection[Hashable]) -> None:
+    """Refuse to protect single rows unasked, where one person seems to have several.
+
+    `levels` are the named levels of the table's index.
+    """
+    if repeating := repeating_ids(levels, ()) + repeating_ids(rows, features):
         name = str(repeating[0])
         raise InputError(
             f"Column {name!r} looks like an ID that repeats, so one person may have many rows; "

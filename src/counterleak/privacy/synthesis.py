@@ -5,7 +5,7 @@ the bounds and categories that the user declares.
 """
 
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -56,6 +56,14 @@ class Public(Settings):
             return cls(bounds=bounds, categories=categories)
         except ValidationError as error:
             raise InputError(f"The public facts are not valid: {problems(error)}.") from None
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        """Return the same facts, with the columns in `names` under their new names."""
+        changes = {
+            key: {names.get(name, name): fact for name, fact in facts.items()}
+            for key, facts in self
+        }
+        return self.model_copy(update=changes)
 
 
 def check_public(schema: Schema, public: Public) -> None:

@@ -1,13 +1,16 @@
 """Take rows that are already in memory: any data frame, an array, records, or one applicant."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from counterleak.core.errors import InputError, redacted
+
+Name = TypeVar("Name", bound=Hashable)
 
 
 def as_frame(rows: Any, what: str, columns: Sequence[Hashable] | None = None) -> pd.DataFrame:
@@ -55,6 +58,15 @@ def by_position(columns: Iterable[Hashable]) -> dict[str, str]:
     return {str(j): name for j, name in enumerate(own)} if names == set(own) else {}
 
 
+def column_order(orders: Counter[tuple[Name, ...]]) -> list[Name]:
+    """Return the columns of records, given how many have each sequence of keys.
+
+    The fullest records decide, so a first one that leaves out a missing value moves no column.
+    """
+    ranked = sorted(orders, key=lambda keys: (len(keys), orders[keys]), reverse=True)
+    return list(dict.fromkeys(name for keys in ranked for name in keys))
+
+
 def _converted(rows: Any) -> pd.DataFrame | None:
     if isinstance(rows, np.ndarray | np.void):
         return pd.DataFrame(np.atleast_1d(rows)) if rows.dtype.names else None
@@ -72,9 +84,10 @@ def _converted(rows: Any) -> pd.DataFrame | None:
         label = rows.name if isinstance(rows, pd.Series) else None
         return pd.DataFrame([record], index=None if label is None else [label])
     if isinstance(rows, list | tuple) and rows and _record(rows[0]) is not None:
-        if None in (records := list(map(_record, rows))):
+        records = [record for row in rows if (record := _record(row)) is not None]
+        if len(records) < len(rows):
             raise TypeError("only some of its rows have names")
-        return pd.DataFrame(records)
+        return pd.DataFrame(records, columns=column_order(Counter(map(tuple, records))))
     if hasattr(rows, "columns"):
         # Reading an unknown kind of frame as an array would match its columns by position.
         frame: pd.DataFrame = pa.table(rows).to_pandas()

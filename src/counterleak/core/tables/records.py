@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -11,6 +12,7 @@ import pyarrow as pa
 
 from counterleak.core.errors import InputError
 from counterleak.core.tables import limits
+from counterleak.core.tables.frames import column_order
 
 _START = re.compile(r'\s*(\[\s*[\[{\]]|\{\s*["}])')
 _SPACE = re.compile(r"\s*")
@@ -39,6 +41,7 @@ def values(text: str, path: Path) -> Iterator[Any]:
 def read(text: str, path: Path) -> pa.Table:
     found, parts = values(text, path), []
     names: dict[str, None] = {}
+    orders: Counter[tuple[str, ...]] = Counter()
     count = 0
     while batch := list(islice(found, _BATCH)):
         for row in batch:
@@ -48,13 +51,14 @@ def read(text: str, path: Path) -> pa.Table:
                     f"{path} must hold one JSON object for each row; save it as JSON Lines."
                 )
             names |= dict.fromkeys(row)
+            orders[tuple(row)] += 1
             limits.check_width(len(names), path)
         # Every row gets every column, and an empty cell takes four bytes.
         limits.check_size(4 * (count := count + len(batch)) * len(names), path)
         parts.append(pa.table({name: [_text(row.get(name)) for row in batch] for name in names}))
     if not parts:
         raise InputError(f"{path} is empty.")
-    table = pa.concat_tables(parts, promote_options="default")
+    table = pa.concat_tables(parts, promote_options="default").select(column_order(orders))
     columns = [column.fill_null("") for column in table.columns]
     return pa.table(columns, [name.strip() for name in table.column_names])
 
