@@ -26,7 +26,7 @@ CUT_OFF = 0.8
 def applicants(seed):
     rows, labels = people(TWO, seed)
     rows["job"] = rows.job.cat.set_categories(JOBS)
-    rows.loc[0, "job"] = "actuary"
+    rows.loc[:1, "job"] = "actuary"
     return rows, labels
 
 

@@ -15,6 +15,7 @@ from sklearn.preprocessing import OneHotEncoder
 from counterleak import Decision, InputError
 from counterleak.core.service import REFUSED
 from counterleak.models.estimators import wrap
+from counterleak.models.foreign.boosters import _covers
 
 SHARES = {"clerk": 0.2, "nurse": 0.4, "judge": 0.9}
 RNG = np.random.default_rng(0)
@@ -170,3 +171,23 @@ def test_decisions_that_match_no_scores_are_refused():
 
     with pytest.raises(InputError, match="scores 2 classes, but its own decisions take 3"):
         wrap(ThreeWay(), ROWS, {}, Decision())
+
+
+def test_a_private_fit_takes_no_category_code_from_one_row():
+    def by_code(rows):
+        return 0.1 + rows.job.cat.codes.to_numpy() / 4
+
+    wrap(by_code, ROWS.astype({"job": "category"}), {}, Decision(), private=True)
+    rows = ROWS.assign(job=pd.Categorical(["actuary", *ROWS.job[1:]]))
+    wrap(by_code, rows, {}, Decision())
+    with pytest.raises(InputError, match="by its category codes"):
+        wrap(by_code, rows, {}, Decision(), private=True)
+
+
+def test_one_row_does_not_move_a_lightgbm_list_to_another_column():
+    def covers(unknown):
+        return _covers(["clerk"], pd.Series(["clerk"] * (100 - unknown) + ["judge"] * unknown))
+
+    assert (covers(10), covers(12)) == (True, False)
+    with pytest.raises(InputError, match="About a tenth"):
+        covers(11)

@@ -45,7 +45,12 @@ def list_for(column: pd.Series, declared: Lists, private: bool, synthetic: bool)
     given, is_typed = declared.get(column.name), isinstance(column.dtype, pd.CategoricalDtype)
     if is_typed and not synthetic:
         own: list[Any] = column.cat.categories.tolist()
-        if not private or given is None or list(map(class_name, given)) == [*map(class_name, own)]:
+        if given is None:
+            # pandas may have made the list from the rows, and then one row can add to it.
+            is_public = bool((column.value_counts() > 1).all())
+        else:
+            is_public = list(map(class_name, given)) == list(map(class_name, own))
+        if is_public or not private:
             return own
     elif given is None:
         if not private and not synthetic:

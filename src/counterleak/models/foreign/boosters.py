@@ -158,5 +158,13 @@ class CatBoost(_Booster):
 
 
 def _covers(known: list[Any], column: pd.Series) -> bool:
-    shares, names = column.value_counts(normalize=True), set(map(class_name, known))
-    return bool(sum(share for each, share in shares.items() if class_name(each) not in names) < 0.1)
+    """Whether nine tenths of the cells are in the list. Raises where one row would decide that."""
+    counts, names = column.value_counts(), set(map(class_name, known))
+    unknown = sum(count for each, count in counts.items() if class_name(each) not in names)
+    excess = unknown - counts.sum() / 10
+    if 0 < excess <= 1:
+        raise InputError(
+            f"About a tenth of column {column.name!r} holds categories that the LightGBM model "
+            "does not list; correct those cells."
+        )
+    return bool(excess <= 0)
