@@ -11,7 +11,11 @@ from test_neighbours import mechanisms
 
 import counterleak
 from counterleak import InputError
+from counterleak.api.data import Data
+from counterleak.api.inputs import open_config, open_model
+from counterleak.api.pipeline import Pipeline
 from counterleak.api.recognising import NAME, recognise
+from counterleak.api.training import load_training
 from counterleak.core.identifiers import repeating_ids
 from counterleak.core.tables import as_frame, read_table
 from counterleak.explainers import PrivateNice
@@ -134,3 +138,34 @@ def test_positions_name_an_arrays_columns_in_a_private_fit(tmp_path):
         found = result.counterfactuals
         assert len(found) > 100
         assert (found.x0 == rows[found.index, 0]).all()
+
+
+@pytest.mark.parametrize(("column", "cell"), [("note", "40,5"), ("rate", "1.234,5")])
+def test_one_persons_many_rows_do_not_decide_the_decimal_mark(column, cell, tmp_path):
+    rates = [f"{1.001 + n / 100:.3f}" for n in range(len(NUMBERS))]
+    rows = NUMBERS.assign(rate=rates, note="none", who=np.maximum(np.arange(len(NUMBERS)), 4))
+    rows.loc[:4, column] = cell
+    rows.to_csv(path := tmp_path / "t.csv", index=False)
+    with pytest.raises(InputError, match="thousands or decimals"):
+        counterleak.fit(score, path, person="who", save=tmp_path / "safe.json", **PRIVATE)
+    rows.assign(who=range(len(rows))).to_csv(path, index=False)
+    assert read_table(path, person="who").rate.min() > 1_000
+
+
+def test_a_label_of_one_person_with_many_rows_is_no_class():
+    rows = TABLE.assign(who=np.maximum(np.arange(len(TABLE)), 9))
+    rows.loc[:9, "outcome"] = "fraud"
+    source, config = open_model("logistic", False), open_config(None)
+    train = load_training(source, Data(rows, None, None, None, "outcome", None, "who"), config)
+    assert Pipeline(source, train, config).schema.classes == ("approved", "declined")
+
+
+def test_an_unknown_separator_is_named_as_the_cause(tmp_path):
+    TABLE.to_csv(tmp_path / "t.csv", index=False, sep=":")
+    with pytest.raises(InputError, match="separate its cells"):
+        counterleak.init(tmp_path / "t.csv", target="outcome")
+
+
+def test_an_unnamed_index_may_have_as_many_levels_as_there_are_columns(tmp_path):
+    NUMBERS.set_index([NUMBERS.index // 2, NUMBERS.index % 2]).to_csv(tmp_path / "t.csv")
+    pd.testing.assert_frame_equal(read_table(tmp_path / "t.csv")[["age", "tenure"]], NUMBERS)

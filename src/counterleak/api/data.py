@@ -131,6 +131,12 @@ class Table:
     def no_column(self, name: Hashable) -> InputError:
         # Listing the names of a file with no header would print somebody's row.
         advice = "check its spelling, and that the table starts with a header."
+        if (
+            self.path is not None
+            and self.labels is None
+            and len(self.columns or self.rows.columns) == 1
+        ):
+            advice = "it has only one; separate its cells with commas, semicolons, tabs or bars."
         return unknown("column", name, self.rows.columns, self.what, advice)
 
     def column(self, name: str) -> pd.Series:
@@ -155,11 +161,12 @@ def load_table(
     like: Table | None = None,
     encoding: str | None = None,
     categorical: Sequence[str] = (),
+    person: str | None = None,
 ) -> Table:
     """`like` is the training table, whose names, types and classes this one is given."""
     path = Path(source) if isinstance(source, str | os.PathLike) else None
     if path is not None:
-        rows, what = read_table(path, text_columns, None, encoding, categorical), str(path)
+        rows, what = read_table(path, text_columns, None, encoding, categorical, person), str(path)
     else:
         rows = as_frame(source, what, None if like is None else like.columns)
     index = rows.index.get_level_values(0) if isinstance(source, pd.DataFrame) else None

@@ -192,7 +192,10 @@ class Pipeline:
         assert labels is not None
         # A report names the classes, so a rare label is none, unless the task needs it.
         counts = labels.value_counts()
-        common = counts[counts >= (_LEAST_PER_CLASS if self.private else 2)]
+        units = train.units[train.first_rows] if self.private else train.units
+        holders = pd.Series(units).groupby(labels.to_numpy(), sort=False).nunique()
+        least = _LEAST_PER_CLASS if self.private else 2
+        common = counts[counts.index.isin(holders.index[holders >= least])]
         is_enough = len(common) > 1 and common.sum() > 0.95 * len(labels)
         return classes_in(common.index.to_series() if is_enough else labels)
 

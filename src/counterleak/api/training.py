@@ -19,7 +19,9 @@ def load_training(
     target, features, person, what = data.target, data.features, data.person, "the training data"
     text = {**config.text_categories, **source.text_columns}
     named = [name for name, kind in config.kinds.items() if kind == "categorical"]
-    train = load_table(data.X_train, data.y_train, target, what, text, None, data.encoding, named)
+    train = load_table(
+        data.X_train, data.y_train, target, what, text, None, data.encoding, named, person
+    )
     if not len(train.rows):
         raise InputError(f"There are no rows in {train.what}.")
     train = _renamed(train, source, config, target)

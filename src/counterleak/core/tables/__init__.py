@@ -27,12 +27,13 @@ def read_table(
     parsed: Collection[Hashable] | None = None,
     encoding: str | None = None,
     categorical: Collection[Hashable] = (),
+    person: str | None = None,
 ) -> pd.DataFrame:
     """The content says what the format is, whatever the file's name.
 
     For a file that will be written out again, name the columns to be `parsed`, and the others stay
     as written. `encoding` is that of a text file that is not Unicode. In `categorical` columns,
-    a cell such as 5% stays a name.
+    a cell such as 5% stays a name. The rows that share a `person` have one say in the decimal mark.
     """
     with _reading(path):
         separator = None
@@ -49,7 +50,9 @@ def read_table(
         names, given = grid.column_names, dict(text_columns or {})
         known = {name: given[meant] for name, meant in meanings(names, given).items()}
         wanted = names if parsed is None else meanings(names, parsed)
-        return cells.typed(grid, known, wanted, separator, str(path), meanings(names, categorical))
+        named = meanings(names, categorical)
+        whose = next(iter(meanings(names, [] if person is None else [person])), None)
+        return cells.typed(grid, known, wanted, separator, str(path), named, whose)
 
 
 def read_json(path: Path, encoding: str | None = None) -> Iterator[Any]:

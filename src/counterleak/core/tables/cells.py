@@ -31,13 +31,15 @@ def typed(
     separator: str | None,
     what: str,
     categorical: Collection[Hashable] = (),
+    person: Hashable | None = None,
 ) -> pd.DataFrame:
     """Only the `parsed` columns change, and those in `text` only get their missing values.
 
     `separator` is None for a format that has numbers of its own, which never have a locale.
     In `categorical` columns, codes are numbers, but a cell such as 5% is a name.
     """
-    columns, marks = {}, DecimalMarks(grid.columns, separator)
+    persons = None if person is None else grid.column(person)
+    columns, marks = {}, DecimalMarks(grid.columns, separator, persons)
     for name, column in zip(grid.column_names, grid.columns, strict=True):
         if name not in parsed:
             columns[name] = column

@@ -39,7 +39,7 @@ def header_position(head: Sequence[Sequence[str]], path: Path) -> int:
 def _names_all(row: Sequence[str], width: int) -> bool:
     """Whether a row names every column but the first few, which are the levels of a saved index."""
     named = [bool(cell.strip()) for cell in row]
-    return len(row) == width and named == sorted(named) and 2 * sum(named) > width
+    return len(row) == width and named == sorted(named) and 2 * sum(named) >= width > 2
 
 
 def named(header: Sequence[str], columns: Sequence[pa.ChunkedArray], path: Path) -> pa.Table:

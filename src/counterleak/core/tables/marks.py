@@ -1,7 +1,8 @@
 """Decide whether the mark in 1.234 or 1,234 sets off decimals or thousands.
 
-Other cells of the file show which it is. The rule is such that adding or removing one row can turn
-a reading into a refusal, but never into the other reading, which a private fit relies on.
+Other cells of the file show which it is. The rule is such that adding or removing one row, or one
+person's rows, can turn a reading into a refusal, but never into the other reading. A private fit
+relies on that.
 """
 
 from functools import cached_property, reduce
@@ -21,14 +22,20 @@ _TRIED = 200
 
 
 class DecimalMarks:
-    def __init__(self, columns: list[pa.ChunkedArray], separator: str | None) -> None:
-        """`separator` is None for a format with numbers of its own, which never have a locale."""
-        self._columns, self._separator = columns, separator
+    """
+    Args:
+        separator: None for a format with numbers of its own, which never have a locale.
+        persons: Whose each row is. All the rows of one person then count as one.
+    """
 
-    @staticmethod
-    def is_shown(cells: pa.ChunkedArray, mark: str) -> bool:
-        """Whether two or more of the cells can only have this decimal mark."""
-        return _count(_shows(cells, mark)) > 1
+    def __init__(
+        self, columns: list[pa.ChunkedArray], separator: str | None, persons: pa.ChunkedArray | None
+    ) -> None:
+        self._columns, self._separator, self._persons = columns, separator, persons
+
+    def is_shown(self, cells: pa.ChunkedArray, mark: str) -> bool:
+        """Whether two or more of a column's first cells can only have this decimal mark."""
+        return self._count_units(_shows(cells, mark)) > 1
 
     def of(self, cells: pa.ChunkedArray, fitting: list[str]) -> str | None:
         """Return the decimal mark of a column whose cells all fit the marks `fitting`, if clear."""
@@ -75,7 +82,12 @@ class DecimalMarks:
             for column in self._columns
             if _count(pc.match_substring_regex(column, hint))
         ]
-        return _count(reduce(pc.or_, shown)) if shown else 0
+        return self._count_units(reduce(pc.or_, shown)) if shown else 0
+
+    def _count_units(self, flags: pa.ChunkedArray) -> int:
+        if self._persons is None:
+            return _count(flags)
+        return len(pc.utf8_trim_whitespace(self._persons[: len(flags)].filter(flags)).unique())
 
 
 def _shows(cells: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
