@@ -191,3 +191,14 @@ def test_one_row_does_not_move_a_lightgbm_list_to_another_column():
     assert (covers(10), covers(12)) == (True, False)
     with pytest.raises(InputError, match="About a tenth"):
         covers(11)
+
+
+def test_a_model_with_an_input_for_each_category_asks_for_the_rare_ones():
+    def by_dummies(rows):
+        return pd.get_dummies(rows.job).to_numpy(float) @ list(SHARES.values())
+
+    rows = ROWS.astype({"job": "category"})
+    with pytest.raises(InputError, match="list all of its categories"):
+        wrap(by_dummies, rows, {}, Decision(), synthetic=True)
+    model = wrap(by_dummies, rows, {}, Decision(), categories={"job": [*SHARES]}, synthetic=True)
+    assert set(model.predict(rows).probabilities[:, 1]) == {0.2, 0.4}

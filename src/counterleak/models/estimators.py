@@ -88,7 +88,12 @@ def wrap(
     try:
         seen = _tried(scorer, rows, sample, labels, rule)
     except InputError:
-        if not synthetic or not len(sample := _accepted(scorer, rows)):
+        if not synthetic:
+            raise
+        if not len(sample := _accepted(scorer, rows)):
+            # A model with an input for each category takes no row while one is lacking.
+            for name in rows.select_dtypes("category"):
+                codes.list_for(rows[name], declared, private, synthetic)
             raise
         seen = _tried(scorer, rows.iloc[sample], np.arange(len(sample)), None, rule)
     graded = estimator.form != "classes" if foreign else hasattr(estimator, "predict_proba")
