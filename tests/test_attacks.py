@@ -72,7 +72,7 @@ def test_the_probe_sees_through_changed_copies(model, train, holdout, change):
         return rows.assign(**(rows[NUMBERS] + shift))
 
     found = aucs(membership(model, train, holdout, explainer=explain))
-    assert found[f"probe_{change}"].low > max(0.85, found["probe"].high)
+    assert found[f"probe_{change}"].value > max(0.83, found["probe"].value + 0.1)
 
 
 def test_the_probe_adapts_to_an_explainer_that_raises_for_odd_queries(model, train, holdout):
