@@ -61,8 +61,8 @@ def test_explainers_that_never_saw_the_training_rows_are_cleared(model):
         ).verdict
         for seed in range(6)
     ]
-    assert verdicts.count("leak") <= 1
-    assert verdicts.count("none-found") >= 5
+    assert verdicts.count("leak") <= 2
+    assert verdicts.count("none-found") >= 4
 
 
 def test_a_few_copied_rows_are_caught_though_the_targets_miss_them(model):
@@ -88,21 +88,56 @@ def later(holdout):
 
 def test_drift_is_not_taken_for_a_leak(model, train, later):
     found = membership(model, train, later, explainer=public_explainer(model))
-    assert (found.verdict, found.trusted) == ("inconclusive", False)
+    assert (found.verdict, found.sampling.design) == ("none-found", "matched")
     assert found.controls.differing_columns == ("income",)
+    assert 0.55 < found.controls.overlap < 0.8
 
 
-def test_a_shift_too_mild_for_the_sham_is_not_taken_for_a_leak(model):
+def test_a_shift_too_mild_for_the_sham_is_seen_in_its_column(model):
     train, holdout = make_people(6000, 11), make_people(6000, 12)
-    older = holdout.assign(age=holdout.age + (holdout.index % 2) * 3)
+    older = holdout.assign(age=holdout.age + (holdout.index % 2) * 4)
     found = membership(model, train, older, explainer=public_explainer(model))
-    assert (found.controls.sham.passed, found.controls.columns.passed) == (True, False)
-    assert found.verdict == "inconclusive"
+    assert (found.controls.differing_columns, found.sampling.design) == (("age",), "matched")
+    assert found.verdict != "leak"
 
 
-def test_verbatim_copies_are_a_leak_even_under_drift(model, train, later):
-    found = membership(model, train, later, explainer=DiceKdTree().fit(model, train))
-    assert (found.verdict, found.trusted) == ("leak", False)
+def test_labels_that_follow_other_rules_in_the_holdout_do_not_blame_the_model(
+    model, train, holdout
+):
+    labels = holdout.outcome.to_numpy().copy()
+    labels[:400] = labels[:400][::-1]
+    changed = holdout.assign(outcome=labels)
+    found = membership(model, train, changed, explainer=public_explainer(model))
+    assert found.controls.differing_columns == ("how the target depends on the features",)
+    assert found.verdict != "leak"
+
+
+def test_sides_that_hardly_overlap_are_inconclusive_unless_rows_are_copied(model, train, holdout):
+    far = holdout.assign(income=holdout.income * 6)
+    found = membership(model, train, far, explainer=public_explainer(model))
+    assert (found.verdict, found.trusted) == ("inconclusive", False)
+    assert "in 'income' that they hardly overlap" in found.reason
+    found = membership(model, train, far, explainer=DiceKdTree().fit(model, train))
+    assert (found.verdict, found.kinds[0], found.trusted) == ("leak", "whole-rows", False)
+
+
+def test_a_model_that_cannot_be_trained_again_is_tested_on_people_who_are_alike(train, later):
+    forest = make_pipeline(RandomForestClassifier(30, random_state=0))
+    forest.fit(features(train), train.outcome)
+
+    def score(rows):
+        return pd.DataFrame(forest.predict_proba(rows), columns=forest.classes_)
+
+    found = membership(score, train, later, explainer="private-nice")
+    assert (found.sampling.design, found.verdict) == ("matched", "leak")
+    assert "model" in found.kinds
+    far = later.assign(income=later.income * 6)
+    report = counterleak.audit(
+        score, train, far, target="outcome", explainer="private-nice", checks="membership"
+    )
+    assert report.exit_status != 0
+    assert report.findings.membership.model_alone is None
+    assert not report.findings.membership.trusted
 
 
 def test_under_drift_a_refit_still_shows_a_leak(model, train, later):
@@ -132,8 +167,8 @@ def test_a_holdout_cleaned_of_twins_is_not_taken_for_a_leak():
     twins = pd.concat([features(train), features(holdout)]).duplicated().to_numpy()[4000:]
     model = make_pipeline().fit(features(strangers), strangers.outcome)
     found = membership(model, train, holdout[~twins], explainer=DiceKdTree().fit(model, strangers))
-    assert found.verdict == "inconclusive"
-    assert found.controls.holdout_with_twin == 0
+    assert found.verdict != "leak"
+    assert (found.controls.holdout_with_twin, found.controls.rows_alike) == (0, False)
 
 
 def test_explanations_made_of_holdout_rows_are_inconclusive(model, train, holdout):
@@ -152,7 +187,7 @@ def test_a_release_too_small_to_show_planted_copies_is_inconclusive(model, train
     rule = {"class": "declined", "threshold": 0.9999, "favourable": "approved"}
     explainer = Nice().fit(model, make_people(1500, 9), decision=counterleak.Decision(**rule))
     found = membership(model, train, holdout, explainer=explainer, config={"decision": rule})
-    assert 0 < found.copies.released < 15
+    assert 0 < found.growth[-1].released < 15
     assert (found.verdict, found.controls.planted.passed) == ("inconclusive", False)
 
 

@@ -73,7 +73,7 @@ def build_release(
     sides = [train, holdout]
     if queries is not None and owners is None:
         sides = _without(asked[0], schema, sides, released)
-    elif queries is not None:
+    elif queries is not None and owners is not None:
         own = _beside(queries, columns).iloc[owners]
         release = replace(release, queries=asked[0].iloc[owners], query_columns=own)
     population = populate(schema, sides, seed)

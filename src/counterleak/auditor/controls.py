@@ -13,11 +13,13 @@ from counterleak.auditor.release import Release
 from counterleak.auditor.scoring import Best
 from counterleak.core.outsider import Outsider, People
 from counterleak.core.profile import Profile
+from counterleak.core.results.figures import Estimate
 from counterleak.core.results.membership import Control
 from counterleak.core.types import Floats
 from counterleak.membership import Attack
 from counterleak.search.neighbours import Neighbours
 from counterleak.stats.digits import decimals_of
+from counterleak.stats.roc import Roc
 
 # Each control acts at this level, so that a clean audit is rarely spoiled.
 CONTROL_LEVEL = 0.01
@@ -56,9 +58,7 @@ class Sham:
         self._matcher = Matcher(game.schema, others, sample.outside, game.rng("sham ties"))
         release = Release(rows.rows)
         played = [each for each in attacks if each.access == "released"]
-        self._plays = game.play(
-            played if game.release.is_given else [*played, _RECORD_ONLY], release
-        )
+        self._plays = game.play(played, release)
         self._evidence = self._evidence_of(self._plays, release)
 
     @cached_property
@@ -69,6 +69,12 @@ class Sham:
     def most_auc(self) -> float:
         """The upper bound on the AUC that the difference between the two sides gives an attack."""
         return Best.of(self._plays, self._game.sample.is_member).headline.auc.high
+
+    @cached_property
+    def record_only_auc(self) -> Estimate:
+        """The AUC of a classifier that sees each target's record and no reply."""
+        [play] = self._game.play([_RECORD_ONLY])
+        return Roc(play.scores, self._game.sample.is_member).auc(1 - CONTROL_LEVEL)
 
     def beaten(self, plays: Sequence[Play], alpha: float) -> Control:
         """Test, pair by pair, whether the real release lies nearer to members than the sham."""

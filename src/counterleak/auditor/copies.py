@@ -9,7 +9,7 @@ That comparison is weak with a small holdout, and blind to answers that copy bot
 matches are also compared with those that real people's rows have among each other.
 """
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -27,7 +27,13 @@ from counterleak.core.schema import Schema, class_name
 from counterleak.core.types import Bools, Floats, Ints
 from counterleak.membership.units import single
 from counterleak.search.neighbours import Neighbours
-from counterleak.stats.coincidence import Excess, beyond_chances, beyond_strangers
+from counterleak.stats.coincidence import (
+    MOST_ON_OTHER_SIDE,
+    Excess,
+    beyond_chances,
+    beyond_strangers,
+)
+from counterleak.stats.intervals import far_beyond_chance
 
 # The columns of `Matches.weights`, and the kind of leak that each shows.
 EXACT, NEAREST, SHARED, VALUES = range(4)
@@ -48,9 +54,9 @@ _SURPRISAL_SCALE, _CLOSENESS_SCALE = 1.0, 0.15
 class Hits(NamedTuple):
     """What each of some rows matches. People are given as groups of identical rows."""
 
-    # The nearest groups, nearest first, and the log of how much nearer the first is than the next.
+    # The nearest groups, nearest first, and the distances to the first two.
     nearest: Ints
-    closeness: Floats
+    distances: Floats
     # The group that shares the most surprising values, their surprisal, and its share of the most
     # that the row could have had.
     source: Ints
@@ -73,6 +79,8 @@ class Matches:
     # The groups that answers equal, and the surprisal of the changed cells of each such answer.
     copies: Ints
     copies_surprisal: Floats
+    # The distinct answers that could have been copies, since somebody holds each of their values.
+    possible_copies: int
     # The positions in the release of the other answers that were searched for, and their matches.
     searched: Ints
     hits: Hits
@@ -137,7 +145,7 @@ class Matcher:
         by_row = (by_group / np.bincount(self.groups)[:, None])[self.groups]
         rare = sum(each.weights(codes[changed[:, j], j]) for j, each in enumerate(self._columns))
         weights = [*(np.bincount(self.persons, each) for each in by_row.T), in_few_steps(rare)]
-        distinct = first_of_each(twin_groups(np.where(changed, answers, np.inf)))
+        distinct = first_of_each(twin_groups(answers))
         return Matches(
             matcher=self,
             weights=np.column_stack(weights),
@@ -146,6 +154,9 @@ class Matcher:
             changed=changed[distinct],
             copies=equal[is_copy],
             copies_surprisal=surprisals[is_copy].sum(axis=1),
+            possible_copies=int(
+                ((codes >= 0).all(axis=1) & (is_copy | (equal < 0)))[distinct].sum()
+            ),
             searched=others,
             hits=hits,
         )
@@ -153,7 +164,7 @@ class Matcher:
     def row_excess(self, matches: Matches, inside: bool) -> dict[Kind, Excess]:
         """Test whether one side's rows are matched better than strangers' rows would match them."""
         count = int(np.clip(2 * len(matches.answers), *_STRANGERS))
-        surprisal, closeness = self._strangers(count)
+        surprisal, distances = self._strangers(count)
         share = float(np.mean(self.is_inside == inside))
 
         def test(groups: Ints, scores: Floats, strangers: Floats, scale: float) -> Excess:
@@ -164,26 +175,55 @@ class Matcher:
             )
             return beyond_strangers(ours, theirs, strangers, len(matches.answers), share, scale)
 
+        # Far from everyone else, any nearby row would look close, so the next one's distance is capped.
+        usual = np.median(distances[distances[:, 1] > 0, 1]) if distances.any() else 1.0
+
+        def closeness(distances: Floats) -> Floats:
+            first, second = np.maximum(distances, 1e-12).T
+            return np.asarray(np.log(np.minimum(second, usual) / first))
+
         hits = matches.hits
-        partial = min(
+        by_chance = np.where(distances[:, 0] > 0, closeness(distances), np.inf)
+        whole = [
+            test(matches.copies, matches.copies_surprisal, surprisal, _SURPRISAL_SCALE),
+            self._among_possible_copies(matches, inside),
+        ]
+        partial = [
             test(hits.source, hits.surprisal, surprisal, _SURPRISAL_SCALE),
-            test(hits.nearest[:, 0], hits.closeness, closeness, _CLOSENESS_SCALE),
-        )
+            test(hits.nearest[:, 0], closeness(hits.distances), by_chance, _CLOSENESS_SCALE),
+        ]
         return {
-            "whole-rows": test(
-                matches.copies, matches.copies_surprisal, surprisal, _SURPRISAL_SCALE
-            ),
-            "partial-rows": Excess(min(2 * partial.p_value, 1.0), partial.people),
+            "whole-rows": best_of(whole)._replace(unexplained=whole[0].unexplained),
+            "partial-rows": best_of(partial)._replace(unexplained=False),
         }
 
+    def _among_possible_copies(self, matches: Matches, inside: bool) -> Excess:
+        """Test the share of whole copies among the answers that could be one.
+
+        On a coarse table, this sees a few real rows among answers whose numbers nobody has.
+        """
+        groups = np.unique(matches.copies)
+        alone = groups[self._holders[groups] == 1]
+        ours = int((self.is_inside[self._owners[alone]] == inside).sum())
+        trials = matches.possible_copies - (len(groups) - len(alone))
+        if not ours:
+            return Excess()
+        groups = self.groups[self._sampled]
+        pairs = zip(self._columns, self._codes[groups].T, strict=True)
+        possible = np.all([column.holders[codes] > 1 for column, codes in pairs], axis=0)
+        holders, share = self._holders[groups][possible], np.mean(self.is_inside == inside)
+        seen = min(len(alone) - ours, MOST_ON_OTHER_SIDE) / trials / (1 - share)
+        by_chance = holders[holders <= 2] == 2
+        return Excess(far_beyond_chance(np.arange(trials) < ours, by_chance, seen), ours)
+
     def value_excess(
-        self, matches: Matches, public: Mapping[Hashable, Collection[Any]]
+        self, matches: Matches, public: Mapping[str, Collection[Any]]
     ) -> dict[Kind, Excess]:
         """Test whether the answers hold members' own values more often than by coincidence.
 
         `public` has the bounds and categories that the config says anyone may know.
         """
-        schema, by_column, trials = self._profile.schema, [], []
+        schema, by_column, trials, lone = self._profile.schema, [], [], []
         for j, column in enumerate(self._columns):
             cells = matches.answers[matches.changed[:, j], j]
             known = public.get(str(schema.columns[j]), ())
@@ -194,9 +234,15 @@ class Matcher:
                 names = self._profile.levels[j].map(class_name)
                 exempt = np.flatnonzero(names.isin([class_name(each) for each in known]))
                 tried = column.lone_categories(cells, exempt)
+                lone += [(*trial, name) for trial in tried]
             else:
-                tried = column.extremes(cells, known)
-            trials += [(*trial, name) for trial in tried]
+                trials += [(*trial, name) for trial in column.extremes(cells, known)]
+        # A public list would give away rare categories that no member has, too. If none does, then
+        # it counts against a category that it is given more often than strangers' rows would.
+        is_public = not all(is_hit for is_hit, *_ in lone)
+        trials += [
+            (hit, at_all if is_public else so_often, name) for hit, at_all, so_often, name in lone
+        ]
         table = pd.DataFrame(trials, columns=["is_hit", "chance", "column"])
         hits = table[table.is_hit.to_numpy(bool)].sort_values("chance", kind="stable")
         extremes = beyond_chances(table.is_hit.to_numpy(bool), table.chance.to_numpy(float))
@@ -206,15 +252,15 @@ class Matcher:
         }
 
     def _strangers(self, count: int) -> tuple[Floats, Floats]:
-        """Return the surprisal and closeness of real rows' best matches among the other people."""
+        """Return the surprisal of real rows' best matches among the others, and their distances."""
         groups = self.groups[self._sampled[:count]]
         surprisals = self._surprisals(self._codes[groups], 1)
-        surprisal, closeness = surprisals.sum(axis=1), np.full(len(groups), np.inf)
+        surprisal, distances = surprisals.sum(axis=1), np.zeros((len(groups), 2))
         is_alone = self._holders[groups] == 1
         alone = groups[is_alone]
         hits = self._search(self._distinct[alone], self._codes[alone], surprisals[is_alone], alone)
-        surprisal[is_alone], closeness[is_alone] = hits.surprisal, hits.closeness
-        return surprisal, closeness
+        surprisal[is_alone], distances[is_alone] = hits.surprisal, hits.distances
+        return surprisal, distances
 
     def _search(self, values: Floats, codes: Ints, surprisals: Floats, own: Ints) -> Hits:
         """Find the best matches of rows that are no copies, among groups that are not their own."""
@@ -222,8 +268,8 @@ class Matcher:
         distances, found = self._index.nearest(values, _NEIGHBOURS + most)
         order = np.argsort(self._is_own(found, own[:, None]), axis=1, kind="stable")
         order = order[:, :_NEIGHBOURS]
-        distances, nearest = (np.take_along_axis(each, order, 1) for each in (distances, found))
-        first, second = np.maximum(distances[:, [0, min(1, order.shape[1] - 1)]], 1e-12).T
+        nearest = np.take_along_axis(found, order, axis=1)
+        distances = np.take_along_axis(distances, order[:, [0, min(1, order.shape[1] - 1)]], axis=1)
 
         rarest = np.argsort(-surprisals * (codes >= 0), axis=1, kind="stable")[:, :_RAREST]
         places = self._starts[rarest] + np.take_along_axis(codes, rarest, axis=1).clip(0)
@@ -235,8 +281,7 @@ class Matcher:
         shared[self._is_own(candidates, own[:, None])] = 0
         rows, best = np.arange(len(values)), shared.argmax(axis=1)
         completeness = shared[rows, best] / np.maximum(surprisals.sum(axis=1), 1e-12)
-        closeness = np.log(second / first)
-        return Hits(nearest, closeness, candidates[rows, best], shared[rows, best], completeness)
+        return Hits(nearest, distances, candidates[rows, best], shared[rows, best], completeness)
 
     @cached_property
     def _starts(self) -> Ints:

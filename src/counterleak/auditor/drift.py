@@ -99,7 +99,7 @@ class Covariates:
         model = LogisticRegression(solver="newton-cholesky")
         model.fit(design(fitted), self.is_training[fitted])
         logits = [model.decision_function(design(part)) for part in chunks(len(trees), 50_000)]
-        return pd.factorize(np.round(np.concatenate(logits) / _STRATUM_WIDTH))[0]
+        return np.asarray(pd.factorize(np.round(np.concatenate(logits) / _STRATUM_WIDTH))[0])
 
     def sample(self, rng: np.random.Generator) -> Ints:
         """Return the positions of up to `MOST_COMPARED` people from each side."""
@@ -136,9 +136,11 @@ class Covariates:
         """Return the terms of a piecewise linear curve, or of one effect for each category."""
         cells = self.values[rows, j]
         if self.is_category[j]:
-            return (self._bins(j, rows)[:, None] == np.arange(-2, _MOST_CATEGORIES + 1)) * 1.0
+            return np.asarray(
+                self._bins(j, rows)[:, None] == np.arange(-2, _MOST_CATEGORIES + 1), float
+            )
         hats = [np.interp(cells, _KNOTS, peak) for peak in np.eye(len(_KNOTS))]
-        return np.nan_to_num(np.column_stack([*hats, np.isnan(cells)]))
+        return np.asarray(np.nan_to_num(np.column_stack([*hats, np.isnan(cells)])))
 
 
 def overlap(strata: Ints, is_training: Bools) -> float:

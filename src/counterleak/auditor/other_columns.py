@@ -51,6 +51,7 @@ def match_other_columns(
     """
     matcher, pairs, weights, tests = matches.matcher, [], [], []
     mentions = {str(name): _mentions(cells, queries) for name, cells in given.items()}
+    mentions["(its keys)"] = _mentions(_keys_of_objects(given), queries)
     mentions = {name: each for name, each in mentions.items() if len(each)}
     for known_name, cells in known.items() if mentions else ():
         keys = _keys(cells)
@@ -89,8 +90,8 @@ def _keys(cells: pd.Series) -> np.ndarray:
         return cells.to_numpy(float, na_value=np.nan) + 0.0
     texts = pd.Series([*map(_key, distinct), None], dtype=object)
     if texts[:-1].str.fullmatch(r"\d{1,15}").all():
-        return texts.to_numpy(float, na_value=np.nan)[codes]
-    return texts.to_numpy()[codes]
+        return np.asarray(texts.to_numpy(float, na_value=np.nan)[codes])
+    return np.asarray(texts.to_numpy()[codes])
 
 
 def _numbers(texts: pd.Series) -> pd.Series:
@@ -110,6 +111,18 @@ def _mentions(cells: pd.Series, queries: pd.DataFrame | None) -> pd.Series:
             theirs = np.array([*map(_key, distinct), None], object)[codes[mentions.index]]
             mentions = mentions[mentions.to_numpy() != theirs]
     return mentions.astype(object)
+
+
+def _keys_of_objects(given: pd.DataFrame) -> pd.Series:
+    """Return, for each answer, the parts of the names of the columns that few others fill.
+
+    An endpoint's `{"neighbours": {"C123": 0.2}}` arrives as the column `neighbours.C123`.
+    """
+    is_filled = given.notna().to_numpy()
+    rows, columns = np.nonzero(is_filled & (is_filled.mean(axis=0) < 0.5))
+    parts = pd.Series([str(name).split(".")[1:] for name in given.columns], dtype=object)
+    keys = parts.iloc[columns].set_axis(rows).explode().dropna().groupby(level=0).agg(list)
+    return keys.reindex(range(len(given))).astype(object)
 
 
 def _phrases(cell: Any) -> Iterator[str]:

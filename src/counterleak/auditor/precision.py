@@ -14,7 +14,7 @@ _RELATIVE, _ABSOLUTE = 2.0**-23, 1e-10
 
 def may_be_rounded(numbers: Floats) -> Bools:
     """Return whether each number is in single precision, or written with few enough decimals."""
-    return np.asarray(decimals_of(numbers) < MOST_DECIMALS) | (numbers.astype("f") == numbers)
+    return np.asarray((decimals_of(numbers) < MOST_DECIMALS) | (numbers.astype("f") == numbers))
 
 
 def restore_precision(rows: pd.DataFrame, real: Sequence[pd.DataFrame]) -> pd.DataFrame:

@@ -10,6 +10,9 @@ from counterleak.core.types import Floats
 # The share of a column's values that counts as its tail, and of people that makes a category rare.
 _RARE = 0.02
 _MOST_ROWS = 20_000
+# Columns that get missing values although the data has none. A model that refuses one refuses the
+# whole batch, and sorting that out takes many calls.
+_TRIED_MISSING = 1
 _UNKNOWN_CATEGORY = "unknown category"
 # Values beyond the data lie from a hundredth of its range to ten times that range away.
 _BEYOND = (-2, 1)
@@ -25,12 +28,11 @@ def rare_queries(
     """
     known = known.iloc[rng.permutation(len(known))[:_MOST_ROWS]]
     profile, usual = Profile.with_values(schema, known)
-    unknown = {
-        name: _UNKNOWN_CATEGORY
-        for j, name in enumerate(schema.columns)
-        if j in profile.levels and profile.levels[j].inferred_type == "string"
-    }
-    profile = profile.extended(bases, bases[:1].assign(**unknown) if unknown else bases[:0])
+    unknown = bases[:1].copy()
+    for j, levels in profile.levels.items():
+        if levels.inferred_type == "string":
+            unknown.isetitem(j, np.array([_UNKNOWN_CATEGORY], object))
+    profile = profile.extended(bases, unknown)
     queries = profile.encode(bases)[rng.integers(len(bases), size=count)]
     columns = rng.permutation(len(schema.columns))[np.arange(count) % len(schema.columns)]
     for j in np.unique(columns).tolist():
@@ -41,7 +43,8 @@ def rare_queries(
             values = _rare_categories(cells, len(profile.levels[j]), len(rows), rng)
         else:
             values = _rare_numbers(cells, len(rows), rng)
-        values[rng.random(len(rows)) < 0.1] = np.nan
+        if profile.has_missing[j] or j in columns[:_TRIED_MISSING]:
+            values[rng.random(len(rows)) < 0.1] = np.nan
         queries[rows, j] = values.round() if schema.integer[j] else values
     return profile.decode(queries)
 
@@ -58,6 +61,6 @@ def _rare_numbers(cells: Floats, count: int, rng: np.random.Generator) -> Floats
     end = np.where(is_high, cells.max(), cells.min())
     # Squaring keeps most draws near the start of a long tail, where most of its people are.
     within = start + (end - start) * rng.random(count) ** 2
-    reach = max(np.ptp(cells), 1) * 10 ** rng.uniform(*_BEYOND, count)
+    reach = max(float(np.ptp(cells)), 1.0) * 10 ** rng.uniform(*_BEYOND, count)
     beyond = (end + np.where(is_high, reach, -reach)).clip(-1e30, 1e30)
     return np.where((start != end) & (rng.random(count) < 0.65), within, beyond)

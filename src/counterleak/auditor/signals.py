@@ -14,6 +14,7 @@ from counterleak.auditor.game import Game, Play
 from counterleak.auditor.other_columns import ColumnMatches
 from counterleak.auditor.scoring import Best
 from counterleak.auditor.verdict import Strength
+from counterleak.core.results.figures import Estimate
 from counterleak.core.results.membership import Control, Kind, Match
 from counterleak.stats.coincidence import Excess
 from counterleak.stats.roc import Roc
@@ -43,7 +44,8 @@ class Results:
         self._weights, self._pairs = matches.weights, [] if columns is None else columns.pairs
         if columns is not None:
             self._weights = np.hstack([matches.weights, columns.weights])
-        self._kinds: list[Kind] = [*SHOWS, *["other-columns" for _ in self._pairs]]
+        self._kinds: list[Kind] = list(SHOWS)
+        self._kinds += ["other-columns" for _ in self._pairs]
         self._evidence = game.evidence(plays, game.matcher, self._weights)
         self.family = self._evidence.test(game.rng("family"))
         self.p_values, self._match_p_values = self.family.attacks(), self.family.matches()
@@ -63,7 +65,9 @@ class Results:
             p_value = self.p_values[play.name]
             kind = play.attack.kind if play.attack.reads_explanations else "model"
             auc = Roc(play.scores, self._game.sample.is_member).auc().low
-            if sham is not None and p_value <= _CLEAR_LEVEL and auc > sham.most_auc + _LEAD:
+            if sham and play.attack.learns and _repeats_record(auc, sham.record_only_auc):
+                found.append((kind, Strength.SUSPECTED))
+            elif sham and p_value <= _CLEAR_LEVEL and auc > sham.most_auc + _LEAD:
                 found.append((kind, Strength.BEYOND_DRIFT))
             elif play.attack.access == "released":
                 nearness.append((kind, p_value))
@@ -113,7 +117,11 @@ class Results:
                 by_chance = float(is_matched[~is_inside].sum() * odds)
                 members = int(is_matched[is_inside].sum())
                 found[kind] = Match(kind, members, by_chance, columns, float(p_value))
-        return tuple(found.values())
+        # Without a finding, the columns are those of a coincidence.
+        return tuple(
+            each if each.p_value <= self._alpha else replace(each, columns=())
+            for each in found.values()
+        )
 
     def _strength(self, p_value: float) -> Strength:
         if p_value > self._alpha:
@@ -125,9 +133,13 @@ class Results:
         is_inside = self._evidence.is_inside
         is_matched = self._weights[:, column] >= 1
         members, others = is_matched[is_inside].sum(), is_matched[~is_inside].sum()
-        is_unlikely = members >= _LEAST_RECOGNISED and is_inside.mean() ** members <= self._alpha
-        is_direct = column in (EXACT, VALUES) or column >= len(SHOWS)
-        return Strength.SUSPECTED if is_direct and is_unlikely and not others else Strength.NONE
+        is_direct = column == VALUES or column >= len(SHOWS)
+        # Single values are met by chance all the time, and a small holdout may then have no match.
+        is_unlikely = column == EXACT or (
+            is_direct and is_inside.mean() ** members <= 2 * self._alpha
+        )
+        is_suspect = is_unlikely and members >= _LEAST_RECOGNISED and not others
+        return Strength.SUSPECTED if is_suspect else Strength.NONE
 
     def _telling(self) -> list[Play]:
         """Return the successful attacks, less those that only repeat what the model gives away.
@@ -159,3 +171,8 @@ class Results:
         )
         p_values = evidence.test(self._game.rng("added")).attacks()
         return on_model + [play for play in others if p_values[play.name] <= self._alpha]
+
+
+def _repeats_record(auc: float, record_only: Estimate) -> bool:
+    """Return whether the record alone tells the sides apart, and as well as the reply to it does."""
+    return record_only.low > 0.5 and auc <= record_only.high

@@ -65,7 +65,7 @@ class ColumnValues:
         is_hit[codes] = True
         hits = is_hit[self._rare_codes]
         rarity = 1.0 / self.holders[self._rare_codes[hits]] ** 2
-        return np.bincount(self._rare_persons[hits], rarity, self._people)
+        return np.bincount(self._rare_persons[hits], rarity, self._people).astype(float)
 
     def excess(self, cells: np.ndarray) -> Excess:
         """Test whether too many of these distinct values are one member's and nobody else's.
@@ -112,22 +112,23 @@ class ColumnValues:
             trials.append((end in nearby, float(chance)))
         return trials
 
-    def lone_categories(self, cells: Floats, public: Ints) -> list[tuple[bool, float]]:
+    def lone_categories(self, cells: Floats, public: Ints) -> list[tuple[bool, float, float]]:
         """Return a trial for each category in the answers that at most one member has.
 
+        A trial says whether it is one member's alone, the chance of that, and the chance that it
+        would be given so often as well.
         `cells` has one code for each distinct answer, and `public` those that anyone may know.
         """
         categories, repeats = np.unique(cells[~np.isnan(cells)], return_counts=True)
         members, holders = self._counts(categories)
         rare = (members <= 1) & ~np.isin(categories, public)
         is_hit, repeats = ((members == 1) & (holders == 1))[rare], repeats[rare]
-        chances = np.full(len(is_hit), max(self._stranger_chance, self._share))
-        if is_hit.all():
-            # A public list would give away other rare categories too, and strangers' rows would
-            # give each only now and then.
-            usual = 10 * len(cells) / self._people + 1
-            chances *= stats.geom.sf(repeats - 1, 1 / (1 + usual))
-        return list(zip(is_hit.tolist(), np.maximum(chances, _LEAST_CHANCE).tolist(), strict=True))
+        chance, usual = max(self._stranger_chance, self._share), 10 * len(cells) / self._people + 1
+        so_often = np.maximum(chance * stats.geom.sf(repeats - 1, 1 / (1 + usual)), _LEAST_CHANCE)
+        return [
+            (hit, chance, each)
+            for hit, each in zip(is_hit.tolist(), so_often.tolist(), strict=True)
+        ]
 
     def _counts(self, cells: np.ndarray) -> tuple[Ints, Ints]:
         """Return how many members, and how many people in all, hold each value."""

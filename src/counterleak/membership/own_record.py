@@ -55,10 +55,7 @@ def _of_answers(profile: Profile, targets: People, answers: Answers) -> pd.DataF
         _margins(answers.predictions)[owner],
     )
     decimals = decimals_of(after)
-    in_changes, in_moves = (
-        pd.DataFrame(np.where(changed & is_number, each, np.nan))
-        for each in (decimals, decimals_of(after - before))
-    )
+    in_changes = pd.DataFrame(np.where(changed & is_number, decimals, np.nan))
     measurements = pd.DataFrame(
         {
             "distance": distance,
@@ -71,7 +68,6 @@ def _of_answers(profile: Profile, targets: People, answers: Answers) -> pd.DataF
             "distance per margin": distance / (np.abs(own_margin) + np.abs(margin) + 1e-6),
             "most decimals": in_changes.max(axis=1),
             "mean decimals": in_changes.mean(axis=1),
-            "decimals of moves": in_moves.mean(axis=1),
             "decimals lost": np.where(changed, 0, decimals_of(before) - decimals).sum(axis=1),
         }
     )

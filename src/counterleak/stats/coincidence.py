@@ -19,9 +19,9 @@ _MARGIN = 3
 _LOOKS = 3
 # The coincidences to allow for where the strangers have shown none, as a table with a rare
 # duplicate may not.
-_UNSEEN, _MOST_UNSEEN = 0.5, 0.5
+_UNSEEN, _MOST_UNSEEN = 0.5, 0.4
 # Matches on the other side count as further signs of coincidence, up to this many.
-_MOST_ON_OTHER_SIDE = 5
+MOST_ON_OTHER_SIDE = 5
 
 
 class Excess(NamedTuple):
@@ -67,7 +67,7 @@ def beyond_strangers(
         about_as_good(strangers) / len(strangers), (1 - _TAIL) * np.exp(-best / scale)
     )
     expected = _MARGIN * rows * share * rate
-    expected += np.minimum(about_as_good(other_side), _MOST_ON_OTHER_SIDE) * share / (1 - share)
+    expected += np.minimum(about_as_good(other_side), MOST_ON_OTHER_SIDE) * share / (1 - share)
     unseen = _UNSEEN * rows * share / len(strangers)
     allowed = expected + max(min(unseen, _MOST_UNSEEN), unseen / 4)
     p_values = stats.poisson.sf(np.arange(len(best)), allowed)

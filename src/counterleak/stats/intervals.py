@@ -42,8 +42,12 @@ def repeated_share(hits: Floats, strata: Ints, weights: Floats, level: float = L
     return within_unit(value, value - np.hypot(half, below), value + np.hypot(half, above))
 
 
-def far_beyond_chance(found: Bools, by_chance: Bools) -> float:
-    """The p-value for the odds of `found` being several times the most that `by_chance` allows."""
+def far_beyond_chance(found: Bools, by_chance: Bools, least: float = 0.0) -> float:
+    """The p-value for the odds of `found` being several times the most that `by_chance` allows.
+
+    The rate by chance is taken to be `least` or more.
+    """
     most = proportion(by_chance.mean(), len(by_chance), 0.99).high if len(by_chance) else 1.0
+    most = min(max(most, least), 1.0)
     allowed = _ALLOWED_ODDS * most / (1 + (_ALLOWED_ODDS - 1) * most)
     return float(stats.binom.sf(found.sum() - 1, len(found), min(allowed, 1.0)))

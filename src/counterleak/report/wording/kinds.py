@@ -22,8 +22,8 @@ DESCRIPTIONS: dict[Kind, Description] = {
         "whole training rows",
         "These explanations hand out whole training records",
         f"Stop answering with real rows, on every path. {_COMPARE}",
-        "Check fallbacks for unusual queries too. Adding noise or leaving out exact copies does not "
-        "help; a private explainer does.",
+        "Check fallbacks for unusual queries too. Adding noise or leaving out exact copies does "
+        "not help; a private explainer does.",
     ),
     "other-columns": Description(
         "IDs or other columns of training rows",
@@ -49,8 +49,8 @@ DESCRIPTIONS: dict[Kind, Description] = {
         "one person's extreme value or category",
         "These explanations hand out one person's extreme value or category",
         "Use bounds and categories that many people share, or that are public.",
-        "A column's minimum or maximum is often one person's value. If these are public facts, list "
-        "them as bounds or categories in the config.",
+        "A column's minimum or maximum is often one person's value. If these are public facts, "
+        "list them as bounds or categories in the config.",
     ),
     "own-record": Description(
         "answers that differ for a member's own record",

@@ -60,8 +60,8 @@ def membership_caveats(membership: Membership) -> list[str]:
         caveats.append(f"The holdout differs from the training rows, so the audit tested {tested}.")
     if membership.sampling.design == "matched":
         caveats.append(
-            "The holdout differs from the training rows, so members were compared only with holdout "
-            f"rows like them. The two overlap by {percent(membership.controls.overlap)}."
+            "The holdout differs from the training rows, so members were compared only with "
+            f"holdout rows like them. The two overlap by {percent(membership.controls.overlap)}."
         )
     if membership.verdict == "none-found" and membership.access != "query":
         caveats.append(
