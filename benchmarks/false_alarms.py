@@ -51,7 +51,11 @@ def split_by_time(train, holdout, rng):
 
 
 def strangers_rows(strangers, train, holdout, seed):
-    return {"released": strangers[: (40, 500, ROWS_PER_PART)[seed % 3]]}
+    return {"released": strangers[: (300, 1_000, ROWS_PER_PART)[seed % 3]]}
+
+
+def forty_strangers_rows(strangers, train, holdout, seed):
+    return {"released": strangers[:40]}
 
 
 def logistic():
@@ -108,13 +112,14 @@ def verdict(table, audited, spoil, seed):
     ).verdict
 
 
-def main(folder, count=27):
+def main(folder, count=9):
     tables = {name: load(folder, name) for name in TABLES}
     few = max(count // 9, 1)
     runs = [
         (strangers_rows, fair, [*tables] * count),
         (strangers_explainer, fair, [*tables] * 2 * few),
         (its_file_and_queries, fair, [*tables] * 2 * few),
+        (forty_strangers_rows, fair, [*tables] * few),
         (strangers_rows, half_of_twins_removed, ["compas"] * count),
         (strangers_rows, all_twins_removed, ["compas"] * count),
         (strangers_rows, mild_drift, [*tables] * few),
