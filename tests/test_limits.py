@@ -9,7 +9,9 @@ from counterleak.core.results.figures import Estimate
 
 
 def status(findings, membership=None, **settings):
-    limits, membership = gate.Limits(**settings), membership or findings.membership
+    """The exit status if an attack alone had found the leak, with no copies."""
+    membership = replace(membership or findings.membership, kinds=("inference",), suspected=())
+    limits = gate.Limits(**settings)
     checks = gate.check_limits(limits, findings.explanations, membership, findings.extraction)
     return gate.exit_status(limits, checks, membership)
 
@@ -36,6 +38,17 @@ def test_limits_replace_the_verdict_for_what_they_cover(leak_report, limits, exp
         membership.headline, auc=Estimate(0.7, 0.65, 0.75), tpr_at_1pct_fpr=Estimate(0.2, 0.1, 0.3)
     )
     assert status(leak_report.findings, replace(membership, headline=best), **limits) == expected
+
+
+@pytest.mark.parametrize(("found", "outcome"), [("kinds", "exceeded"), ("suspected", "undecided")])
+def test_copies_keep_limits_from_passing(leak_report, found, outcome):
+    findings = leak_report.findings
+    membership = replace(findings.membership, **{"kinds": (), "suspected": (), found: ("values",)})
+    checks = gate.check_limits(gate.Limits(max_auc=1), findings.explanations, membership, None)
+    assert [(each.name, each.outcome) for each in checks] == [
+        ("max_auc", "met"),
+        ("copies", outcome),
+    ]
 
 
 def test_low_validity_fails_the_gate(leak_report):

@@ -235,3 +235,14 @@ def test_an_export_of_the_changes_alone_is_filled_in(model, train, holdout, tmp_
     assert (found.headline, found.matches) == (expected.headline, expected.matches)
     with pytest.raises(counterleak.InputError, match="changes alone"):
         audit(train, holdout, tmp_path / "cfs.csv")
+
+
+@pytest.mark.parametrize("named_by", ["row number", "sorted ID"])
+def test_small_numbers_that_name_a_neighbour_are_a_leak(train, holdout, named_by):
+    sources = train[::5]
+    moved = {name: sources[name] * 1.1337 for name in ("income", "age", "debt", "tenure")}
+    released = features(sources).assign(**moved, like=sources.index + (named_by == "sorted ID"))
+    if named_by == "sorted ID":
+        train, holdout = train.assign(id=train.index + 1), holdout.assign(id=holdout.index + 1501)
+    found = audit(train, holdout, released.reset_index(drop=True))
+    assert "other-columns" in found.kinds

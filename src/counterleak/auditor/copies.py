@@ -1,9 +1,9 @@
 """Match every answer against every member, and against non-members alike.
 
 Sampled targets miss a leak about a few people, and this does not. Each person gets weights: for
-being copied whole, for being nearest to an answer, for supplying the values that an answer changed,
-and for holding rare values that appear in any answer. If the answers do not depend on who is a
-member, then members carry only their share of each weight.
+being copied whole, for being nearest or very close to an answer, for supplying the values that an
+answer changed, and for holding rare values that appear in any answer. If the answers do not depend
+on who is a member, then members carry only their share of each weight.
 
 That comparison is weak with a small holdout, and blind to answers that copy both sides. So the
 matches are also compared with those that real people's rows have among each other.
@@ -36,11 +36,15 @@ from counterleak.stats.coincidence import (
 from counterleak.stats.intervals import far_beyond_chance
 
 # The columns of `Matches.weights`, and the kind of leak that each shows.
-EXACT, NEAREST, SHARED, VALUES = range(4)
-SHOWS: tuple[Kind, ...] = ("whole-rows", "partial-rows", "partial-rows", "values")
+EXACT, NEAREST, CLOSE, SHARED, VALUES = range(5)
+SHOWS: tuple[Kind, ...] = ("whole-rows", "partial-rows", "partial-rows", "partial-rows", "values")
 NOBODY = -1
 
 _NEIGHBOURS = 5
+# So many standard deviations of a number count as much as another category.
+_SPREADS = 4
+# An answer is close to a row if the next one is this many times as far, and no closer beyond that.
+_CLOSE = (4, 16)
 # The holders of this many of an answer's rarest values may be its source, wherever they lie.
 _RAREST = 4
 _STRANGERS = (2_000, 8_000)
@@ -62,6 +66,8 @@ class Hits(NamedTuple):
     source: Ints
     surprisal: Floats
     completeness: Floats
+    # That surprisal without the rarest value's: one value alone is no part of a row.
+    further: Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,7 +99,7 @@ class Matcher:
         self, schema: Schema, inside: Cohort, outside: Cohort, rng: np.random.Generator
     ) -> None:
         everyone = inside.beside(outside)
-        self._inside_rows = len(inside)
+        self.columns, self._inside_rows = schema.columns, len(inside)
         # For each row, its person, as a position in `is_inside`, `sizes` and `person_codes`.
         self.persons = everyone.order
         self.is_inside: Bools = np.arange(everyone.headcount) < inside.headcount
@@ -117,7 +123,7 @@ class Matcher:
         ]
         self._codes = np.column_stack([column.codes[first] for column in self._columns])
         self._sampled = rng.permutation(len(values))[: _STRANGERS[1]]
-        self._index = Neighbours(self._profile, self._distinct, self._scale(values[self._sampled]))
+        self._index = Neighbours(self._profile, self._distinct, _SPREADS * self._profile.spread)
         self._hashes = _hashed(self._distinct)
 
     def match(self, release: Release) -> Matches:
@@ -140,6 +146,9 @@ class Matcher:
         by_group = np.zeros((len(self._distinct), VALUES))
         by_group[equal[is_copy], : NEAREST + 1] = 1
         by_group[hits.nearest[:, 0], NEAREST] = 1
+        first, second = hits.distances.T
+        ratio = np.minimum(np.minimum(second, 1) / np.maximum(first, 1e-12), _CLOSE[1])
+        np.maximum.at(by_group[:, CLOSE], hits.nearest[:, 0], in_few_steps(ratio) // _CLOSE[0])
         np.maximum.at(by_group[:, SHARED], hits.source, hits.surprisal * hits.completeness**2)
         by_group[:, SHARED] = np.floor(np.log2(1 + by_group[:, SHARED]))
         by_row = (by_group / np.bincount(self.groups)[:, None])[self.groups]
@@ -153,7 +162,7 @@ class Matcher:
             answers=answers[distinct],
             changed=changed[distinct],
             copies=equal[is_copy],
-            copies_surprisal=surprisals[is_copy].sum(axis=1),
+            copies_surprisal=_beyond_rarest(surprisals[is_copy]),
             possible_copies=int(
                 ((codes >= 0).all(axis=1) & (is_copy | (equal < 0)))[distinct].sum()
             ),
@@ -175,7 +184,7 @@ class Matcher:
             )
             return beyond_strangers(ours, theirs, strangers, len(matches.answers), share, scale)
 
-        # Far from everyone else, any nearby row would look close, so the next one's distance is capped.
+        # Far from everyone else any nearby row looks close, so the next one's distance is capped.
         usual = np.median(distances[distances[:, 1] > 0, 1]) if distances.any() else 1.0
 
         def closeness(distances: Floats) -> Floats:
@@ -189,7 +198,7 @@ class Matcher:
             self._among_possible_copies(matches, inside),
         ]
         partial = [
-            test(hits.source, hits.surprisal, surprisal, _SURPRISAL_SCALE),
+            test(hits.source, hits.further, surprisal, _SURPRISAL_SCALE),
             test(hits.nearest[:, 0], closeness(hits.distances), by_chance, _CLOSENESS_SCALE),
         ]
         return {
@@ -255,11 +264,11 @@ class Matcher:
         """Return the surprisal of real rows' best matches among the others, and their distances."""
         groups = self.groups[self._sampled[:count]]
         surprisals = self._surprisals(self._codes[groups], 1)
-        surprisal, distances = surprisals.sum(axis=1), np.zeros((len(groups), 2))
+        surprisal, distances = _beyond_rarest(surprisals), np.zeros((len(groups), 2))
         is_alone = self._holders[groups] == 1
         alone = groups[is_alone]
         hits = self._search(self._distinct[alone], self._codes[alone], surprisals[is_alone], alone)
-        surprisal[is_alone], distances[is_alone] = hits.surprisal, hits.distances
+        surprisal[is_alone], distances[is_alone] = hits.further, hits.distances
         return surprisal, distances
 
     def _search(self, values: Floats, codes: Ints, surprisals: Floats, own: Ints) -> Hits:
@@ -280,8 +289,10 @@ class Matcher:
             shared[part] = np.einsum("ikj,ij->ik", is_shared, surprisals[part])
         shared[self._is_own(candidates, own[:, None])] = 0
         rows, best = np.arange(len(values)), shared.argmax(axis=1)
-        completeness = shared[rows, best] / np.maximum(surprisals.sum(axis=1), 1e-12)
-        return Hits(nearest, distances, candidates[rows, best], shared[rows, best], completeness)
+        source, most_shared = candidates[rows, best], shared[rows, best]
+        completeness = most_shared / np.maximum(surprisals.sum(axis=1), 1e-12)
+        further = _beyond_rarest(surprisals * (self._codes[source] == codes)) * (most_shared > 0)
+        return Hits(nearest, distances, source, most_shared, completeness, further)
 
     @cached_property
     def _starts(self) -> Ints:
@@ -310,11 +321,6 @@ class Matcher:
             ]
         )
 
-    def _scale(self, sample: Floats) -> Floats:
-        """Return each column's range without its outliers, which would squash everyone else."""
-        low, high = pd.DataFrame(sample).quantile([0.01, 0.99]).to_numpy()
-        return np.where(high > low, high - low, self._profile.span)
-
     def _equal_to(self, values: Floats) -> Ints:
         """Return the group that each row equals, or `NOBODY`."""
         return np.asarray(self._hashes.get_indexer(_hashed(values)))
@@ -334,6 +340,10 @@ def best_of(tests: list[Excess]) -> Excess:
 def in_few_steps(weights: Any) -> Floats:
     """Round weights to powers of two. The permutation test is far quicker if many are equal."""
     return np.where(weights >= 2**-6, 2 ** np.round(np.log2(np.maximum(weights, 2**-6))), 0.0)
+
+
+def _beyond_rarest(surprisals: Floats) -> Floats:
+    return np.asarray(surprisals.sum(axis=1) - surprisals.max(axis=1))
 
 
 def _hashed(values: Floats) -> pd.Index:

@@ -164,7 +164,8 @@ def _match_other_columns(
     known = pd.concat([file.iloc[side.numbers] for file, side in sides], ignore_index=True)
     own = [each for each in (answers.queries, answers.query_columns) if each is not None]
     queries = pd.concat(own, axis=1) if own else None
-    return match_other_columns(answers.other_columns, queries, known, matches)
+    numbers = np.append(game.sample.inside.numbers, game.sample.outside.numbers)
+    return match_other_columns(answers.other_columns, queries, known, numbers, matches)
 
 
 def _replay(game: Game, subject: Subject | None, play: Play | None) -> Floats:

@@ -8,6 +8,7 @@ values, and for holding the value that came with an answer which lies near them.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from counterleak.auditor.copies import Matches, best_of, in_few_steps
 from counterleak.auditor.values import ColumnValues
 from counterleak.core.schema import class_name
 from counterleak.core.types import Floats, Ints
-from counterleak.stats.coincidence import Excess
+from counterleak.stats.coincidence import Excess, beyond_chances
 
 _WORD = re.compile(r"\w+(?:[-.@/:']\w+)*")
 _MIDNIGHT = re.compile(r"[ t]00:00:00(\.0+)?z?$")
@@ -29,6 +30,8 @@ _MOST_WORDS = 200
 # Where the two sides hold different ranges of a column, hits must span this share of the members'.
 _LEAST_SPAN = 0.6
 _LEAST_HITS = 5
+# A key may follow the features, as an ID follows time, and is then near more often than by chance.
+_NEIGHBOUR_MARGIN = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,36 +46,49 @@ class ColumnMatches:
 
 
 def match_other_columns(
-    given: pd.DataFrame, queries: pd.DataFrame | None, known: pd.DataFrame, matches: Matches
+    given: pd.DataFrame,
+    queries: pd.DataFrame | None,
+    known: pd.DataFrame,
+    row_numbers: Ints,
+    matches: Matches,
 ) -> ColumnMatches:
     """Match `given`, which has a row for each answer, against `known`, one for each matcher's row.
 
     `queries` has every column of each answer's query. A value that the query has does not count.
+    `row_numbers` are the positions of the `known` rows in their files.
     """
     matcher, pairs, weights, tests = matches.matcher, [], [], []
+    is_member = matcher.is_inside[matcher.persons]
     mentions = {str(name): _mentions(cells, queries) for name, cells in given.items()}
     mentions["(its keys)"] = _mentions(_keys_of_objects(given), queries)
     mentions = {name: each for name, each in mentions.items() if len(each)}
+    numbers = {name: _numbers(each) for name, each in mentions.items()}
+    counting = {str(name) for name, cells in given.items() if _counts_rows(cells)}
     for known_name, cells in known.items() if mentions else ():
         keys = _keys(cells)
         is_number = keys.dtype.kind == "f"
         column = ColumnValues(keys, matcher.persons, matcher.is_inside, is_number)
-        for name, mentioned in mentions.items():
-            values = _numbers(mentioned) if is_number else mentioned
+        for name, values in (numbers if is_number else mentions).items():
             codes = pd.Series(column.find(values.to_numpy()), values.index)
             if not len(hits := codes[codes >= 0]):
                 continue
-            pair, is_member = (name, str(known_name)), matcher.is_inside[matcher.persons]
-            distinct = values.unique()
-            if _is_split_by(keys, is_member):
-                if not _covers_members(keys[is_member], distinct, column.find(distinct) >= 0):
-                    continue
-            elif 2 * hits.index.nunique() >= values.index.nunique():
+            pair, distinct = (name, str(known_name)), np.asarray(values.unique())
+            is_split = _is_split_by(keys, is_member)
+            if name in counting or (
+                is_split and not _covers_members(keys[is_member], distinct, column.find(distinct))
+            ):
+                if is_number and column.holders.mean() < 2 and known_name not in matcher.columns:
+                    tests.append(_names_neighbours(values, keys, matches)._replace(columns=pair))
+                continue
+            if not is_split and 2 * hits.index.nunique() >= values.index.nunique():
                 pairs.append(pair)
                 weights.append(_nearby_holders(column, hits, matches))
             pairs.append(pair)
             weights.append(column.weights(hits.to_numpy()))
-            tests.append(column.excess(np.asarray(distinct))._replace(columns=pair))
+            tests.append(column.excess(distinct)._replace(columns=pair))
+    for (name, values), first in product(numbers.items(), (0, 1)):
+        found = _names_neighbours(values, row_numbers + float(first), matches)
+        tests += [found._replace(columns=(name, "row number"))] if found.people else []
     stacked = np.column_stack([np.empty((len(matcher.is_inside), 0)), *weights])
     return ColumnMatches(pairs, in_few_steps(stacked), best_of(tests))
 
@@ -102,8 +118,6 @@ def _numbers(texts: pd.Series) -> pd.Series:
 def _mentions(cells: pd.Series, queries: pd.DataFrame | None) -> pd.Series:
     """Return each cell and each short phrase in it, under the position of its answer."""
     cells = cells.reset_index(drop=True).dropna()
-    if _counts_rows(cells):
-        return pd.Series([], dtype=object)
     mentions = cells.map(lambda cell: list(_phrases(cell))).explode().dropna()
     if queries is not None:
         for _, own in queries.items():
@@ -140,10 +154,11 @@ def _phrases(cell: Any) -> Iterator[str]:
 
 def _counts_rows(cells: pd.Series) -> bool:
     """Return whether a column only numbers the answers or their queries, from about 1."""
+    cells = cells.dropna()
     if cells.dtype.kind not in "iuf" or not len(cells) or (cells % 1 != 0).any():
         return False
     count, least, most = cells.nunique(), cells.min(), cells.max()
-    in_order = cells.is_monotonic_increasing and least >= 0 and most <= 20 * count
+    in_order = cells.is_monotonic_increasing and 0 <= least <= 20 and most <= 20 * count
     return bool(in_order or (least in (0, 1) and most - least < count))
 
 
@@ -154,19 +169,42 @@ def _is_split_by(keys: np.ndarray, is_member: np.ndarray) -> bool:
     return bool(np.ptp(ranks) and stats.mannwhitneyu(ours, theirs).pvalue <= CONTROL_LEVEL)
 
 
-def _covers_members(members: np.ndarray, values: Any, is_hit: np.ndarray) -> bool:
+def _covers_members(members: np.ndarray, values: np.ndarray, codes: Ints) -> bool:
     """Return whether the values look drawn from the members', and do not merely fall among them.
 
     Any score from 300 to 850 names members if they are numbered from 1 and the holdout follows.
     """
-    if is_hit.sum() < _LEAST_HITS:
+    if (is_hit := codes >= 0).sum() < _LEAST_HITS:
         return False
-    hits = np.sort(np.asarray(values)[is_hit])
+    hits = np.sort(values[is_hit])
     if isinstance(hits[0], str) and not _DATE.match(hits[0]):
         return True
     held = np.sort(members[~pd.isna(members)])
     low, high = np.searchsorted(held, hits[[0, -1]]) / max(len(held), 1)
-    return bool(high - low >= _LEAST_SPAN and is_hit.mean() >= 0.5)
+    # Amounts start near 0 too, but some of them would fall outside the members' range.
+    could_be_amounts = not isinstance(hits[0], str) and hits[0] < hits[-1] / 2
+    return bool(high - low >= _LEAST_SPAN and is_hit.mean() >= (0.98 if could_be_amounts else 0.3))
+
+
+def _names_neighbours(values: pd.Series, keys: Floats, matches: Matches) -> Excess:
+    """Test whether numbers that could be anything are the keys of members near their answers."""
+    matcher = matches.matcher
+    is_member = matcher.is_inside[matcher.persons]
+    holders = pd.DataFrame({"key": keys[is_member], "group": matcher.groups[is_member]})
+    named = pd.DataFrame({"key": values, "answer": values.index}).merge(
+        holders.drop_duplicates("key")
+    )
+    nearest = np.full(
+        (values.index.to_numpy().max(initial=0) + 1, matches.hits.nearest.shape[1]), -1
+    )
+    within = matches.searched < len(nearest)
+    nearest[matches.searched[within]] = matches.hits.nearest[within]
+    is_near = (nearest[named.answer.to_numpy(int)] == named.group.to_numpy()[:, None]).any(axis=1)
+    chance = min(_NEIGHBOUR_MARGIN * nearest.shape[1] / (matcher.groups.max() + 1), 1)
+    by_member = pd.Series(is_near).groupby(named.key).agg(["any", "size"])
+    return beyond_chances(
+        by_member["any"].to_numpy(bool), 1 - (1 - chance) ** by_member["size"].to_numpy()
+    )
 
 
 def _nearby_holders(column: ColumnValues, hits: pd.Series, matches: Matches) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 
 from counterleak.auditor.controls import CONTROL_LEVEL, Sham
-from counterleak.auditor.copies import EXACT, NEAREST, SHOWS, VALUES, Matches
+from counterleak.auditor.copies import CLOSE, EXACT, NEAREST, SHOWS, VALUES, Matches
 from counterleak.auditor.family import COINCIDENCE_SHARE
 from counterleak.auditor.game import Game, Play
 from counterleak.auditor.other_columns import ColumnMatches
@@ -133,7 +133,7 @@ class Results:
         is_inside = self._evidence.is_inside
         is_matched = self._weights[:, column] >= 1
         members, others = is_matched[is_inside].sum(), is_matched[~is_inside].sum()
-        is_direct = column == VALUES or column >= len(SHOWS)
+        is_direct = column in (CLOSE, VALUES) or column >= len(SHOWS)
         # Single values are met by chance all the time, and a small holdout may then have no match.
         is_unlikely = column == EXACT or (
             is_direct and is_inside.mean() ** members <= 2 * self._alpha
@@ -174,5 +174,5 @@ class Results:
 
 
 def _repeats_record(auc: float, record_only: Estimate) -> bool:
-    """Return whether the record alone tells the sides apart, and as well as the reply to it does."""
+    """Return whether the record alone tells the sides apart as well as its reply does."""
     return record_only.low > 0.5 and auc <= record_only.high
