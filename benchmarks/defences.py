@@ -26,23 +26,25 @@ class Yardstick:
 
     def __init__(self, folder, name, rows=None):
         table = load(folder, name)
-        self.subject, roles = deploy(folder, name, "mlp", "nice", False, 0)
-        self.train = self.subject.train.take(np.arange(len(self.subject.train))[:rows])
-        self.queries = roles.queries.rows[:1_500]
-        self.profile = Profile.of(self.subject.model.schema, self.subject.train.rows).extended(
-            table[self.queries.columns]
-        )
-        self.real = Neighbours(self.profile, self.profile.encode(roles.outside.rows))
+        self.audit_target, holdout_split = deploy(folder, name, "mlp", "nice", False, 0)
+        self.train = self.audit_target.train.take(np.arange(len(self.audit_target.train))[:rows])
+        self.queries = holdout_split.queries.rows[:1_500]
+        self.profile = Profile.of(
+            self.audit_target.model.schema, self.audit_target.train.rows
+        ).extended(table[self.queries.columns])
+        self.real = Neighbours(self.profile, self.profile.encode(holdout_split.outside.rows))
 
     def measure(self, explainer, rows=None, labels=None):
         rows = self.train.rows if rows is None else rows
         try:
-            found = explainer.fit_checked(self.subject.model, rows, labels).explain(self.queries)
+            found = explainer.fit_checked(self.audit_target.model, rows, labels).explain(
+                self.queries
+            )
         except counterleak.InputError:
             return np.full(4, np.nan)
         before = self.profile.encode(self.queries.loc[found.counterfactuals.index])
         after = self.profile.encode(found.counterfactuals)
-        changes, gaps = ~same(before, after), self.profile.gaps(before, after)
+        changes, gaps = ~same(before, after), self.profile.distances(before, after)
         return [
             len(after) / len(self.queries),
             changes.sum(1).mean(),

@@ -12,8 +12,8 @@ import pandas as pd
 from validity import make_model
 
 from counterleak import Config
-from counterleak.api.specs import choose_explainer
 from counterleak.explainers import EXPLAINERS
+from counterleak.pipeline.explainer_source import choose_explainer
 
 # Training rows, numeric columns, categorical columns, categories in each, classes and queries.
 SHAPES = [

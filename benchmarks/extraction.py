@@ -14,20 +14,20 @@ from sklearn.neural_network import MLPClassifier
 from tables import load
 
 from counterleak import Config
-from counterleak.api.data import load_table
-from counterleak.api.inputs import open_model
-from counterleak.api.specs import choose_explainer
-from counterleak.api.subjects import deploy_for_audit, subject_of
-from counterleak.auditor.design import Options
-from counterleak.auditor.extraction import BUDGETS, check_extraction, outline_of
-from counterleak.auditor.sampling import assign_roles
-from counterleak.core.features import Layout
-from counterleak.core.jobs import steady
-from counterleak.core.outsider import Copier
-from counterleak.extraction import students as student
-from counterleak.extraction.adaptive import Adaptive
-from counterleak.extraction.published import Clamp, Direct, DualCf, Kd, random_queries
-from counterleak.extraction.transcript import interrogate
+from counterleak.attacks.extraction import students as student
+from counterleak.attacks.extraction.adaptive import Adaptive
+from counterleak.attacks.extraction.published import Clamp, Direct, DualCf, Kd, random_queries
+from counterleak.attacks.extraction.query_log import query_service
+from counterleak.attacks.outsider import Copier
+from counterleak.auditor.extraction.check import BUDGETS, check_extraction, outline_of
+from counterleak.auditor.options import Options
+from counterleak.auditor.splits import split_holdout
+from counterleak.auditor.target import audit_target_of, deploy_for_audit
+from counterleak.core.encoding import Layout
+from counterleak.core.parallel import deterministic
+from counterleak.pipeline.explainer_source import choose_explainer
+from counterleak.pipeline.model_source import open_model
+from counterleak.tables.table import load_table
 
 PAPERS = [
     (name, "deep", "countergan", True) for name in ("gmsc", "credit_fraud", "california_housing")
@@ -49,19 +49,21 @@ def deploy(folder, name, model, explainer, balanced, seed, config=None):
         rows = rows.groupby(target).sample(rows[target].value_counts().min(), random_state=seed)
     tables = [load_table(rows, None, target, name, [])]
     chosen = choose_explainer(explainer, config, seed).explainer
-    subject = subject_of(
+    audit_target = audit_target_of(
         deploy_for_audit(open_model(model, False), tables, config, seed, lambda step: None), chosen
     )
-    return subject, assign_roles(subject.holdout, 1_000, np.random.default_rng(seed))
+    return audit_target, split_holdout(audit_target.holdout, 1_000, np.random.default_rng(seed))
 
 
 def agreements(folder, setting, attacks, budgets, config=None):
     """Balanced agreement by outsider, attack, explanations and calls, averaged over the seeds."""
     found = {}
     for seed in SEEDS:
-        subject, roles = deploy(folder, *setting, seed, config)
-        service, options = subject.deployed()[0], Options(seed, extraction=attacks)
-        for p in check_extraction(subject.model, service, roles, budgets, None, options).curves:
+        audit_target, holdout_split = deploy(folder, *setting, seed, config)
+        service, options = audit_target.deployed()[0], Options(seed, extraction=attacks)
+        for p in check_extraction(
+            audit_target.model, service, holdout_split, budgets, None, options
+        ).curves:
             key = p.outsider, p.attack, p.explanations, p.calls
             found[key] = found.get(key, 0) + p.balanced_agreement.value / len(SEEDS)
     return found
@@ -125,17 +127,17 @@ def students(folder):
         ("countergan", True),
         ("countergan:steps=100", True),
     ):
-        subject, roles = deploy(folder, "gmsc", "deep", explainer, True, 0)
-        outline = outline_of(subject.model, roles.reference.rows)
-        outsider = Copier(subject.deployed()[0], outline, np.empty((0, len(outline.low))))
+        audit_target, holdout_split = deploy(folder, "gmsc", "deep", explainer, True, 0)
+        outline = outline_of(audit_target.model, holdout_split.reference.rows)
+        outsider = Copier(audit_target.deployed()[0], outline, np.empty((0, len(outline.low))))
         queries = [random_queries(outsider, max(BUDGETS), rng) for _ in range(10)]
-        heard = interrogate(outsider.service, outline, queries, explains)
-        lessons += [transcript.within(calls) for transcript in heard for calls in BUDGETS]
+        heard = query_service(outsider.service, outline, queries, explains)
+        lessons += [query_log.within(calls) for query_log in heard for calls in BUDGETS]
     sweeps = [[student.Loss()], [student.Loss(alpha) for alpha in np.linspace(0, 0.5, 6)]]
 
     start = time.process_time()
     for losses in sweeps:
-        student.teach(outline, lessons, losses, rng)
+        student.train_students(outline, lessons, losses, rng)
     ours, start = time.process_time() - start, time.process_time()
     # Every student takes one phase of steps, and each sweep's best a second.
     phases = sum(len(losses) + 1 for losses in sweeps)
@@ -153,7 +155,11 @@ def students(folder):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as cache, steady(), warnings.catch_warnings(action="ignore"):
+    with (
+        tempfile.TemporaryDirectory() as cache,
+        deterministic(),
+        warnings.catch_warnings(action="ignore"),
+    ):
         # An empty cache, so that compiling is timed too.
         os.environ["JAX_COMPILATION_CACHE_DIR"] = cache
         parts = {part.__name__: part for part in (students, attacks, others, boundary)}

@@ -9,15 +9,15 @@ import numba
 import numpy as np
 import pandas as pd
 
-from counterleak.core.features import Layout
-from counterleak.core.jobs import steady
+from counterleak.attacks.extraction import students
+from counterleak.attacks.extraction.query_log import QueryLog
+from counterleak.attacks.membership.nobox.densities import _Kernels
+from counterleak.core.encoding import Layout
+from counterleak.core.parallel import deterministic
 from counterleak.core.profile import Profile
 from counterleak.core.schema import Schema
 from counterleak.core.service import Predictions
-from counterleak.extraction import students
-from counterleak.extraction.transcript import Transcript
-from counterleak.membership.nobox.densities import _Kernels
-from counterleak.models.networks import NetworkClassifier
+from counterleak.models.builtin.network import NetworkClassifier
 from counterleak.nets.layers import Layers
 from counterleak.search.neighbours import Neighbours
 from counterleak.stats import permutation
@@ -84,11 +84,13 @@ def training():
     profile, values = table(200, 20)
     shares = RNG.dirichlet([1, 1], 200)
     seen = Predictions(shares.argmax(axis=1), shares)
-    lesson = Transcript(values, seen.classes, shares, np.arange(200), np.zeros(values.shape, bool))
+    lesson = QueryLog(values, seen.classes, shares, np.arange(200), np.zeros(values.shape, bool))
     sizes = np.array([20, *students.HIDDEN, 2])
     # Two phases, each with one product forwards and two backwards.
     count = 100 * 2 * 3 * students.STEPS_PER_PHASE * students.BATCH * (sizes[1:] @ sizes[:-1])
-    return rate(count, lambda: students.teach(profile, [lesson] * 100, [students.Loss()], RNG))
+    return rate(
+        count, lambda: students.train_students(profile, [lesson] * 100, [students.Loss()], RNG)
+    )
 
 
 def regression():
@@ -124,5 +126,5 @@ def main():
 
 
 if __name__ == "__main__":
-    with steady():
+    with deterministic():
         main()

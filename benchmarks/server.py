@@ -22,13 +22,13 @@ from tables import load
 import counterleak
 from counterleak.core.decision import Decision
 from counterleak.models.estimators import wrap
+from counterleak.serving.codec import JsonCodec
 from counterleak.serving.function import FunctionExplainer
 from counterleak.serving.local import LocalService
-from counterleak.serving.server.access import Allowances, Keys
+from counterleak.serving.server.access import Keys, QuotaStore
 from counterleak.serving.server.app import create_app
-from counterleak.serving.server.desk import Desk
+from counterleak.serving.server.handler import RequestHandler
 from counterleak.serving.server.running import Listener
-from counterleak.serving.wire import Wire
 
 CLIENTS = 32
 KEYS = [f"benchmark-key-{n:04}" for n in range(8)]
@@ -41,11 +41,11 @@ def host(case, explainer, budget, folder, urls):
     if explainer == "NICEx":
         model = wrap(case.model, case.rows, kinds, Decision(), case.labels)
         service = LocalService(model, FunctionExplainer(case.nicex(), model.schema, case.rows[:0]))
-        wire = Wire(model.schema, case.rows, lambda rows: rows)
+        codec = JsonCodec(model.schema, case.rows, lambda rows: rows)
         listener = Listener.open("127.0.0.1", 0, None)
         urls.put(listener.url)
-        desk = Desk(service, wire, Allowances(calls, budget), True)
-        return listener.run(create_app(desk, Keys(KEYS, "127.0.0.1")))
+        handler = RequestHandler(service, codec, QuotaStore(calls, budget), True)
+        return listener.run(create_app(handler, Keys(KEYS, "127.0.0.1")))
     given = {"y_train": case.labels, "config": {"columns": {n: {"kind": kinds[n]} for n in kinds}}}
     if explainer == "private-nice":
         explainer = Path(folder) / "saved.json"
@@ -94,7 +94,7 @@ async def client(url, key, bodies, until):
     return seen
 
 
-async def crowd(url, bodies, seconds):
+async def known_records(url, bodies, seconds):
     until = time.perf_counter() + seconds
     asking = [client(url, KEYS[n % len(KEYS)], bodies[n::CLIENTS], until) for n in range(CLIENTS)]
     return [each for seen in await asyncio.gather(*asking) for each in seen]
@@ -105,7 +105,7 @@ def measure(case, explainer, seconds, budget=PLENTY):
     with hosted(case, explainer, budget) as (url, calls):
         start = time.perf_counter()
         keys, statuses, explained, waits = zip(
-            *asyncio.run(crowd(url, bodies, seconds)), strict=True
+            *asyncio.run(known_records(url, bodies, seconds)), strict=True
         )
         rate = statuses.count(200) / (time.perf_counter() - start)
         with closing(sqlite3.connect(calls)) as stored:

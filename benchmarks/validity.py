@@ -16,8 +16,8 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 from tables import load
 
 from counterleak import Config
-from counterleak.api.specs import choose_explainer
 from counterleak.explainers import EXPLAINERS
+from counterleak.pipeline.explainer_source import choose_explainer
 
 # Two features per table that a person cannot change, or the nearest thing to that.
 PERSONAL = {
@@ -28,7 +28,7 @@ PERSONAL = {
     "gmsc": ["age", "NumberOfDependents"],
     "gmsc_raw": ["age", "NumberOfDependents"],
     "credit_fraud": ["Time", "Amount"],
-    "california_housing": ["HouseAge", "Population"],
+    "california_housing": ["HouseAge", "DataSplit"],
 }
 
 

@@ -4,19 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from counterleak.api.auditing import audit
-    from counterleak.api.comparing import compare
-    from counterleak.api.explaining import explain
-    from counterleak.api.fitting import fit
-    from counterleak.api.hosting import serve
-    from counterleak.api.nobox import nobox_scores
-    from counterleak.api.reproducing import reproduce
-    from counterleak.api.starting import init
+    from counterleak.api._audit import audit
+    from counterleak.api._compare import compare
+    from counterleak.api._explain import explain
+    from counterleak.api._fit import fit
+    from counterleak.api._init import init
+    from counterleak.api._nobox import nobox_scores
+    from counterleak.api._reproduce import reproduce
+    from counterleak.api._serve import serve
+    from counterleak.attacks.membership.attack import Attack
+    from counterleak.attacks.outsider import Outsider, People
     from counterleak.config import Config
     from counterleak.core.decision import Decision
     from counterleak.core.errors import InputError
-    from counterleak.core.outsider import Outsider, People
-    from counterleak.membership.attack import Attack
     from counterleak.report import Report
 
 __all__ = [
@@ -39,21 +39,21 @@ __all__ = [
 
 # Resolved on first use, so that `counterleak --help` loads no numerical library.
 _HOMES = {
-    "Attack": "membership.attack",
+    "Attack": "attacks.membership.attack",
     "Config": "config",
     "Decision": "core.decision",
     "InputError": "core.errors",
-    "Outsider": "core.outsider",
-    "People": "core.outsider",
+    "Outsider": "attacks.outsider",
+    "People": "attacks.outsider",
     "Report": "report",
-    "audit": "api.auditing",
-    "compare": "api.comparing",
-    "explain": "api.explaining",
-    "fit": "api.fitting",
-    "init": "api.starting",
-    "nobox_scores": "api.nobox",
-    "reproduce": "api.reproducing",
-    "serve": "api.hosting",
+    "audit": "api._audit",
+    "compare": "api._compare",
+    "explain": "api._explain",
+    "fit": "api._fit",
+    "init": "api._init",
+    "nobox_scores": "api._nobox",
+    "reproduce": "api._reproduce",
+    "serve": "api._serve",
 }
 
 

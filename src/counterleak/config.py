@@ -3,20 +3,84 @@
 import tomllib
 from collections.abc import Hashable, Mapping
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError, model_validator
 
-from counterleak.auditor.gate import Limits
-from counterleak.core.constraints import Constraints
+from counterleak.constraints.specification import Constraints
 from counterleak.core.decision import Decision, Settings, problems
 from counterleak.core.errors import InputError
 from counterleak.core.files import accessing
+from counterleak.core.leaks import CopyKind
 from counterleak.core.schema import Kind
 from counterleak.core.text import decoded
 from counterleak.privacy.stability import is_list_of_text
 from counterleak.privacy.synthesis import Bounds, Categories, Public
-from counterleak.serving.remote.settings import Endpoint
+
+# `schema`: the columns and their rough scale. `rows`: a few real rows as well.
+Knowledge = Literal["schema", "rows"]
+
+
+Share = Annotated[float | None, Field(ge=0, le=1)]
+
+
+class Limits(Settings):
+    """`alpha` is the level of the family-wise test. The others are for a CI gate."""
+
+    alpha: Annotated[float, Field(ge=0.001, le=0.5)] = 0.05
+    max_auc: Annotated[float | None, Field(ge=0.5, le=1)] = None
+    max_tpr_at_1pct_fpr: Share = None
+    min_validity: Share = None
+    max_balanced_agreement: Share = None
+    calls: Annotated[int | None, Field(ge=10, le=10_000)] = None
+    outsider: Knowledge = "schema"
+    waive: tuple[CopyKind, ...] = ()
+
+    @model_validator(mode="after")
+    def _paired(self) -> Self:
+        if (self.max_balanced_agreement is None) != (self.calls is None):
+            raise ValueError("max_balanced_agreement and calls go together, so set both or neither")
+        if self.waive and not self.covers_membership:
+            raise ValueError("waive applies only beside max_auc or max_tpr_at_1pct_fpr")
+        return self
+
+    @property
+    def covers_membership(self) -> bool:
+        return self.max_auc is not None or self.max_tpr_at_1pct_fpr is not None
+
+
+MAX_CALLS = 500_000
+
+
+class Endpoint(Settings):
+    """A place in a JSON body is given as keys joined by dots, and "" is the thing itself."""
+
+    max_calls: Annotated[int, Field(ge=1)] = MAX_CALLS
+    batch: Annotated[int, Field(ge=1, le=10_000)] = 1_000
+    timeout: Annotated[float, Field(gt=0, le=3_600)] = 60
+    retries: Annotated[int, Field(ge=0, le=20)] = 4
+    token_env: str = "COUNTERLEAK_TOKEN"
+    token_header: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")] = "Authorization"
+
+    # Added to the URL's path.
+    predict: str = ":predict"
+    explain: str = ":explain"
+    # Where the rows go in a request, and as what. A `single` row is an object, with no list.
+    instances: str = "instances"
+    rows: Literal["objects", "lists", "single"] = "objects"
+    # In an answer: the lists with an entry per row.
+    predictions: str = "predictions"
+    explanations: str = "explanations"
+    # In a prediction, and in a counterfactual if the service scores those.
+    class_: Annotated[str, Field(alias="class")] = "class"
+    probabilities: str = "probabilities"
+    # In an explanation, and then in each of those.
+    counterfactuals: str = "counterfactuals"
+    instance: str = "instance"
+
+    @property
+    def is_kserve(self) -> bool:
+        return self.predict == ":predict"
 
 
 class Column(Settings):

@@ -13,14 +13,13 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from counterleak.auditor.cohort import Cohort
-from counterleak.auditor.controls import CONTROL_LEVEL, passes_unless_significant
-from counterleak.core.features import Layout
-from counterleak.core.jobs import chunks
-from counterleak.core.profile import Profile, first_of_each, twin_groups
-from counterleak.core.results.membership import Control
+from counterleak.auditor.records import Records
+from counterleak.core.encoding import Layout
+from counterleak.core.parallel import chunks
+from counterleak.core.profile import Profile, duplicate_groups, first_of_each
 from counterleak.core.schema import Schema
 from counterleak.core.types import Bools, Floats, Ints
+from counterleak.stats.controls import CONTROL_LEVEL, Control, passes_unless_significant
 from counterleak.stats.cross_fitting import FOLDS, cross_fitted_logits
 
 # With more people the tests would object to shifts far too small for any attack to notice.
@@ -50,7 +49,7 @@ class Covariates:
     labels: Ints | None
 
     @classmethod
-    def of(cls, schema: Schema, train: Cohort, holdout: Cohort, rng: np.random.Generator) -> Self:
+    def of(cls, schema: Schema, train: Records, holdout: Records, rng: np.random.Generator) -> Self:
         people = train.one_row_each().beside(holdout.one_row_each())
         is_training = np.arange(len(people)) < train.headcount
         profile, values = Profile.with_values(schema, people.rows)
@@ -152,21 +151,21 @@ def overlap(strata: Ints, is_training: Bools) -> float:
     return float(np.minimum(*shares).sum())
 
 
-def duplicates_differ(schema: Schema, train: Cohort, holdout: Cohort) -> bool:
+def duplicates_differ(schema: Schema, train: Records, holdout: Records) -> bool:
     """Return whether rows with a duplicate are on one side more often than its share.
 
     That is the mark of oversampling, or of duplicates that were dropped from one side only.
     """
     both = train.one_row_each().joined(holdout.one_row_each())
-    groups = twin_groups(Profile.with_values(schema, both.rows)[1])
+    groups = duplicate_groups(Profile.with_values(schema, both.rows)[1])
     repeated, side = np.bincount(groups)[groups] > 1, np.arange(len(both)) < train.headcount
     table = [[int((a & b).sum()) for a in (repeated, ~repeated)] for b in (side, ~side)]
     return bool(stats.fisher_exact(table).pvalue <= CONTROL_LEVEL / 10)
 
 
-def without_duplicates(schema: Schema, people: Cohort) -> Cohort:
+def without_duplicates(schema: Schema, people: Records) -> Records:
     """Return the first of each set of identical rows."""
-    return people.take(first_of_each(twin_groups(Profile.with_values(schema, people.rows)[1])))
+    return people.take(first_of_each(duplicate_groups(Profile.with_values(schema, people.rows)[1])))
 
 
 def _summaries(profile: Profile, values: Floats) -> dict[str, Floats]:

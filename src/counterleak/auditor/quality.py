@@ -9,28 +9,35 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from counterleak.attacks.outsider import People
+from counterleak.auditor.duplicates import has_duplicate_among
 from counterleak.auditor.release import Release
-from counterleak.auditor.subject import Subject
-from counterleak.auditor.twins import has_twin_among
+from counterleak.auditor.results import DecisionSummary, Quality
+from counterleak.auditor.target import AuditTarget
+from counterleak.core.errors import InputError
 from counterleak.core.profile import Profile, same
-from counterleak.core.randomness import stream
-from counterleak.core.results.quality import Quality
+from counterleak.core.random import stream
 from counterleak.core.schema import Schema, class_position
-from counterleak.core.service import Answers
+from counterleak.core.service import REFUSED, Answers
 from counterleak.core.types import Floats, Ints
+from counterleak.models.model import Model
 from counterleak.nets.autoencoder import Autoencoder
 
 
-def measure_quality(subject: Subject, queries: pd.DataFrame, answers: Answers) -> Quality:
-    schema, found, name = subject.model.schema, answers.counterfactuals, subject.explainer.spec
-    wanted = getattr(subject.explainer, "wanted", None)
+def measure_quality(audit_target: AuditTarget, queries: pd.DataFrame, answers: Answers) -> Quality:
+    schema, found, name = (
+        audit_target.model.schema,
+        answers.counterfactuals,
+        audit_target.explainer.spec,
+    )
+    wanted = getattr(audit_target.explainer, "wanted", None)
     content = schema.favourable if wanted is None else class_position(wanted, schema.classes)
     owed, owner = int(np.sum(answers.predictions.classes != content)), answers.answered
     validity = len(np.unique(owner)) / owed if owed else None
     if not len(found):
         return Quality(name, owed, validity, None, None, None)
 
-    rows = _Compared(schema, subject.train.rows, queries, found)
+    rows = _Compared(schema, audit_target.train.rows, queries, found)
     reached = answers.counterfactual_predictions
     rises = reached.probabilities - answers.predictions.probabilities[owner]
     # One fixed yardstick for a table, whatever the audit's seed.
@@ -63,12 +70,12 @@ class _Compared:
         self.known, self.train = Profile.with_values(schema, train)
         self.profile = self.known.extended(queries, found)
         self.asked, self.found = self.profile.encode(queries), self.profile.encode(found)
-        twinned = has_twin_among(np.vstack([self.found, self.asked]), self.train)
+        twinned = has_duplicate_among(np.vstack([self.found, self.asked]), self.train)
         self.copies, self.copies_by_chance = map(_mean, np.split(twinned, [len(found)]))
 
     def changes(self, quality: Quality, owner: Ints) -> Quality:
         profile, before, after = self.profile, self.asked[owner], self.found
-        gaps, in_spreads = profile.gaps(before, after), np.abs(after - before) / profile.spread
+        gaps, in_spreads = profile.distances(before, after), np.abs(after - before) / profile.spread
         efforts = np.where(profile.schema.categorical | np.isnan(in_spreads), gaps, in_spreads)
         return replace(
             quality,
@@ -84,10 +91,37 @@ def _diversity(profile: Profile, rows: Floats, owner: Ints) -> float | None:
     rows, owner, distances = rows[order], owner[order], [np.empty(0)]
     for apart in range(1, np.bincount(owner).max()):
         first = np.flatnonzero(owner[:-apart] == owner[apart:])
-        distances.append(profile.gaps(rows[first], rows[first + apart]).sum(axis=1))
+        distances.append(profile.distances(rows[first], rows[first + apart]).sum(axis=1))
     return _mean(np.concatenate(distances))
 
 
 def _mean(values: np.ndarray) -> float | None:
     """None if there is nothing to average, as when a policy hides the probabilities."""
     return float(values[finite].mean()) if (finite := np.isfinite(values)).any() else None
+
+
+# A few holdout rows with a new category are normal. More than this is a model that does not fit.
+_MOST_REFUSED = 0.05
+MAX_DECIDED = 20_000
+
+
+def summarise_decisions(model: Model, holdout: People) -> DecisionSummary:
+    holdout = holdout.take(np.arange(0, len(holdout), -(-len(holdout) // MAX_DECIDED)))
+    decided = model.predict(holdout.rows).classes
+    refused = decided == REFUSED
+    if refused.mean() > _MOST_REFUSED:
+        reason = pd.Series(model.refusals(holdout.rows[refused])).mode()[0]
+        raise InputError(
+            f"The model cannot score {refused.mean():.0%} of the holdout rows: "
+            f"{reason or 'it gives no probabilities for them'}."
+        )
+    classes, favourable = model.schema.classes, model.schema.favourable
+    shares = np.bincount(decided[~refused], minlength=len(classes)) / (~refused).sum()
+    return DecisionSummary(
+        rule=model.rule.describe(),
+        favourable=None if favourable is None else classes[favourable],
+        shares=dict(zip(classes, shares.tolist(), strict=True)),
+        rejected=None if favourable is None else float(1 - shares[favourable]),
+        refused=float(refused.mean()),
+        accuracy=None if holdout.labels is None else float((decided == holdout.labels).mean()),
+    )

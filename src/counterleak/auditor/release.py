@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from counterleak.auditor.cohort import Cohort
-from counterleak.auditor.twins import has_twin
+from counterleak.auditor.duplicates import has_duplicate
+from counterleak.auditor.membership.results import OwnRecords
+from counterleak.auditor.records import Records
 from counterleak.core.profile import Profile
-from counterleak.core.results.membership import OwnRecords
 from counterleak.core.schema import Schema
 from counterleak.core.types import Ints
 from counterleak.stats.intervals import far_beyond_chance
@@ -61,16 +61,16 @@ class Release:
         """
         if self.queries is None or not self.is_given:
             return self
-        return self.take(np.flatnonzero(~has_twin(schema, self.queries, people)))
+        return self.take(np.flatnonzero(~has_duplicate(schema, self.queries, people)))
 
 
 def own_records(
-    schema: Schema, queries: pd.DataFrame, train: Cohort, holdout: Cohort, level: float
+    schema: Schema, queries: pd.DataFrame, train: Records, holdout: Records, level: float
 ) -> OwnRecords:
     """Anyone's query may have a twin in training, so those are set against holdout rows' twins."""
     queries = queries.drop_duplicates()
-    trained, held = (has_twin(schema, queries, side.rows) for side in (train, holdout))
-    p_value = far_beyond_chance(trained[~held], has_twin(schema, holdout.rows, train.rows))
+    trained, held = (has_duplicate(schema, queries, side.rows) for side in (train, holdout))
+    p_value = far_beyond_chance(trained[~held], has_duplicate(schema, holdout.rows, train.rows))
     return OwnRecords(len(queries), int(trained.sum()), int(held.sum()), bool(p_value <= level))
 
 

@@ -1,25 +1,28 @@
-"""One audit, from a subject to its findings."""
+"""One audit, from its target to its findings."""
 
 from collections.abc import Collection
 from typing import Any
 
 import pandas as pd
 
-from counterleak.auditor import gate
-from counterleak.auditor.decisions import summarise_decisions
-from counterleak.auditor.design import Options, release_of
-from counterleak.auditor.extraction import budgets_with, check_extraction
-from counterleak.auditor.membership import check_membership
-from counterleak.auditor.quality import describe_release, measure_quality
-from counterleak.auditor.sampling import Roles, assign_roles
-from counterleak.auditor.subject import GivenRelease, Subject
-from counterleak.core.jobs import map_jobs
-from counterleak.core.randomness import stream
-from counterleak.core.results.findings import Findings
+from counterleak.auditor.extraction.check import budgets_with, check_extraction
+from counterleak.auditor.limits import check_limits, exit_status
+from counterleak.auditor.membership.check import check_membership
+from counterleak.auditor.membership.design import release_of
+from counterleak.auditor.options import Options
+from counterleak.auditor.quality import describe_release, measure_quality, summarise_decisions
+from counterleak.auditor.results import Findings
+from counterleak.auditor.splits import HoldoutSplit, split_holdout
+from counterleak.auditor.target import AuditTarget, GivenRelease
+from counterleak.config import Config, Limits
+from counterleak.core.errors import InputError, unknown
+from counterleak.core.parallel import map_jobs
+from counterleak.core.random import stream
 from counterleak.core.schema import Schema
 from counterleak.core.service import Answers
 from counterleak.core.types import Progress
 from counterleak.explainers.batch import is_wanted
+from counterleak.pipeline.arguments import Names, names_in
 from counterleak.serving.local import LocalService
 from counterleak.serving.policies import most_calls
 
@@ -27,9 +30,9 @@ CHECKS = ("membership", "extraction")
 
 
 def run_audit(
-    subject: Subject,
+    audit_target: AuditTarget,
     checks: Collection[str],
-    limits: gate.Limits,
+    limits: Limits,
     options: Options,
     progress: Progress,
     done: dict[str, Any] | None = None,
@@ -38,55 +41,59 @@ def run_audit(
 
     `done` receives each part as it is finished, for a caller who must report on a broken run.
     """
-    schema, done = subject.model.schema, {} if done is None else done
-    done["decision"] = decision = summarise_decisions(subject.model, subject.holdout)
-    roles = roles_for(subject, options)
+    schema, done = audit_target.model.schema, {} if done is None else done
+    done["decision"] = decision = summarise_decisions(audit_target.model, audit_target.holdout)
+    holdout_split = holdout_split_for(audit_target, options)
 
-    progress(f"Explaining {len(roles.queries):,} holdout rows with {subject.explainer.spec}")
-    service, privacy = subject.deployed()
-    answers = service.explain(roles.queries.rows)
-    done["quality"] = quality = measure_quality(
-        subject, roles.queries.rows, _valid(schema, answers)
+    progress(
+        f"Explaining {len(holdout_split.queries):,} holdout rows with {audit_target.explainer.spec}"
     )
-    release = release_of(roles.queries, answers)
+    service, privacy = audit_target.deployed()
+    answers = service.explain(holdout_split.queries.rows)
+    done["quality"] = quality = measure_quality(
+        audit_target, holdout_split.queries.rows, _valid(schema, answers)
+    )
+    release = release_of(holdout_split.queries, answers)
 
     def check(name: str) -> None:
         if name == "membership":
             done[name], done["exposed"] = check_membership(
-                subject, roles, service, release, limits.alpha, options, progress
+                audit_target, holdout_split, service, release, limits.alpha, options, progress
             )
         else:
             progress("Copying the model, with and without explanations")
-            budgets, most = budgets_with(limits.calls), most_calls(subject.policies)
-            done[name] = check_extraction(subject.model, service, roles, budgets, most, options)
+            budgets, most = budgets_with(limits.calls), most_calls(audit_target.policies)
+            done[name] = check_extraction(
+                audit_target.model, service, holdout_split, budgets, most, options
+            )
 
     # A cluster gets the pieces of each check, and not the checks.
     map_jobs(check, list(checks), options.jobs if isinstance(options.jobs, int) else 1)
     membership, extraction = done.get("membership"), done.get("extraction")
-    gates = gate.check_limits(limits, quality, membership, extraction)
-    status = gate.exit_status(limits, gates, membership)
+    gates = check_limits(limits, quality, membership, extraction)
+    status = exit_status(limits, gates, membership)
     findings = Findings(decision, quality, membership, extraction, gates, status, privacy)
     return findings, done.get("exposed")
 
 
-def roles_for(subject: Subject, options: Options) -> Roles:
-    return assign_roles(subject.holdout, options.max_targets, stream(options.seed, "roles"))
+def holdout_split_for(audit_target: AuditTarget, options: Options) -> HoldoutSplit:
+    return split_holdout(audit_target.holdout, options.max_targets, stream(options.seed, "roles"))
 
 
 def run_release_audit(
-    given: GivenRelease, limits: gate.Limits, options: Options, progress: Progress
+    given: GivenRelease, limits: Limits, options: Options, progress: Progress
 ) -> tuple[Findings, pd.DataFrame | None]:
-    population, model = given.population, given.model
-    decision = None if model is None else summarise_decisions(model, population.holdout)
+    data_split, model = given.data_split, given.model
+    decision = None if model is None else summarise_decisions(model, data_split.holdout)
     rng = stream(options.seed, "roles")
-    roles = assign_roles(population.holdout, options.max_targets, rng, explained=False)
+    holdout_split = split_holdout(data_split.holdout, options.max_targets, rng, explained=False)
     service = None if model is None else LocalService(model, None)
     membership, exposed = check_membership(
-        given, roles, service, given.release, limits.alpha, options, progress
+        given, holdout_split, service, given.release, limits.alpha, options, progress
     )
-    quality = describe_release(population.schema, given.release, population.train.rows)
-    gates = gate.check_limits(limits, quality, membership, None)
-    status = gate.exit_status(limits, gates, membership)
+    quality = describe_release(data_split.schema, given.release, data_split.train.rows)
+    gates = check_limits(limits, quality, membership, None)
+    status = exit_status(limits, gates, membership)
     return Findings(decision, quality, membership, None, gates, status), exposed
 
 
@@ -95,3 +102,24 @@ def _valid(schema: Schema, answers: Answers) -> Answers:
     before, after = answers.predictions, answers.counterfactual_predictions
     valid = is_wanted(schema, before.classes[answers.answered], after.classes)
     return Answers(before, answers.counterfactuals[valid], after.take(valid))
+
+
+def checks_from(asked: Names, config: Config, is_release: bool = False) -> tuple[str, ...]:
+    names = names_in(asked)
+    for name in names or [""]:
+        if name not in CHECKS:
+            raise unknown("check", name, CHECKS)
+    if is_release:
+        if "membership" not in names or config.limits.calls or config.limits.min_validity:
+            raise InputError(
+                "A release can be checked for membership only, not extraction or validity."
+            )
+        return ("membership",)
+    # A gate that skips one of its limits would pass for the wrong reason.
+    limited = {"membership": config.limits.covers_membership, "extraction": config.limits.calls}
+    for name in CHECKS:
+        if limited[name] and name not in names:
+            raise InputError(
+                f"The config sets a limit on {name}, so that check cannot be left out."
+            )
+    return tuple(name for name in CHECKS if name in names)

@@ -5,8 +5,8 @@ from pathlib import Path
 import typer
 
 import counterleak
-from counterleak.cli import audit_options, options
-from counterleak.cli.terminal import print_note, run_and_show, user_errors
+from counterleak.cli import options
+from counterleak.cli.output import print_note, run_and_show, user_errors
 from counterleak.core.errors import InputError
 from counterleak.core.files import check_writable, write_together
 
@@ -23,21 +23,21 @@ def audit(
     trust_pickle: options.TrustPickle = False,
     fit: options.Fit = None,
     explainer: options.ExplainerSpec = None,
-    released: audit_options.Released = None,
-    queries: audit_options.ReleasedQueries = None,
-    endpoint: audit_options.Endpoint = None,
-    max_calls: audit_options.MaxCalls = None,
+    released: options.Released = None,
+    queries: options.ReleasedQueries = None,
+    endpoint: options.Endpoint = None,
+    max_calls: options.MaxCalls = None,
     policies: options.Policies = None,
     checks: options.Checks = "membership,extraction",
-    attacks: audit_options.Attacks = None,
-    extraction_attacks: audit_options.ExtractionAttacks = None,
-    group: audit_options.Group = None,
-    quasi_identifiers: audit_options.QuasiIdentifiers = "",
-    exposed_rows: audit_options.ExposedRows = None,
-    max_targets: audit_options.MaxTargets = 1_000,
+    attacks: options.Attacks = None,
+    extraction_attacks: options.ExtractionAttacks = None,
+    group: options.Group = None,
+    quasi_identifiers: options.QuasiIdentifiers = "",
+    exposed_rows: options.ExposedRows = None,
+    max_targets: options.MaxTargets = 1_000,
     seed: options.Seed = 0,
-    jobs: audit_options.Jobs = 1,
-    cluster: audit_options.Cluster = None,
+    jobs: options.Jobs = 1,
+    cluster: options.Cluster = None,
     out: options.Out = options.DEFAULT_OUT,
 ) -> None:
     """Attack a model's explanations (by default, those of nice) and give a verdict.

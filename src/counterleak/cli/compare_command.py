@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 import counterleak
-from counterleak.cli import audit_options, options
-from counterleak.cli.terminal import progress_display, user_errors
+from counterleak.cli import options
+from counterleak.cli.output import progress_display, user_errors
 from counterleak.core.files import check_writable
 
 Explainers = Annotated[
@@ -33,11 +33,11 @@ def compare(
     explainers: Explainers = None,
     policies: options.Policies = None,
     checks: options.Checks = "membership,extraction",
-    attacks: audit_options.Attacks = None,
-    max_targets: audit_options.MaxTargets = 1_000,
+    attacks: options.Attacks = None,
+    max_targets: options.MaxTargets = 1_000,
     seed: options.Seed = 0,
-    jobs: audit_options.Jobs = 1,
-    cluster: audit_options.Cluster = None,
+    jobs: options.Jobs = 1,
+    cluster: options.Cluster = None,
     out: options.Out = options.DEFAULT_OUT,
 ) -> None:
     """Audit several explainers alike, alone and under any policies, and recommend one.

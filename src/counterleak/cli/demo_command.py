@@ -7,7 +7,7 @@ import typer
 
 import counterleak
 from counterleak.cli import options
-from counterleak.cli.terminal import run_and_show, user_errors
+from counterleak.cli.output import run_and_show, user_errors
 
 _ADULT = Path(__file__).parent.parent / "data" / "adult.csv.gz"
 # All but the census weight, which describes no one, and a numbered copy of education.

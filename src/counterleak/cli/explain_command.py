@@ -6,12 +6,7 @@ from typing import Annotated
 import typer
 
 from counterleak.cli import options
-from counterleak.cli.terminal import (
-    print_note,
-    print_text,
-    progress_display,
-    user_errors,
-)
+from counterleak.cli.output import print_note, print_text, progress_display, user_errors
 from counterleak.core.errors import InputError
 from counterleak.core.files import check_writable
 
@@ -43,7 +38,7 @@ def explain(
 
     Exit status: 0 if it ran, even if some queries got no counterfactual; 2 bad input.
     """
-    from counterleak.api import explaining
+    from counterleak.api import _explain as explaining
     from counterleak.explainers.formats import writer_for
 
     with user_errors():

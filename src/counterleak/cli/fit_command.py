@@ -7,7 +7,7 @@ import typer
 
 import counterleak
 from counterleak.cli import options
-from counterleak.cli.terminal import print_text, progress_display, user_errors
+from counterleak.cli.output import print_text, progress_display, user_errors
 
 Save = Annotated[Path, typer.Option(metavar="FILE", help="Where the explainer goes, as JSON.")]
 

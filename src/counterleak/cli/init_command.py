@@ -7,7 +7,7 @@ import typer
 
 import counterleak
 from counterleak.cli import options
-from counterleak.cli.terminal import print_text, user_errors
+from counterleak.cli.output import print_text, user_errors
 
 OutFile = Annotated[Path, typer.Option(metavar="FILE", help="The config to write. Must be new.")]
 

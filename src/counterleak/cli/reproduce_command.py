@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 import counterleak
-from counterleak.cli import audit_options, options
-from counterleak.cli.terminal import print_text, progress_display, user_errors
+from counterleak.cli import options
+from counterleak.cli.output import print_text, progress_display, user_errors
 from counterleak.core.files import check_writable
 
 Paper = Annotated[str, Argument(metavar="PAPER", help="membership or extraction.")]
@@ -35,10 +35,10 @@ def reproduce(
     quick: Quick = False,
     only: Only = None,
     datasets: Datasets = None,
-    attacks: audit_options.Attacks = None,
+    attacks: options.Attacks = None,
     cache: Cache = None,
-    jobs: audit_options.Jobs = 1,
-    cluster: audit_options.Cluster = None,
+    jobs: options.Jobs = 1,
+    cluster: options.Cluster = None,
     out: options.Out = options.DEFAULT_OUT,
 ) -> None:
     """Run a paper's experiments, and set our figures beside the published ones.

@@ -7,7 +7,7 @@ from typer import Option
 
 import counterleak
 from counterleak.cli import options
-from counterleak.cli.terminal import print_note, user_errors
+from counterleak.cli.output import print_note, user_errors
 
 Host = Annotated[str, Option(metavar="ADDRESS", help="Any but loopback needs API keys.")]
 Port = Annotated[int, Option(metavar="N", help="0 takes a free one.")]

@@ -8,9 +8,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from counterleak.api.features import column_notes
-from counterleak.core.results.membership import Membership
+from counterleak.auditor.membership.results import Membership
 from counterleak.core.text import printable
+from counterleak.pipeline.training import column_notes
 from counterleak.report import Report, wording
 from counterleak.report.advice import advise
 from counterleak.report.comparison import Comparison

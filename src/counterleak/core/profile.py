@@ -158,7 +158,7 @@ class Profile:
             return levels.to_numpy().take(cells.astype(np.intp))
         return pd.Series(levels.array.take(cells.astype(np.intp)), dtype=dtype)
 
-    def gaps(self, a: Floats, b: Floats, column: int | slice = slice(None)) -> Floats:
+    def distances(self, a: Floats, b: Floats, column: int | slice = slice(None)) -> Floats:
         """Per column: |a - b| over the range; or 1 for another category, or one missing value."""
         gap = np.abs(a - b) / self.span[column]
         return np.where(self.schema.categorical[column] | np.isnan(gap), ~same(a, b), gap)
@@ -169,7 +169,7 @@ def same(a: Floats, b: Floats) -> Bools:
     return np.asarray((a == b) | (np.isnan(a) & np.isnan(b)))
 
 
-def twin_groups(values: Floats) -> Ints:
+def duplicate_groups(values: Floats) -> Ints:
     """Number the rows 0, 1, ... in order of appearance, with one number for identical rows."""
     rows, groups = np.arange(len(values)), np.zeros(len(values), np.int64)
     for column in values.T:

@@ -85,3 +85,9 @@ class Meter:
         answers = self._service.explain(rows)
         self.refused += int((answers.predictions.classes == REFUSED).sum())
         return answers
+
+
+@dataclass(frozen=True)
+class Calls:
+    predict: int
+    explain: int

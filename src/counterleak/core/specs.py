@@ -1,7 +1,10 @@
 """Methods that users choose by `name` or `name:key=value,key=value`."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import fields
+from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, ClassVar, TypeVar, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
@@ -50,3 +53,17 @@ def parse_spec(spec: object, kinds: Mapping[str, type[Method]], what: str, **giv
             expected = error.errors()[0]["msg"].removeprefix("Input ")
             raise InputError(f"The {name} setting {key!r} {expected}.") from None
     return kinds[name](**given)
+
+
+def import_attribute(name: str, what: str) -> Any:
+    """Modules in the working folder count too, as they do for `python -m`."""
+    if ":" not in name:
+        raise InputError(f"Give the {what} as module:attribute, not {name!r}.")
+    sys.path.insert(0, str(Path.cwd()))
+    try:
+        return resolve_name(name)
+    except Exception as error:
+        cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
+        raise InputError(f"Cannot import the {what} {name!r} ({cause}).") from error
+    finally:
+        sys.path.remove(str(Path.cwd()))

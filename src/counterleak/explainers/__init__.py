@@ -2,14 +2,14 @@
 
 from counterleak.explainers.base import Explainer
 from counterleak.explainers.countergan import CounteRGan
-from counterleak.explainers.countergan_private import CounteRGanDp, CounteRGanNoisy
 from counterleak.explainers.dice_gradient import DiceGradient
 from counterleak.explainers.dice_kdtree import DiceKdTree
 from counterleak.explainers.nice import Nice
-from counterleak.explainers.private_nice import PrivateNice
+from counterleak.explainers.private.countergan import CounteRGanDp, CounteRGanNoisy
+from counterleak.explainers.private.nice import PrivateNice
+from counterleak.explainers.private.saving import load
 from counterleak.explainers.prototypes import Prototypes
 from counterleak.explainers.results import Explanations
-from counterleak.explainers.saving import load
 from counterleak.explainers.scfe import Scfe
 
 __all__ = [

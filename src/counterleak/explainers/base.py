@@ -1,7 +1,7 @@
 """What all explainers share: a method only proposes rows, and this module checks them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
@@ -9,26 +9,30 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from counterleak.constraints.compiled import CompiledConstraints
+from counterleak.constraints.feasible_set import FeasibleSet
 from counterleak.core.decision import Decision
-from counterleak.core.dtypes import none_columns
+from counterleak.core.dtypes import none_columns, overlay
 from counterleak.core.errors import InputError, unknown
-from counterleak.core.profile import Profile, first_of_each, twin_groups
-from counterleak.core.randomness import stream
-from counterleak.core.region import Region
+from counterleak.core.profile import Profile, duplicate_groups, first_of_each, same
+from counterleak.core.random import stream
 from counterleak.core.schema import Kind, Schema, class_position
 from counterleak.core.service import REFUSED, Answers, Predictions
-from counterleak.core.tables.frames import as_frame, by_position
-from counterleak.core.terms import Terms
 from counterleak.core.types import Bools, Floats, Ints
-from counterleak.explainers.batch import Queries, Training, needs_explaining, ranks_within
-from counterleak.explainers.batch import is_wanted as is_wanted
+from counterleak.explainers.batch import (
+    Queries,
+    Training,
+    is_wanted,
+    needs_explaining,
+    ranks_within,
+)
 from counterleak.explainers.results import Explanations
 from counterleak.explainers.settings import ExplainerSettings
-from counterleak.explainers.writing import written_over
 from counterleak.models.estimators import wrap
-from counterleak.models.mirror import Shortcut
 from counterleak.models.model import Model
-from counterleak.models.signature import as_labels, label_positions
+from counterleak.models.signature import label_positions
+from counterleak.models.structure.network import FastPredictor
+from counterleak.tables.frames import as_frame, as_labels, by_position
 
 ALREADY_WANTED = "the outcome is already favourable"
 NOT_FOUND = "no row with the wanted outcome was found"
@@ -113,13 +117,15 @@ class Explainer(ExplainerSettings, ABC):
         vars(self).pop("_model", None)
         self._name_positions(model.schema)
         profile, values = Profile.with_values(self._aimed(model.schema), rows)
-        self._terms = Terms(self.constraints, profile, values, rows.dtypes.tolist())
+        self._compiled = CompiledConstraints(
+            self.constraints, profile, values, rows.dtypes.tolist()
+        )
         self._nones = none_columns(rows)
-        self._profile, self._shortcut = profile, Shortcut.of(model, profile, values)
+        self._profile, self._shortcut = profile, FastPredictor.of(model, profile, values)
         predict = partial((self._shortcut or model).predict_encoded, profile)
         rng = stream(self.seed, "explainer")
         self._learn(
-            Training(model, profile, self._terms, values, predict(values), labels, predict, rng)
+            Training(model, profile, self._compiled, values, predict(values), labels, predict, rng)
         )
         self._model = model
         return self
@@ -157,26 +163,30 @@ class Explainer(ExplainerSettings, ABC):
     ) -> tuple[_Found, pd.DataFrame, Bools]:
         """`rows` are the features of `given`. Also returns which cells changed."""
         profile, values = self._profile.covering(rows)
-        region = Region.of(self._terms, profile, values, rows.dtypes.tolist())
-        found = self._find(profile, region, self._shortcut)
+        feasible_set = FeasibleSet.of(self._compiled, profile, values, rows.dtypes.tolist())
+        found = self._find(profile, feasible_set, self._shortcut)
         if len(owner := found.owner) > 1 and (owner[1:] == owner[:-1]).any():
-            distinct = first_of_each(twin_groups(np.column_stack([owner, found.values])))
+            distinct = first_of_each(duplicate_groups(np.column_stack([owner, found.values])))
             found = found.take(distinct[ranks_within(owner[distinct]) < self.per_query])
         return found, *written_over(given, profile, found.values, values, found.owner, self._nones)
 
-    def _find(self, profile: Profile, region: Region, shortcut: Shortcut | None) -> _Found:
-        schema, values = profile.schema, region.queries
+    def _find(
+        self, profile: Profile, feasible_set: FeasibleSet, shortcut: FastPredictor | None
+    ) -> _Found:
+        schema, values = profile.schema, feasible_set.queries
         predictor = shortcut or self._model
-        queries = Queries(profile, region, predictor.predict_encoded(profile, values), predictor)
+        queries = Queries(
+            profile, feasible_set, predictor.predict_encoded(profile, values), predictor
+        )
         rows, assumed = values[:0], queries.predictions.classes
         owner: Ints = np.empty(0, np.intp)
         if len(asked := np.flatnonzero(needs_explaining(schema, assumed))):
             rows, owner = self._propose(queries.take(asked))
             order = np.argsort(owner, kind="stable")
-            rows, owner = region.stored(rows[order]), asked[owner[order]]
+            rows, owner = feasible_set.stored(rows[order]), asked[owner[order]]
             within = ~(np.isnan(rows) & ~np.isnan(values[owner])).any(axis=1)
-            if self._terms.restrictive:
-                within &= region.take(owner).holds(rows)
+            if self._compiled.restrictive:
+                within &= feasible_set.take(owner).holds(rows)
             rows, owner = rows[within], owner[within]
 
         # The model itself judges each row, as the user will get it. One call serves for the queries
@@ -194,7 +204,7 @@ class Explainer(ExplainerSettings, ABC):
         again = np.union1d(owner[~valid], np.flatnonzero(before.classes != assumed))
         kept, more = (
             found.take(~np.isin(owner, again)),
-            self._find(profile, region.take(again), None),
+            self._find(profile, feasible_set.take(again), None),
         )
         rows, owner = (
             np.vstack([kept.values, more.values]),
@@ -212,10 +222,34 @@ class Explainer(ExplainerSettings, ABC):
         return replace(schema, favourable=wanted)
 
     def _reasons(self, rows: pd.DataFrame, classes: Ints, failed: Ints) -> pd.Series:
-        reason = NOT_FOUND + (" within the constraints" if self._terms.restrictive else "")
+        reason = NOT_FOUND + (" within the constraints" if self._compiled.restrictive else "")
         reasons = np.full(len(failed), reason, dtype=object)
         reasons[classes[failed] == self._profile.schema.favourable] = ALREADY_WANTED
         if (refused := classes[failed] == REFUSED).any():
             why = self._model.refusals(rows.iloc[failed[refused]])
             reasons[refused] = np.where(why == "", "the model gave no probabilities", why)
         return pd.Series(reasons, index=rows.index[failed], dtype=str, name="reason")
+
+
+def written_over(
+    given: pd.DataFrame,
+    profile: Profile,
+    found: Floats,
+    queries: Floats,
+    owner: Ints,
+    nones: list[Hashable],
+) -> tuple[pd.DataFrame, Bools]:
+    """The `given` queries with only the changed cells replaced, and which cells those are."""
+    names, answers = list(profile.schema.columns), given.take(owner)
+    places = np.arange(len(names))
+    if given.columns.tolist() != names:
+        places = given.columns.get_indexer_for(pd.Index(names))
+    changed = np.zeros(answers.shape, bool)
+    changed[:, places] = ~same(found, queries[owner])
+    for j in np.flatnonzero(changed[:, places].any(axis=0)).tolist():
+        column, here = answers[names[j]], changed[:, places[j]]
+        cells = profile.cells(found[here, j], j, exact=column.dtype.kind not in "iuf")
+        if names[j] in nones and cells.dtype.kind == "O":
+            cells[pd.isna(cells)] = None
+        answers.isetitem(places[j], overlay(column, here, cells))
+    return answers, changed

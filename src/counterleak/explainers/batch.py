@@ -6,14 +6,14 @@ from typing import Self
 
 import numpy as np
 
+from counterleak.constraints.compiled import CompiledConstraints
+from counterleak.constraints.feasible_set import FeasibleSet
 from counterleak.core.profile import Profile
-from counterleak.core.region import Region
 from counterleak.core.schema import Schema
 from counterleak.core.service import REFUSED, Predictions
-from counterleak.core.terms import Terms
 from counterleak.core.types import Bools, Floats, Ints
-from counterleak.models.mirror import Shortcut
 from counterleak.models.model import Model
+from counterleak.models.structure.network import FastPredictor
 from counterleak.search.walk import Steps
 
 
@@ -40,7 +40,7 @@ class Training:
     model: Model
     # Its schema's favourable class is the wanted one.
     profile: Profile
-    terms: Terms
+    compiled: CompiledConstraints
     values: Floats
     predictions: Predictions
     labels: Ints | None
@@ -53,16 +53,16 @@ class Queries:
     """Encoded queries, each with the model's prediction and the region that it may move in."""
 
     profile: Profile
-    region: Region
+    feasible_set: FeasibleSet
     predictions: Predictions
-    predictor: Model | Shortcut
+    predictor: Model | FastPredictor
 
     def __len__(self) -> int:
         return len(self.values)
 
     @property
     def values(self) -> Floats:
-        return self.region.queries
+        return self.feasible_set.queries
 
     @property
     def wanted(self) -> Bools:
@@ -71,13 +71,15 @@ class Queries:
         return is_wanted(schema, self.predictions.classes[:, None], np.arange(len(schema.classes)))
 
     def take(self, rows: Ints | slice) -> Self:
-        return replace(self, region=self.region.take(rows), predictions=self.predictions.take(rows))
+        return replace(
+            self, feasible_set=self.feasible_set.take(rows), predictions=self.predictions.take(rows)
+        )
 
     def predict(self, values: Floats) -> Predictions:
         return self.predictor.predict_encoded(self.profile, values)
 
     def predict_steps(self, steps: Steps) -> Predictions:
-        if isinstance(self.predictor, Shortcut):
+        if isinstance(self.predictor, FastPredictor):
             return self.predictor.predict_steps(self.profile, steps)
         return self.predict(steps.candidates)
 
@@ -88,8 +90,8 @@ class Queries:
         """Each candidate's probabilities, and whether it would do for the query at `owner`."""
         after = self.predict(candidates)
         valid = self.flips(after, owner)
-        if self.region.terms.restrictive:
-            valid &= self.region.take(owner).holds(candidates)
+        if self.feasible_set.compiled.restrictive:
+            valid &= self.feasible_set.take(owner).holds(candidates)
         return after.probabilities, valid
 
     def accepts(self, candidates: Floats, owner: Ints) -> Bools:

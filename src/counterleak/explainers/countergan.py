@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from counterleak.constraints.feasible_set import FeasibleSet
 from counterleak.core.errors import unknown
-from counterleak.core.jobs import chunks
 from counterleak.core.margins import recentred
-from counterleak.core.region import Region
+from counterleak.core.parallel import chunks
 from counterleak.core.types import Floats, Ints
+from counterleak.explainers._search.relaxation import Relaxation
+from counterleak.explainers._search.surrogate import GradientSurrogate, balanced, trimmed
 from counterleak.explainers.base import Explainer
 from counterleak.explainers.batch import Queries, Training
-from counterleak.explainers.guide import Guide, balanced, trimmed
-from counterleak.explainers.relaxation import Relaxation
 from counterleak.explainers.settings import check_count, check_weight
 from counterleak.nets.layers import Layers
 
 if TYPE_CHECKING:
-    from counterleak.nets.gan import Lesson
+    from counterleak.nets.gan import GanTrainingSet
 
 _ROWS = 4_096
 # With no wanted class any other will do, and every row has another among the commonest few.
@@ -60,19 +60,19 @@ class CounteRGan(Explainer):
         check_count("passes", self.passes, 100)
 
     def _learn(self, training: Training) -> None:
-        from counterleak.nets.gan import Lesson
+        from counterleak.nets.gan import GanTrainingSet
 
         profile, values, rng = training.profile, training.values, training.rng
         decided, classifier = training.predictions.classes, None
         if self.form == "differentiable":
-            guide = Guide.of(training, traceable=True)
+            guide = GradientSurrogate.of(training, traceable=True)
             assert isinstance(guide.network, Layers)
             *inner, last = guide.network.biases
             classifier = replace(guide.network, biases=(*inner, last + guide.shift))
             self._space = space = guide.space
         else:
             usual = trimmed(profile, values[balanced(decided, _ROWS, rng)])
-            self._space = space = Relaxation(usual, training.terms, extrapolates=False)
+            self._space = space = Relaxation(usual, training.compiled, extrapolates=False)
 
         counts = np.bincount(decided + 1, minlength=len(profile.schema.classes) + 1)[1:]
         classes = np.argsort(-counts, kind="stable")[: max(np.count_nonzero(counts), 2)]
@@ -89,9 +89,9 @@ class CounteRGan(Explainer):
             real = values[rng.choice(len(values), _ROWS, p=weights / weights.sum())]
             others = np.flatnonzero(decided != target)
             sources = values[rng.choice(others if len(others) else len(values), _ROWS)]
-            region = Region.of(training.terms, profile, sources)
-            box = space.box(region, region.project(sources))
-            lesson = Lesson(
+            feasible_set = FeasibleSet.of(training.compiled, profile, sources)
+            box = space.box(feasible_set, feasible_set.project(sources))
+            lesson = GanTrainingSet(
                 sources=box.start,
                 low=box.low,
                 high=box.high,
@@ -106,11 +106,13 @@ class CounteRGan(Explainer):
         if self.keeps_to_common_values:
             space.restrict(values)
         # Pairs of opposite jolts to the numbers, the same for every query.
-        jolts = rng.uniform(-0.4, 0.4, (self.passes, space.layout.size)) * (space.blocks < 0)
-        jolts[1::2], jolts[:_PLAIN_PASSES] = -jolts[:-1:2], 0.0
-        self._jolts = jolts.astype(np.float32)
+        perturbations = rng.uniform(-0.4, 0.4, (self.passes, space.layout.size)) * (
+            space.blocks < 0
+        )
+        perturbations[1::2], perturbations[:_PLAIN_PASSES] = -perturbations[:-1:2], 0.0
+        self._jolts = perturbations.astype(np.float32)
 
-    def _train(self, lesson: "Lesson", target: int, training: Training) -> Layers:
+    def _train(self, lesson: "GanTrainingSet", target: int, training: Training) -> Layers:
         from counterleak.nets.gan import train_generator
 
         return train_generator(lesson, self.steps, training.rng)
@@ -132,16 +134,16 @@ class CounteRGan(Explainer):
         """The generator's rows, and the positions of the valid ones."""
         from counterleak.nets.gan import INERTIA
 
-        space, rows = self._space, queries.region.project(queries.values)
+        space, rows = self._space, queries.feasible_set.project(queries.values)
         pending = np.arange(len(queries))
         for turn, jolt in enumerate(self._jolts):
-            region = queries.region.take(pending)
-            box = space.box(region, rows[pending])
+            feasible_set = queries.feasible_set.take(pending)
+            box = space.box(feasible_set, rows[pending])
             start = (box.start + jolt * (box.high - box.low)).clip(box.low, box.high)
             residual = np.float32(1.5 ** (turn % _PLAIN_PASSES)) * self._generators[target](start)
             numbers = (start + residual).clip(box.low, box.high)
             scores = np.where(box.high > 0, INERTIA * start + residual, -np.inf)
-            rows[pending] = region.project(
+            rows[pending] = feasible_set.project(
                 space.rows(np.where(space.blocks < 0, numbers, scores), box)
             )
             if not len(pending := pending[~queries.accepts(rows[pending], pending)]):

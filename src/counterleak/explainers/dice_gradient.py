@@ -10,10 +10,10 @@ import numpy as np
 
 from counterleak.core.profile import same
 from counterleak.core.types import Floats, Ints
+from counterleak.explainers._search.descent import Descent, Slope, State
+from counterleak.explainers._search.sparsify import tightened
 from counterleak.explainers.batch import Queries, ranks_within
-from counterleak.explainers.descent import Descent, Slope, State
 from counterleak.explainers.settings import check_count, check_weight
-from counterleak.explainers.tidying import tightened
 
 MAX_K = 20
 _ONE_HOT_WEIGHT = 0.1
@@ -49,7 +49,7 @@ class DiceGradient(Descent):
     @property
     def _nearness(self) -> Floats:
         """What the loss charges for moving each input of one candidate by 1."""
-        return self._costs * np.float32(self.proximity / (len(self._terms.units) * self.k))
+        return self._costs * np.float32(self.proximity / (len(self._compiled.units) * self.k))
 
     def _slope(self, count: int) -> Slope:
         space, nearness = self._guide.space, self._nearness

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from counterleak.core.jobs import chunks
-from counterleak.core.profile import first_of_each, twin_groups
-from counterleak.core.region import Region, obeys_rules
+from counterleak.constraints.feasible_set import FeasibleSet, obeys_rules
+from counterleak.core.parallel import chunks
+from counterleak.core.profile import duplicate_groups, first_of_each
 from counterleak.core.types import Floats, Ints
+from counterleak.explainers._search.neighbour_index import NeighbourIndex
 from counterleak.explainers.base import Explainer
 from counterleak.explainers.batch import Queries, Training
-from counterleak.explainers.pool import Pool
 from counterleak.explainers.settings import check_count
 
 MAX_K = 100
@@ -38,17 +38,19 @@ class DiceKdTree(Explainer):
         check_count("k", self.k, MAX_K)
 
     def _learn(self, training: Training) -> None:
-        terms, values, predictions = training.terms, training.values, training.predictions
+        compiled, values, predictions = training.compiled, training.values, training.predictions
         if self.decimals:
-            values = terms.rounded(values)
+            values = compiled.rounded(values)
             predictions = training.predict(values)
-        fit = obeys_rules(terms, values)
-        for group in terms.groups:
+        fit = obeys_rules(compiled, values)
+        for group in compiled.groups:
             fit &= (group.chosen(values) >= 0) | group.may_be_empty
         # Twins matter only if more than the first of them would be returned.
-        usable = first_of_each(twin_groups(values)) if self.k > 1 else np.arange(len(values))
-        keys = Region.of(terms, training.profile, values[:0]).keys(values)
-        self._pool = Pool(training.profile, values, predictions, usable[fit[usable]], keys)
+        usable = first_of_each(duplicate_groups(values)) if self.k > 1 else np.arange(len(values))
+        keys = FeasibleSet.of(compiled, training.profile, values[:0]).keys(values)
+        self._pool = NeighbourIndex(
+            training.profile, values, predictions, usable[fit[usable]], keys
+        )
 
     def _propose(self, queries: Queries) -> tuple[Floats, Ints]:
         neighbours, owner = self._pool.nearest_unlike(queries, self.k, gaps=False)

@@ -13,9 +13,9 @@ import numpy as np
 from counterleak.core.errors import unknown
 from counterleak.core.service import Predictions
 from counterleak.core.types import Bools, Floats, Ints
+from counterleak.explainers._search.neighbour_index import NeighbourIndex
 from counterleak.explainers.base import Explainer
 from counterleak.explainers.batch import Queries, Training
-from counterleak.explainers.pool import Pool
 from counterleak.nets.autoencoder import Autoencoder
 from counterleak.search.walk import Steps, walk
 
@@ -39,7 +39,7 @@ class Nice(Explainer):
         usable: Ints = np.arange(len(training.values))
         if training.labels is not None:
             usable = usable[training.predictions.classes == training.labels]
-        self._pool = Pool(training.profile, training.values, training.predictions, usable)
+        self._pool = NeighbourIndex(training.profile, training.values, training.predictions, usable)
         if self.reward == "plausibility":
             self._autoencoder = Autoencoder(training.profile, training.values, training.rng)
 
@@ -67,7 +67,7 @@ class Nice(Explainer):
             return merits(seen, steps.walks, lambda: steps.candidates), flips
 
         def allowed(rows: Floats, walks: Ints) -> Bools:
-            return queries.region.take(walks).holds(rows)
+            return queries.feasible_set.take(walks).holds(rows)
 
         def reward(gains: Floats, walks: Ints, columns: Ints) -> Floats:
             if self.reward == "proximity":
@@ -75,17 +75,17 @@ class Nice(Explainer):
             return gains[:, 0] * gains[:, 1] if self.reward == "plausibility" else gains
 
         starts, everyone = queries.values, np.arange(len(queries))
-        units, restrictive = self._terms.units, self._terms.restrictive
+        units, restrictive = self._compiled.units, self._compiled.restrictive
         seen, done = queries.predictions, np.zeros(len(queries), bool)
         if restrictive:
             # A query outside its limits has to move anyway, and that alone may be enough.
-            starts = queries.region.project(starts)
+            starts = queries.feasible_set.project(starts)
             seen = queries.predict(starts)
             done = queries.flips(seen, everyone) & allowed(starts, everyone)
             goals = np.where(done[:, None], starts, goals)
         before = merits(seen, everyone, lambda: starts)
         if self.reward == "proximity":
-            costs = queries.profile.gaps(starts, goals)
+            costs = queries.profile.distances(starts, goals)
             costs[:, units[units != np.arange(len(units))]] = 1.0
         ends, ended = walk(
             starts, goals, before, judge, units, reward, allowed if restrictive else None
@@ -95,7 +95,7 @@ class Nice(Explainer):
 
 def _allowed_part(queries: Queries, neighbours: Floats) -> Floats:
     """Each neighbour, with the query's own value wherever its value may not be copied."""
-    region = queries.region
-    if region.terms.restrictive:
-        neighbours = np.where(region.permits(neighbours), neighbours, queries.values)
-    return region.project(neighbours)
+    feasible_set = queries.feasible_set
+    if feasible_set.compiled.restrictive:
+        neighbours = np.where(feasible_set.permits(neighbours), neighbours, queries.values)
+    return feasible_set.project(neighbours)

@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from counterleak.core.features import Layout
+from counterleak.core.encoding import Layout
 from counterleak.core.service import REFUSED
 from counterleak.core.types import Floats
+from counterleak.explainers._search.common_values import one_per_person
+from counterleak.explainers._search.relaxation import Relaxation
 from counterleak.explainers.batch import Training
-from counterleak.explainers.common_values import one_per_person
 from counterleak.explainers.nice import Nice
-from counterleak.explainers.relaxation import Relaxation
 from counterleak.explainers.settings import check_count
 
 _MOST_ROWS = 10_000
@@ -39,7 +39,7 @@ class Prototypes(Nice):
         from sklearn.cluster import KMeans
 
         classes, layout, rng = training.predictions.classes, Layout(training.profile), training.rng
-        space = Relaxation(training.profile, training.terms, extrapolates=False)
+        space = Relaxation(training.profile, training.compiled, extrapolates=False)
         space.restrict(training.values)
         centres, people = [training.values[:0]], one_per_person(training.values)
         for decided in np.unique(classes[classes != REFUSED]):
@@ -52,7 +52,7 @@ class Prototypes(Nice):
                 found = clusters.fit_predict(layout.dense(rows).clip(-5, 5))
             large = np.flatnonzero(np.bincount(found) >= self.size)
             centres += [_centre(space, rows[found == each]) for each in large]
-        values = training.terms.rounded(np.vstack(centres))
+        values = training.compiled.rounded(np.vstack(centres))
         super()._learn(
             replace(training, values=values, predictions=training.predict(values), labels=None)
         )

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from counterleak.core.types import Floats, Ints
+from counterleak.explainers._search.descent import Descent, Slope, State
+from counterleak.explainers._search.sparsify import tightened
 from counterleak.explainers.batch import Queries
-from counterleak.explainers.descent import Descent, Slope, State
-from counterleak.explainers.tidying import tightened
 
 _GROWTH = 1.15
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from counterleak.core.constraints import Constraints
+from counterleak.constraints.specification import Constraints
 from counterleak.core.decision import Label, problems
 from counterleak.core.errors import InputError
 from counterleak.core.specs import Specified

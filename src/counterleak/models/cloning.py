@@ -12,9 +12,9 @@ from counterleak.core.dtypes import cast_like
 from counterleak.core.errors import InputError, redacted
 from counterleak.core.schema import class_name
 from counterleak.core.types import Floats, Ints
+from counterleak.models.adapters import adapted
+from counterleak.models.adapters.retraining import MissingSettingsError, retrained
 from counterleak.models.estimators import wrap
-from counterleak.models.foreign import adapted
-from counterleak.models.foreign.retraining import MissingSettingsError, retrained
 from counterleak.models.inspection import recorded_columns
 from counterleak.models.model import Model
 
@@ -51,8 +51,8 @@ def cloner(estimator: Any, model: Model, template: pd.DataFrame) -> Learner:
             return probabilities, None
 
         alike = positions == list(range(len(own))) and clone.schema.columns == schema.columns
-        anatomy = clone.anatomy if alike else None
-        return Model(schema, score, rows, model.rule, anatomy=anatomy, typed=True)
+        network_weights = clone.network_weights if alike else None
+        return Model(schema, score, rows, model.rule, network_weights=network_weights, typed=True)
 
     return learn
 

@@ -16,17 +16,17 @@ from counterleak.core.schema import Kind, Schema, class_name, infer_kinds, selec
 from counterleak.core.service import REFUSED, Predictions
 from counterleak.core.types import Bools, Floats, Ints
 from counterleak.models import codes
-from counterleak.models.foreign import Foreign, Function, adapted
-from counterleak.models.foreign.base import no_classifier
+from counterleak.models.adapters import Adapter, Function, adapted
+from counterleak.models.adapters.base import no_classifier
 from counterleak.models.inspection import (
     FIRST_ROWS,
-    anatomy_of,
     can_predict,
     check_coverage_is_clear,
     encoded_columns,
     learnt_categories,
     may_have_own_rule,
     needed_columns,
+    network_weights_of,
     recorded_columns,
 )
 from counterleak.models.model import Model
@@ -43,7 +43,7 @@ _SIFTED_ROWS = 200
 def prepared(model: Any, rows: pd.DataFrame) -> Any:
     """The model with scikit-learn's face, and with the column names of `rows`."""
     estimator = adapted(model)
-    if isinstance(estimator, Foreign):
+    if isinstance(estimator, Adapter):
         return estimator.matched(rows)
     if getattr(estimator, "classes_", None) is None or not hasattr(estimator, "predict"):
         raise no_classifier(estimator)
@@ -73,7 +73,7 @@ def wrap(
             may hold combinations that the model refuses.
     """
     estimator = prepared(estimator, rows)
-    foreign = isinstance(estimator, Foreign)
+    foreign = isinstance(estimator, Adapter)
     rows, kinds = _features(estimator, rows, kinds)
     declared = codes.declared_lists(rows, categories or {})
     if private and not synthetic:
@@ -150,14 +150,14 @@ class _Wrapped(Model):
         differs = (seen.classes != seen.probabilities.argmax(axis=1))[scored].any()
         decides = scorer.decides and bool(differs or may_have_own_rule(estimator))
         scorer = replace(scorer, decides=decides)
-        if isinstance(estimator, Function) or not isinstance(estimator, Foreign):
+        if isinstance(estimator, Function) or not isinstance(estimator, Adapter):
             inputs = cast_like(sample[scored], scorer.template)
             coded = codes.read_by_code(
                 lambda rows: replace(scorer, template=rows.iloc[:0])(rows), inputs
             )
             scorer = replace(scorer, coded=coded)
         self._scorer = self._adapted = scorer
-        self.anatomy = None if decides else anatomy_of(estimator, scorer.inputs)
+        self.network_weights = None if decides else network_weights_of(estimator, scorer.inputs)
 
 
 def _tried(
@@ -166,7 +166,7 @@ def _tried(
     """The predictions for the `sample` of `rows`, or an error that says why there are none."""
     estimator, checked = scorer.estimator, rows.iloc[sample]
     try:
-        if isinstance(estimator, Foreign):
+        if isinstance(estimator, Adapter):
             studied = checked.iloc[:FIRST_ROWS] if estimator.is_described else _stable_sample(rows)
             with warnings.catch_warnings(action="ignore"):
                 estimator.study(studied, labels, rule)
@@ -197,7 +197,7 @@ def _accepted(scorer: "_Scorer", rows: pd.DataFrame) -> Ints:
 
 def _sample_size(scorer: "_Scorer") -> int:
     estimator = scorer.estimator
-    is_network = not isinstance(estimator, Foreign) and anatomy_of(estimator, scorer.inputs)
+    is_network = not isinstance(estimator, Adapter) and network_weights_of(estimator, scorer.inputs)
     return _CHECKED_FOR_NETWORKS if is_network else _CHECKED_ROWS
 
 
@@ -237,7 +237,7 @@ def _features(
         )
     if not len(rows):
         raise InputError("The training data has no rows.")
-    listed_at = list(estimator.lists) if isinstance(estimator, Foreign) else []
+    listed_at = list(estimator.lists) if isinstance(estimator, Adapter) else []
     encoded = [*encoded_columns(estimator, rows), *rows.columns[listed_at]]
     kinds = {**dict.fromkeys(map(str, encoded), "categorical"), **kinds}
     schema = Schema(tuple(rows.columns), infer_kinds(rows, kinds), classes=())
@@ -276,7 +276,7 @@ class _Scorer:
         # scikit-learn records only names that are text, so without them it was given an array.
         unnamed = hasattr(estimator, "n_features_in_") and not recorded_columns(estimator)
         as_array = (
-            unnamed and not isinstance(estimator, Foreign) and isinstance(rows.columns[0], str)
+            unnamed and not isinstance(estimator, Adapter) and isinstance(rows.columns[0], str)
         )
         numbered = [
             name
@@ -296,7 +296,7 @@ class _Scorer:
         inputs = self._inputs(rows)
         # Attacks send odd rows on purpose, and these warnings would quote their values.
         with warnings.catch_warnings(action="ignore"):
-            if isinstance(self.estimator, Foreign):
+            if isinstance(self.estimator, Adapter):
                 return self.estimator.scored(inputs, self.decides)
             return self._probabilities(inputs), self._decisions(inputs) if self.decides else None
 

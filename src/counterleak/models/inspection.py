@@ -11,8 +11,8 @@ from scipy import sparse
 
 from counterleak.core.errors import InputError
 from counterleak.core.schema import class_name
-from counterleak.models.foreign import Foreign
-from counterleak.models.model import Anatomy
+from counterleak.models.adapters import Adapter
+from counterleak.models.model import NetworkWeights
 from counterleak.nets.layers import Layers
 
 # An encoder's list is taken to describe a column only if it covers this share of the cells. A step
@@ -47,7 +47,7 @@ def needed_columns(estimator: Any, rows: pd.DataFrame) -> list[Hashable]:
 def learnt_categories(estimator: Any) -> dict[Hashable, list[Any]]:
     """By column name: the values that the estimator's encoders know."""
     found: dict[Hashable, list[Any]] = {}
-    if isinstance(estimator, Foreign) and (names := recorded_columns(estimator)):
+    if isinstance(estimator, Adapter) and (names := recorded_columns(estimator)):
         return {names[j]: known for j, known in estimator.lists.items() if known is not None}
     for part in _parts(estimator):
         steps = [step for _, step in getattr(part, "steps", [("", part)])]
@@ -62,7 +62,7 @@ def text_columns(estimator: Any) -> list[Hashable]:
     """Those whose categories the model knows as text, even if a file holds only digits."""
     learnt = learnt_categories(estimator).items()
     found = [name for name, known in learnt if any(isinstance(each, str) for each in known)]
-    if isinstance(estimator, Foreign) and (names := recorded_columns(estimator)):
+    if isinstance(estimator, Adapter) and (names := recorded_columns(estimator)):
         found += [names[j] for j in estimator.text]
     return found
 
@@ -98,7 +98,7 @@ def may_have_own_rule(estimator: Any) -> bool:
 
     Rows alone cannot rule that out: few of them lie as near the boundary as counterfactuals do.
     """
-    if isinstance(estimator, Foreign):
+    if isinstance(estimator, Adapter):
         return estimator.has_own_rule
     for part in (estimator, *_parts(estimator)):
         if hasattr(part, "predict") and any(hasattr(part, name) for name in _SCORING):
@@ -109,10 +109,12 @@ def may_have_own_rule(estimator: Any) -> bool:
     return False
 
 
-def anatomy_of(estimator: Any, prepare: Callable[[pd.DataFrame], Any]) -> Anatomy | None:
-    """The steps and weights of a linear model or an MLP. `mirror` checks that they tell it all."""
-    if isinstance(estimator, Foreign):
-        return estimator.anatomy(prepare)
+def network_weights_of(
+    estimator: Any, prepare: Callable[[pd.DataFrame], Any]
+) -> NetworkWeights | None:
+    """The steps and weights of a linear model or an MLP. `extract_network` checks that they tell it all."""
+    if isinstance(estimator, Adapter):
+        return estimator.network_weights(prepare)
     steps, last = [], estimator
     while hasattr(last, "steps") or hasattr(last, "best_estimator_"):
         *before, last = [step for _, step in getattr(last, "steps", [])] or [last.best_estimator_]
@@ -126,7 +128,7 @@ def anatomy_of(estimator: Any, prepare: Callable[[pd.DataFrame], Any]) -> Anatom
         layers = Layers.classifier([weights.T], [biases])
     else:
         return None
-    return Anatomy(partial(_transformed, prepare, steps), layers)
+    return NetworkWeights(partial(_transformed, prepare, steps), layers)
 
 
 def _transformed(
@@ -150,7 +152,7 @@ def _parts(thing: Any) -> Iterator[Any]:
 def can_predict(estimator: Any, inputs: Any) -> bool:
     try:
         with warnings.catch_warnings(action="ignore"):
-            if isinstance(estimator, Foreign):
+            if isinstance(estimator, Adapter):
                 return not pd.isna(np.asarray(estimator.outputs(inputs))).any()
             estimator.predict(inputs)
     except Exception:

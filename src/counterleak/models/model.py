@@ -11,7 +11,7 @@ import pandas as pd
 
 from counterleak.core.decision import Decision
 from counterleak.core.errors import InputError, redacted
-from counterleak.core.jobs import checkpoint, chunks
+from counterleak.core.parallel import checkpoint, chunks
 from counterleak.core.profile import Profile
 from counterleak.core.schema import Schema
 from counterleak.core.service import REFUSED, Predictions, ServiceStopped
@@ -27,7 +27,7 @@ _ROWS_PER_CALL = 32_768
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Anatomy:
+class NetworkWeights:
     """A model that is a network: how rows become its inputs, and those one logit per class."""
 
     inputs: Callable[[pd.DataFrame], Any]
@@ -44,7 +44,7 @@ class Model:
         rows: pd.DataFrame,
         rule: Decision,
         *,
-        anatomy: Anatomy | None = None,
+        network_weights: NetworkWeights | None = None,
         typed: bool = False,
         listed: Mapping[int, Collection[str]] | None = None,
     ) -> None:
@@ -55,7 +55,7 @@ class Model:
         """
         self.schema = schema
         self.rule = rule
-        self.anatomy = anatomy
+        self.network_weights = network_weights
         self._scorer = scorer
         self._dtypes = rows.dtypes.tolist() if typed else None
         self._ordinary = OrdinaryRows.of(schema, rows, listed or {})

@@ -1,9 +1,7 @@
 """Work out what a model reads and what it answers."""
 
 from collections.abc import Mapping
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from counterleak.core.decision import Decision
@@ -36,23 +34,6 @@ def check_class_count(count: int) -> None:
 
 def classes_in(labels: pd.Series) -> tuple[str, ...]:
     return tuple(sorted({class_name(label) for label in labels.dropna().unique()}))
-
-
-def as_labels(labels: Any, count: int, what: str) -> pd.Series:
-    """Labels in any one-dimensional form, matched to their rows by position."""
-    if np.ndim(labels) == 2 and np.shape(labels)[1] == 1:
-        labels = np.asarray(labels)[:, 0]
-    if np.shape(labels) != (count,):
-        raise InputError(
-            f"The labels of {what} have shape {np.shape(labels)}, but it has {count:,} rows."
-        )
-    series: pd.Series = pd.Series(labels).reset_index(drop=True)
-    if (missing := series.isna().to_numpy()).any():
-        raise InputError(
-            f"The target is empty in {missing.sum():,} of the rows of {what}, first in row "
-            f"{missing.argmax() + 1:,}; fill them in or remove those rows."
-        )
-    return series
 
 
 def label_positions(labels: pd.Series, classes: tuple[str, ...], what: str) -> Ints:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from counterleak.core.features import Layout
-from counterleak.core.jobs import chunks
+from counterleak.core.encoding import Layout
+from counterleak.core.parallel import chunks
 from counterleak.core.profile import Profile
 from counterleak.core.types import Floats
 from counterleak.nets.layers import Layers

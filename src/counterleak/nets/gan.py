@@ -12,12 +12,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from counterleak.core.results.privacy import Spend
 from counterleak.core.types import Bools, Floats, Ints
 from counterleak.nets.compilation import finished, jit
 from counterleak.nets.fitting import BATCH, adam_step, decaying, fresh_state
 from counterleak.nets.layers import Layers, padded_width, to_width
 from counterleak.nets.private_sgd import clipped_sum, draw_round, noise_for, with_gradient
+from counterleak.privacy.results import Spend
 
 # How far a category's residual must lead to displace the query's own.
 INERTIA = 3.0
@@ -28,7 +28,7 @@ _DROPOUT = 0.2
 _ROUND = 50
 
 
-class Lesson(NamedTuple):
+class GanTrainingSet(NamedTuple):
     """What one generator learns from. Each array of rows has the same length."""
 
     # Rows to be moved, with the box that each must stay in, and rows as they should end up.
@@ -59,7 +59,7 @@ def whole_rounds(steps: int) -> int:
 
 
 def train_generator(
-    lesson: Lesson,
+    lesson: GanTrainingSet,
     steps: int,
     rng: np.random.Generator,
     noise: float | None = None,
@@ -121,7 +121,7 @@ def _credence(discriminator: Layers, rows: Any, kept: Any) -> Any:
     return (rows @ discriminator.weights[-1] + discriminator.biases[-1])[:, 0]
 
 
-def _train(state: Any, lesson: Lesson, batches: Any) -> Any:
+def _train(state: Any, lesson: GanTrainingSet, batches: Any) -> Any:
     def step(state: Any, batch: Any) -> tuple[Any, None]:
         (maker, critic), ((picked, shown), kept, decay, jitter, private) = state, batch
         sources, real = lesson.sources[picked], lesson.real[shown]

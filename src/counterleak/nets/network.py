@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from counterleak.core.features import Features
+from counterleak.core.encoding import Features
 from counterleak.core.types import Floats, Ints
 
 

@@ -15,11 +15,11 @@ import numpy as np
 import optax
 from jax.flatten_util import ravel_pytree
 
-from counterleak.core.results.privacy import Spend
 from counterleak.core.types import Floats, Ints
 from counterleak.nets.compilation import finished, jit
 from counterleak.nets.fitting import adam_step, decaying, fresh_state
 from counterleak.nets.layers import ACTIVATIONS, Layers, padded_width, to_width
+from counterleak.privacy.results import Spend
 
 ROUND = 25
 

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from counterleak.core.jobs import chunks, map_threads
+from counterleak.core.parallel import chunks, map_threads
 from counterleak.core.types import Floats, Ints
 from counterleak.nets.compilation import jit
 from counterleak.nets.network import Network

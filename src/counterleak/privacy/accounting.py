@@ -10,7 +10,7 @@ from pydantic import AfterValidator
 from scipy import optimize
 
 from counterleak.core.errors import InputError
-from counterleak.core.results.privacy import Spend
+from counterleak.privacy.results import Spend
 
 DELTA = 1e-5
 # The part of delta that one fit may spend on finding categories. It is small so that many fits

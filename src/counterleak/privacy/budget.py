@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from counterleak.core.results.privacy import Spend
 from counterleak.core.types import Floats, Ints
 from counterleak.privacy.accounting import KEYS_DELTA
+from counterleak.privacy.results import Spend
 
 
 @cache

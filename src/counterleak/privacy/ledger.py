@@ -12,8 +12,8 @@ from pydantic import ValidationError
 from counterleak.core.decision import Settings
 from counterleak.core.errors import InputError
 from counterleak.core.files import accessing, write_together
-from counterleak.core.results.privacy import Spend
 from counterleak.privacy.accounting import Spends
+from counterleak.privacy.results import Spend
 
 NAME = "counterleak-ledger.json"
 

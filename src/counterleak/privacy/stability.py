@@ -19,8 +19,8 @@ from pandas.api import types
 from counterleak.core.errors import InputError
 from counterleak.core.identifiers import repeating_ids
 from counterleak.core.schema import Kind, Schema
-from counterleak.core.tables.cells import GAPS, typed
 from counterleak.core.types import Bools, Ints
+from counterleak.tables.readers.cells import MISSING_WORDS, typed
 
 _NUMBER_KINDS = ("numeric", "integer")
 # Most text shows in so many cells, which saves reading the rest.
@@ -57,7 +57,7 @@ def check_text(rows: pd.DataFrame, units: Ints, what: str) -> None:
             unit = _spoiling_unit(column, units, 0, int(units.max()) + 1)
         else:
             # pandas, which may have read this frame, knows fewer words for a missing value.
-            unit = _only_unit(column.str.strip().str.lower().isin(GAPS).to_numpy(), units)
+            unit = _only_unit(column.str.strip().str.lower().isin(MISSING_WORDS).to_numpy(), units)
         if unit is not None:
             raise unstable(
                 f"that column {name!r} of {what} holds text",

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from pydantic import AfterValidator, Field, ValidationError
 
-from counterleak.core.constraints import Name, Value
+from counterleak.constraints.specification import Name, Value
 from counterleak.core.decision import Settings, problems
 from counterleak.core.errors import InputError, listed
 from counterleak.core.schema import MAX_MAGNITUDE, Schema

@@ -8,10 +8,9 @@ from typing import Any
 
 import pandas as pd
 
+from counterleak.auditor.membership.results import Verdict
+from counterleak.auditor.results import Findings, Run, Unfinished
 from counterleak.core.files import write_together
-from counterleak.core.results.findings import Findings, Run
-from counterleak.core.results.membership import Verdict
-from counterleak.core.results.stopped import Unfinished
 from counterleak.report import page, wording
 from counterleak.report.advice import advise
 

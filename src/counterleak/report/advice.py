@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from counterleak.core.results.findings import Findings, Run
-from counterleak.core.results.membership import Controls, Membership
+from counterleak.auditor.membership.results import Controls, Membership
+from counterleak.auditor.results import Findings, Run
 from counterleak.report.wording import DESCRIPTIONS, main_kinds
 
 

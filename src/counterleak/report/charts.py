@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from counterleak.core.results.extraction import Extraction, Knowledge
-from counterleak.core.results.figures import Estimate
-from counterleak.core.results.membership import AttackResult, Membership
+from counterleak.auditor.extraction.results import Extraction
+from counterleak.auditor.membership.results import AttackResult, Membership
+from counterleak.config import Knowledge
+from counterleak.stats.intervals import Estimate
 
 # The plot area inside a 400 by 300 picture, which stays legible at the width of a phone.
 LEFT, RIGHT, TOP, BOTTOM = 56, 382, 10, 254

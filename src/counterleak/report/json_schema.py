@@ -5,9 +5,8 @@ from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
-from counterleak.core.results.findings import Findings, Run
-from counterleak.core.results.membership import Membership, NotRun
-from counterleak.core.results.stopped import Unfinished
+from counterleak.auditor.membership.results import Membership, NotRun
+from counterleak.auditor.results import Findings, Run, Unfinished
 
 
 @dataclass(frozen=True, kw_only=True)

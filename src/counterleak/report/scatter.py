@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from counterleak.core.results.figures import Estimate
-from counterleak.core.results.findings import Findings
+from counterleak.auditor.results import Findings
 from counterleak.report.charts import BOTTOM, LEFT, RIGHT, TOP, Chart, Line, path, scale
 from counterleak.report.wording import copy_at_quoted_calls
+from counterleak.stats.intervals import Estimate
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ blocks of rows, and the search stays exact.
 
 import numpy as np
 
-from counterleak.core.jobs import chunks
+from counterleak.core.parallel import chunks
 from counterleak.core.types import Bools, Floats, Ints
 
 BLOCK = 128

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from counterleak.core.jobs import chunks, map_threads
+from counterleak.core.parallel import chunks, map_threads
 from counterleak.core.profile import Profile
 from counterleak.core.types import Bools, Floats, Ints
 from counterleak.search.coarse import BLOCK, caps_for, coarsened

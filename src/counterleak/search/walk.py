@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from counterleak.core.jobs import chunks
+from counterleak.core.parallel import chunks
 from counterleak.core.profile import same
 from counterleak.core.types import Bools, Floats, Ints
 

@@ -8,10 +8,10 @@ import pandas as pd
 from counterleak.core.dtypes import cast_like
 from counterleak.core.errors import InputError, redacted
 from counterleak.core.schema import Schema, matched
-from counterleak.core.tables.exports import as_export, is_export
-from counterleak.core.tables.frames import named_frame
 from counterleak.core.types import Ints
 from counterleak.explainers.batch import needs_explaining
+from counterleak.tables.exports import as_export, is_export
+from counterleak.tables.frames import named_frame
 
 _WHAT = "the explainer's answer"
 # If it raises for this many single queries before it has answered any, it is broken.

@@ -1,10 +1,21 @@
 """Estimates with confidence intervals."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import special, stats
 
-from counterleak.core.results.figures import Estimate
 from counterleak.core.types import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
 
 LEVEL = 0.95
 # A generator that favours common rows meets real ones more often than a stranger does.

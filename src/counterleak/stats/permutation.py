@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from counterleak.core.jobs import chunks
-from counterleak.core.profile import first_of_each, twin_groups
+from counterleak.core.parallel import chunks
+from counterleak.core.profile import duplicate_groups, first_of_each
 from counterleak.core.types import Bools, Floats, Ints
 
 PERMUTATIONS = 9_999
@@ -75,7 +75,7 @@ def permute(
 
 
 def _shuffled_sums(weights: Floats, members: int, rng: np.random.Generator) -> Floats:
-    groups = twin_groups(weights)
+    groups = duplicate_groups(weights)
     kinds, counts = weights[first_of_each(groups)], np.bincount(groups)
     # Rows of equal weight are interchangeable, so it is enough to draw how many are members.
     pooled = np.flatnonzero(counts > _INTERCHANGEABLE)

@@ -58,13 +58,13 @@ class Regression:
             noise = (misfit + total / 100) / (max(count - determined.sum(), 0) + 1)
         return cls(weights, variances, noise, scales, learnt)
 
-    def doubt(self, features: Floats) -> "Doubt":
+    def doubt(self, features: Floats) -> "PosteriorCovariance":
         scaled = features * self._scales.astype(np.float32)
-        return Doubt(scaled, scaled @ self._learnt.astype(np.float32))
+        return PosteriorCovariance(scaled, scaled @ self._learnt.astype(np.float32))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Doubt:
+class PosteriorCovariance:
     """The posterior covariance of the fitted function at some rows."""
 
     _prior: Floats

@@ -3,9 +3,8 @@
 import numpy as np
 from scipy import special, stats
 
-from counterleak.core.results.figures import Estimate
 from counterleak.core.types import Bools, Floats, Ints
-from counterleak.stats.intervals import LEVEL, proportion, within_unit
+from counterleak.stats.intervals import LEVEL, Estimate, proportion, within_unit
 
 DELTA = 1e-5
 # The shares of targets flagged at which epsilon is bounded.

@@ -1,9 +1,10 @@
 """The extraction check in plain words."""
 
-from counterleak.core.results.extraction import Cost, CurvePoint, Extraction, Knowledge
-from counterleak.core.results.figures import Estimate
-from counterleak.core.results.findings import Findings
+from counterleak.auditor.extraction.results import Cost, CurvePoint, Extraction
+from counterleak.auditor.results import Findings
+from counterleak.config import Knowledge
 from counterleak.report.wording.numbers import counted, percent
+from counterleak.stats.intervals import Estimate
 
 # The budget that the sentence on extraction quotes.
 _QUOTED_CALLS = 100

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
+from counterleak.auditor.membership.results import Match, Membership
 from counterleak.core.errors import listed
-from counterleak.core.results.membership import Kind, Match, Membership
+from counterleak.core.leaks import LeakKind
 from counterleak.report.wording.numbers import counted
 
 
@@ -17,7 +18,7 @@ class Description(NamedTuple):
 
 
 _COMPARE = "Run counterleak compare to find explanations that are safe."
-DESCRIPTIONS: dict[Kind, Description] = {
+DESCRIPTIONS: dict[LeakKind, Description] = {
     "whole-rows": Description(
         "whole training rows",
         "These explanations hand out whole training records",
@@ -73,14 +74,14 @@ DESCRIPTIONS: dict[Kind, Description] = {
     ),
 }
 # A copy of a row also shows as its values, and to the attacks. Those need no words of their own.
-_IMPLIED: dict[Kind, tuple[Kind, ...]] = {
+_IMPLIED: dict[LeakKind, tuple[LeakKind, ...]] = {
     "whole-rows": ("partial-rows", "values", "extremes", "inference"),
     "partial-rows": ("values", "extremes", "inference"),
     "values": ("extremes", "inference"),
 }
 
 
-def main_kinds(membership: Membership) -> list[Kind]:
+def main_kinds(membership: Membership) -> list[LeakKind]:
     """Return the kinds of leak that were found, less those that follow from another."""
     implied = {each for kind in membership.kinds for each in _IMPLIED.get(kind, ())}
     return [kind for kind in membership.kinds if kind not in implied]

@@ -2,8 +2,7 @@
 
 import math
 
-from counterleak.core.results.exposure import Breakdown
-from counterleak.core.results.membership import Membership
+from counterleak.auditor.membership.results import Breakdown, Membership
 from counterleak.report.wording.kinds import match_finding
 from counterleak.report.wording.numbers import counted, percent
 

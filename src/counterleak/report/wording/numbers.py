@@ -1,6 +1,6 @@
 """Numbers as the reports print them."""
 
-from counterleak.core.results.figures import Estimate
+from counterleak.stats.intervals import Estimate
 
 
 def percent(share: float | None) -> str:

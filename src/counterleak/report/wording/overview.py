@@ -1,8 +1,7 @@
 """The rest of a report's first screen."""
 
-from counterleak.core.results.findings import DecisionSummary, Findings, LimitCheck, Run
-from counterleak.core.results.privacy import Privacy
-from counterleak.core.results.quality import Quality
+from counterleak.auditor.results import DecisionSummary, Findings, LimitCheck, Quality, Run
+from counterleak.privacy.results import Privacy
 from counterleak.report.wording.kinds import DESCRIPTIONS
 from counterleak.report.wording.numbers import percent
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from counterleak.core.errors import InputError
-from counterleak.serving.wire import is_loopback
+from counterleak.serving.codec import is_loopback
 
 FORMAT = 1
 MIN_KEY_LENGTH = 16
@@ -36,7 +36,7 @@ class Keys:
         return digest if (digest := _digest(key)) in self._accounts else None
 
 
-class Allowances:
+class QuotaStore:
     """Each account's calls so far, on disk before any of them is answered."""
 
     def __init__(self, path: Path, calls: int) -> None:

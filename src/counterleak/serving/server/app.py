@@ -13,26 +13,26 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from counterleak.core.errors import InputError
+from counterleak.serving.codec import Cells, JsonCodec, as_json, is_loopback
 from counterleak.serving.server.access import ANYONE, Keys
 from counterleak.serving.server.batching import Batcher
-from counterleak.serving.server.desk import Ask, Desk
+from counterleak.serving.server.handler import Ask, RequestHandler
 from counterleak.serving.server.openapi import MAX_BYTES, MAX_INSTANCES, operation
-from counterleak.serving.wire import Cells, Wire, as_json, is_loopback
 
 PATH = "/v1/models/model"
 
 
-def create_app(desk: Desk, keys: Keys) -> FastAPI:
+def create_app(handler: RequestHandler, keys: Keys) -> FastAPI:
     # One thread, because a user's model need not be safe to call from two.
-    worker, schema = ThreadPoolExecutor(1), desk.wire.schema
+    worker, schema = ThreadPoolExecutor(1), handler.codec.schema
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         with worker:
             yield
         # After SIGTERM, uvicorn ends the process before its caller could do this.
-        if desk.allowances is not None:
-            desk.allowances.close()
+        if handler.quotas is not None:
+            handler.quotas.close()
 
     app = FastAPI(
         title="counterleak",
@@ -44,12 +44,12 @@ def create_app(desk: Desk, keys: Keys) -> FastAPI:
     )
 
     def add_verb(verb: str) -> None:
-        batcher = Batcher(partial(desk.answer, explains=verb == "explain"), worker)
+        batcher = Batcher(partial(handler.answer, explains=verb == "explain"), worker)
 
         @app.post(f"{PATH}:{verb}", name=verb, openapi_extra=operation(schema, verb == "explain"))
         async def answer(request: Request) -> Response:
             account = _account(request, keys)
-            rows = _rows(await _body(request), desk.wire)
+            rows = _rows(await _body(request), handler.codec)
             return _json(*await batcher.ask(Ask(account, rows), len(rows)))
 
     add_verb("explain")
@@ -66,7 +66,7 @@ def create_app(desk: Desk, keys: Keys) -> FastAPI:
     @app.get(PATH)
     async def ready() -> dict[str, Any]:
         """KServe's `name` and `ready`, and the schema, which is public."""
-        kinds = zip(desk.wire.names, schema.kinds, strict=True)
+        kinds = zip(handler.codec.names, schema.kinds, strict=True)
         return {
             "name": "model",
             "ready": True,
@@ -113,7 +113,7 @@ async def _body(request: Request) -> bytes:
     return bytes(body)
 
 
-def _rows(body: bytes, wire: Wire) -> list[Cells]:
+def _rows(body: bytes, codec: JsonCodec) -> list[Cells]:
     try:
         content = orjson.loads(body)
     except orjson.JSONDecodeError as error:
@@ -128,7 +128,7 @@ def _rows(body: bytes, wire: Wire) -> list[Cells]:
     rows: list[Cells] = []
     try:
         for instance in instances:
-            rows.append(wire.cells(instance))
+            rows.append(codec.cells(instance))
     except InputError as error:
         raise HTTPException(400, f"Instance {len(rows) + 1:,} {error}.") from None
     return rows

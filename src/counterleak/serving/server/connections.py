@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from counterleak.serving.wire import as_json
+from counterleak.serving.codec import as_json
 
 MAX_HEADER_BYTES = 64 * 2**10
 _MOST_PIPELINED = 32

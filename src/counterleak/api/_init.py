@@ -1,0 +1,115 @@
+"""`counterleak.init`: a first config, with what was inferred about each column."""
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pandas.api import types
+
+from counterleak.config import Config
+from counterleak.core.errors import InputError
+from counterleak.core.files import write_together
+from counterleak.core.schema import infer_kinds
+from counterleak.models.signature import check_class_count, classes_in
+from counterleak.pipeline.model_source import open_model
+from counterleak.pipeline.training import load_training
+from counterleak.tables.column_types import kinds_of, number_fault
+from counterleak.tables.readers.layout import UNNAMED
+from counterleak.tables.table import Data
+
+# Whole numbers with no more different values than this may be codes for categories.
+_FEW = 30
+
+_START = """\
+# Settings for counterleak: correct what is wrong, and give this file to --config.
+format = 1
+
+# A column's kind is "numeric", "integer" or "categorical". To use one that is left out, replace
+# its "feature = false" with a kind.
+#
+# Nothing here is marked as public. A private fit gains from facts that anyone may know, such as
+# the options on a form. Add them under the column, and never take them from the data:
+#   bounds = [0, 100]
+#   categories = ["owner", "tenant"]
+"""
+_END = """\
+[decision]
+# Explain only the rows outside the class that people want:
+# favourable = "CLASS"
+# Decide a class when its probability reaches a threshold:
+# class = "CLASS"
+# threshold = 0.5
+
+[constraints]
+# What no counterfactual may change, or may only raise:
+# frozen = ["COLUMN"]
+# increase_only = ["COLUMN"]
+
+[limits]
+# A steady gate for CI, in place of the verdict:
+# max_auc = 0.60
+# min_validity = 0.95
+"""
+
+
+def init(
+    X_train: Any,
+    *,
+    target: str | None = None,
+    person: str | None = None,
+    encoding: str | None = None,
+    save: str | os.PathLike[str] | None = None,
+) -> str:
+    """Write a commented config for these rows. It holds their column names, and no value.
+
+    The other arguments are those of `audit`.
+
+    Args:
+        save: The TOML file to write, which must not exist yet.
+
+    Returns:
+        The config's text.
+    """
+    path = None if save is None else Path(save)
+    if path is not None and os.path.lexists(path):
+        raise InputError(
+            f"{path} exists already, and may hold your corrections; choose a new name."
+        )
+    source = open_model(None, trust_pickle=False)
+    train = load_training(
+        source, Data(X_train, None, None, None, target, None, person, encoding), Config()
+    )
+    if train.labels is not None:
+        check_class_count(len(classes_in(train.labels)))
+    sections = [_START]
+    for name in train.columns:
+        if name in train.rows.columns:
+            sections.append(f"[columns.{_key(name)}]\n{_kind(train.rows[name])}\n")
+        elif name in train.left_out and not str(name).startswith(UNNAMED):
+            sections.append(f"[columns.{_key(name)}]\nfeature = false  # {train.left_out[name]}\n")
+    text = "\n".join([*sections, _END])
+    if path is not None:
+        write_together(path.parent, {path.name: text})
+    return text
+
+
+def _kind(column: pd.Series) -> str:
+    """A doubtful kind stays a comment: declared, it would overrule the checks and the model."""
+    if types.infer_dtype(column) == "string" and (fault := number_fault(column)):
+        return f'# This looks numeric, but {fault}. Mend that, or else:\n# kind = "categorical"'
+    rows = column.to_frame()
+    [kind] = infer_kinds(rows, kinds_of(rows, {}, "the training data"))
+    if kind == "integer" and column.nunique() <= _FEW:
+        return '# kind = "integer"  # assumed; write "categorical" if these numbers are codes'
+    return f'kind = "{kind}"'
+
+
+def _key(name: object) -> str:
+    text = str(name)
+    if re.fullmatch(r"[A-Za-z0-9_-]+", text):
+        return text
+    # TOML's strings are JSON's, except that the delete character needs an escape too.
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", r"\u007f")

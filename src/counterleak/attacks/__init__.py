@@ -1,0 +1,1 @@
+"""Attacks, and the outsider that is all they are given."""

@@ -1,0 +1,126 @@
+"""The published attacks: random queries, and a small network as the student.
+
+`direct` and `kd` are the extraction paper's (sections 5.1 and 6). The other two differ from
+`direct` only in what they do with counterfactuals.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from counterleak.attacks.extraction.attack import Attack, Copy
+from counterleak.attacks.extraction.query_log import QueryLog, query_service
+from counterleak.attacks.extraction.students import Loss, train_students
+from counterleak.attacks.outsider import Copier
+from counterleak.core.types import Floats
+
+# In standard deviations either side of the centre.
+_REACH = 3
+
+
+def random_queries(outsider: Copier, count: int, rng: np.random.Generator) -> Floats:
+    """The outsider's real rows first, then uniform over each column's reach or categories."""
+    outline = outsider.outline
+    values = outline.centre + outline.spread * rng.uniform(
+        -_REACH, _REACH, (count, len(outline.centre))
+    )
+    values[:, outline.schema.integer] = values[:, outline.schema.integer].round()
+    for j, levels in outline.levels.items():
+        values[:, j] = rng.integers(len(levels), size=count) if len(levels) else np.nan
+    return np.vstack([rng.permutation(outsider.rows), values])[:count]
+
+
+@dataclass(frozen=True)
+class Direct(Attack):
+    """Train on the decided classes. `examples` says whether queries count beside their answers."""
+
+    name = "direct"
+
+    examples: Literal["all", "counterfactuals"] = "all"
+
+    def copy(
+        self, outsider: Copier, budgets: Sequence[int], repeats: int, rng: np.random.Generator
+    ) -> Iterator[Copy]:
+        queries = [random_queries(outsider, max(budgets), rng) for _ in range(repeats)]
+        plain = query_service(outsider.service, outsider.outline, queries, explanations=False)
+        explained = self._explained(outsider, queries)
+        if self.examples == "counterfactuals":
+            explained = [each.take(each.is_counterfactual) for each in explained]
+        lessons = [
+            (explanations, calls, paid)
+            for explanations, transcripts in ((False, plain), (True, explained))
+            for calls in budgets
+            for query_log in transcripts
+            if len(paid := query_log.within(calls))
+        ]
+        students = train_students(
+            outsider.outline, [paid for _, _, paid in lessons], self._losses, rng
+        )
+        for (explanations, calls, _), student in zip(lessons, students, strict=True):
+            yield Copy(self.spec, explanations, calls, student)
+
+    @property
+    def _losses(self) -> list[Loss]:
+        return [Loss()]
+
+    def _explained(self, outsider: Copier, queries: list[Floats]) -> list[QueryLog]:
+        return query_service(outsider.service, outsider.outline, queries, explanations=True)
+
+
+@dataclass(frozen=True)
+class Kd(Direct):
+    """Distil the probabilities too, with the best of `alphas` weights from 0 to 0.5."""
+
+    name = "kd"
+
+    alphas: Annotated[int, Field(ge=1, le=11)] = 3
+    temperature: Annotated[float, Field(ge=0.1, le=100)] = 1.0
+    divergence: Literal["js", "kl"] = "js"
+
+    @property
+    def _losses(self) -> list[Loss]:
+        alphas = np.linspace(0, 0.5, self.alphas).tolist()
+        return [Loss(alpha, self.temperature, self.divergence == "js") for alpha in alphas]
+
+
+@dataclass(frozen=True)
+class Clamp(Direct):
+    """Dissanayake and Dutta (2024): a counterfactual lies on the boundary, not inside its class."""
+
+    name = "clamp"
+
+    @property
+    def _losses(self) -> list[Loss]:
+        return [Loss(clamps=True)]
+
+
+@dataclass(frozen=True)
+class DualCf(Direct):
+    """Wang, Qian and Miao (2022): every second call asks about the counterfactual just received.
+
+    Its answer lies close by, on the boundary's other side.
+    """
+
+    name = "dual_cf"
+
+    def _explained(self, outsider: Copier, queries: list[Floats]) -> list[QueryLog]:
+        if outsider.outline.schema.favourable is not None:
+            # A counterfactual has the favourable class, so it would get no answer.
+            return super()._explained(outsider, queries)
+        firsts = super()._explained(outsider, [each[: len(each) // 2] for each in queries])
+        found = [first.take(first.is_counterfactual).first_per_call() for first in firsts]
+        seconds = super()._explained(outsider, [each.values for each in found])
+        return [
+            QueryLog.joined(
+                [
+                    first.renumbered(2 * first.call),
+                    second.renumbered(2 * asked.call[second.call] + 1).take(
+                        second.is_counterfactual
+                    ),
+                ]
+            )
+            for first, asked, second in zip(firsts, found, seconds, strict=True)
+        ]

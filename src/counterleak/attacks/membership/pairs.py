@@ -1,0 +1,48 @@
+"""Read a target's values in what a counterfactual changed.
+
+An instance-based explainer takes all the changed values from one training row near the query. A
+target that has them all is likely that row, the more so the rarer they are and the nearer it lies.
+"""
+
+import numpy as np
+import pandas as pd
+
+from counterleak.attacks.membership.units import single
+from counterleak.attacks.outsider import Outsider, People
+from counterleak.core.parallel import chunks
+from counterleak.core.profile import Profile, same
+from counterleak.core.types import Floats
+from counterleak.search.neighbours import Neighbours
+
+# The known rows nearest to a counterfactual, among which its source is sought.
+_CANDIDATES = 48
+# Features are correlated, so their joint surprisal is less than the sum.
+_INDEPENDENCE = 0.7
+_CELLS = 4_000_000
+
+
+def score(outsider: Outsider, targets: People, rng: np.random.Generator) -> Floats:
+    """The sum, over pairs, of the log likelihood ratio of the target being the pair's source."""
+    assert outsider.queries is not None
+    known = targets.joined(outsider.reference).rows
+    profile = Profile.of(outsider.schema, known).extended(outsider.queries, outsider.released)
+    known_records, before, after = map(profile.encode, (known, outsider.queries, outsider.released))
+    counts = [
+        pd.Series(cells).groupby(cells, dropna=False).transform("size") for cells in known_records.T
+    ]
+    surprisal = np.log((len(known_records) + 1) / np.column_stack(counts))
+
+    scores = np.zeros(len(known_records))
+    candidates = Neighbours(profile, known_records).nearest(after, _CANDIDATES)[1]
+    known_records, before, after = map(single, (known_records, before, after))
+    for part in chunks(len(after), _CELLS // (_CANDIDATES * known_records.shape[1])):
+        near, changed = candidates[part], ~same(before[part], after[part])
+        matches = (same(known_records[near], after[part, None]) | ~changed[:, None]).all(axis=2)
+        pair, rank = np.nonzero(matches & changed.any(axis=1, keepdims=True))
+        row = near[pair, rank]
+        rarity = np.exp(
+            -np.minimum(_INDEPENDENCE * (surprisal[row] * changed[pair]).sum(axis=1), 200)
+        )
+        coincidence = ((matches.sum(axis=1)[pair] - 1) / near.shape[1] + rarity) / 2
+        scores += np.bincount(row, np.log1p(1 / (2 + rank) ** 2 / coincidence), len(known_records))
+    return scores[: len(targets)]

@@ -1,0 +1,30 @@
+"""Look for a target's own values anywhere in the released rows.
+
+An explainer that snaps to observed values, or draws them at random, hands out cells of training
+rows that may lie nowhere near the answer. A rare value that turns up is likely a member's.
+"""
+
+import numpy as np
+import pandas as pd
+
+from counterleak.attacks.membership.units import single
+from counterleak.attacks.outsider import Outsider, People
+from counterleak.core.profile import Profile
+from counterleak.core.types import Floats
+
+
+def score(outsider: Outsider, targets: People, rng: np.random.Generator) -> Floats:
+    """Sum, over the target's values, how much likelier each is to be released than its peers."""
+    known = targets.joined(outsider.reference).rows
+    profile, values = Profile.with_values(outsider.schema, known)
+    released = single(profile.encode(outsider.released))
+    scores = np.zeros(len(known))
+    for cells, given in zip(single(values).T, released.T, strict=True):
+        column = pd.Series(cells)
+        holders = column.groupby(cells, dropna=False).transform("size")
+        is_released = column.isin(given)
+        # Values of equal rarity show how often one is released. A column that is mostly left
+        # unchanged, or is made of continuous moves, then counts for little.
+        usual = is_released.groupby(holders).transform("mean")
+        scores += ((is_released - usual) / holders).to_numpy()
+    return scores[: len(targets)]

@@ -1,0 +1,40 @@
+"""Rows that are identical in every feature."""
+
+import numpy as np
+import pandas as pd
+
+from counterleak.attacks.outsider import People
+from counterleak.core.errors import InputError
+from counterleak.core.profile import Profile, duplicate_groups
+from counterleak.core.schema import Schema
+from counterleak.core.types import Bools, Floats
+
+_MOST_EXTRA_TWINS = 0.25
+
+
+def has_duplicate(schema: Schema, rows: pd.DataFrame, among: pd.DataFrame) -> Bools:
+    """For each of `rows`, whether `among` holds an identical one."""
+    profile, values = Profile.with_values(schema, among)
+    return has_duplicate_among(profile.encode(rows), values)
+
+
+def has_duplicate_among(rows: Floats, among: Floats) -> Bools:
+    groups = duplicate_groups(np.vstack([among, rows]))
+    return np.asarray(groups[len(among) :] <= groups[: len(among)].max())
+
+
+def check_overlap(schema: Schema, train: People, holdout: People) -> None:
+    """Refuse a holdout that the model was trained on: its "non-members" would hide any leak.
+
+    In a fair split, holdout rows have a twin in training as often as training rows themselves do.
+    """
+    shared = has_duplicate(schema, holdout.rows, train.rows).mean()
+    usual, own = (each.rows.duplicated(keep=False).mean() for each in (train, holdout))
+    if usual < own / 2:
+        # Duplicates may have been dropped from training, so the holdout's own must show the rate.
+        usual = 1 - (1 - own) ** max(len(train) / len(holdout), 2)
+    if shared > usual + _MOST_EXTRA_TWINS:
+        raise InputError(
+            f"{shared:.0%} of the holdout rows are also in the training data, far more than "
+            "duplicates explain; give rows that the model never saw."
+        )

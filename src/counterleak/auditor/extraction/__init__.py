@@ -1,0 +1,1 @@
+"""The extraction check: how cheaply an outsider can copy the model."""

@@ -1,0 +1,230 @@
+"""Load a release and its queries, whether they are tables or what DiCE or Alibi wrote."""
+
+import os
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from counterleak.auditor.duplicates import has_duplicate
+from counterleak.auditor.matching.precision import restore_precision
+from counterleak.auditor.release import Release
+from counterleak.auditor.splits import check_tables, populate, tidied
+from counterleak.auditor.target import GivenRelease
+from counterleak.config import Config
+from counterleak.core.errors import InputError, listed
+from counterleak.core.schema import Schema, class_name, infer_kinds
+from counterleak.core.types import Ints
+from counterleak.models.signature import classes_in
+from counterleak.pipeline.model_source import ModelSource
+from counterleak.pipeline.training import in_order
+from counterleak.tables.column_types import kinds_of
+from counterleak.tables.dtypes import conformed
+from counterleak.tables.exports import Export, as_export, is_export
+from counterleak.tables.readers import TextColumns, read_json
+from counterleak.tables.table import Table, load_table
+
+# The column that gives each row's query, as a row number from 1. `explain` writes it too.
+OWNER = "cf_query"
+
+
+def load_release(
+    released: Any, queries: Any, train: Table, text: TextColumns, encoding: str | None
+) -> tuple[Table, Table | None]:
+    def table(rows: Any, what: str) -> Table:
+        return load_table(rows, None, None, what, text, like=train, encoding=encoding)
+
+    asked = None if queries is None else table(queries, "the queries table")
+    path = Path(released) if isinstance(released, str | os.PathLike) else None
+    result = released if path is None else _parsed(path, encoding)
+    if not is_export(result):
+        return table(released, "the released table"), asked
+
+    what = str(path or "the release")
+    export = as_export(result, list(train.rows.columns), what)
+    if export.queries is not None:
+        if asked is not None:
+            raise InputError(f"There are queries in {what} already; give no others.")
+        asked = table(export.queries, what).read_from(path)
+    elif asked is not None and len(asked.rows) != export.asked:
+        raise InputError(
+            f"There are {export.asked:,} explanations in {what}, but {len(asked.rows):,} rows in "
+            f"{asked.what}; give one query for each, in the same order."
+        )
+    _check_codes(export, train, what)
+    rows = export.rows.assign(**{OWNER: export.rows.index + 1})
+    return table(rows, what).read_from(path), asked
+
+
+def _parsed(path: Path, encoding: str | None) -> list[Any] | None:
+    """The first value tells an export from a table, which is then not parsed twice."""
+    values = read_json(path, encoding)
+    return [first, *values] if is_export(first := next(values, None)) else None
+
+
+def _check_codes(export: Export, train: Table, what: str) -> None:
+    """No copy could be seen in a column of codes, so the audit would clear the release wrongly."""
+    coded = [
+        name
+        for name in (train.text_columns if export.positional and len(export.rows) else ())
+        if name in export.rows.columns and types.is_numeric_dtype(export.rows[name])
+    ]
+    if coded:
+        raise InputError(
+            f"There are codes in {what} where {train.what} has words, in {listed(coded)}; "
+            "give the tables in the form that Alibi was given."
+        )
+
+
+# Columns in which a release may give each row's query, as a row number from 1.
+QUERY_COLUMNS = ("query", OWNER)
+# What tools write for a value that is the query's, and the shares of cells that show such a file.
+_UNCHANGED_MARKS = ("-", "--", "\u2013", "\u2014", "=", "", "unchanged", "same", "no change")
+_OFTEN_MARKED, _MOSTLY_MARKED = 0.1, 0.4
+_MOST_KNOWN = 10_000
+
+
+def build_release(
+    released: Table,
+    queries: Table | None,
+    source: ModelSource | None,
+    tables: Sequence[Table],
+    config: Config,
+    seed: int,
+) -> GivenRelease:
+    """`tables` holds the training table and the holdout."""
+    if not len(released.rows):
+        raise InputError(f"There is no counterfactual in {released.what}.")
+    if queries is not None and not len(queries.rows):
+        raise InputError(f"There is no query in {queries.what}.")
+    train, model, spellings = tables[0], None, {}
+    if source is not None:
+        model, known = source.bind(train, config)
+        columns, spellings = list(model.schema.columns), dict(known)
+    else:
+        columns = _shared_columns(released, train)
+    owners = None if queries is None else _owners(released, queries, columns)
+    released = _with_unchanged_cells(released, queries, owners, train, columns)
+    others = [released] if queries is None else [released, queries]
+    train, holdout, *given = tidied([*tables, *others], columns, spellings)
+    if model is None:
+        kinds = kinds_of(train.rows, config.kinds, train.what)
+        classes = () if train.labels is None else classes_in(train.labels)
+        schema = Schema(tuple(columns), infer_kinds(train.rows, kinds), classes)
+    else:
+        schema = model.schema
+    rows, *asked = (schema.select(table.rows, table.what) for table in given)
+    asked = [restore_precision(each, [train.rows, holdout.rows]) for each in asked]
+    rows = restore_precision(rows, [train.rows, holdout.rows, *asked])
+    # A row of nothing but gaps is how some tools say that they found none.
+    found = np.flatnonzero(rows.notna().any(axis=1))
+    if not len(found):
+        raise InputError(f"There is no counterfactual in {released.what}.")
+
+    links = [name for name in QUERY_COLUMNS if queries is not None]
+    release = Release(rows, is_given=True, other_columns=_beside(released, [*columns, *links]))
+    sides = [train, holdout]
+    if queries is not None and owners is None:
+        sides = _without(asked[0], schema, sides, released)
+    elif queries is not None and owners is not None:
+        own = _beside(queries, columns).iloc[owners]
+        release = replace(release, queries=asked[0].iloc[owners], query_columns=own)
+    data_split = populate(schema, sides, seed)
+    return GivenRelease(release.take(found), asked[0] if asked else None, data_split, model)
+
+
+def _beside(table: Table, features: Collection[Hashable]) -> pd.DataFrame:
+    """Return the columns of `table` that are not `features`."""
+    return table.all_columns.loc[:, ~table.all_columns.columns.isin(features)]
+
+
+def _with_unchanged_cells(
+    released: Table,
+    queries: Table | None,
+    owners: Ints | None,
+    train: Table,
+    features: Sequence[Hashable],
+) -> Table:
+    """Fill in the cells of a changes-only export from its queries.
+
+    Such a file has a mark, or nothing, wherever the value is the query's.
+    """
+    rows, known = released.only(features).rows, train.only(features).rows
+    is_marked = pd.DataFrame({name: _unchanged(rows[name], known[name]) for name in features})
+    # A row of nothing but marks is no counterfactual.
+    is_empty = is_marked.all(axis=1)
+    is_marked[is_empty] = False
+    excess = is_marked.to_numpy().mean() - known.isna().to_numpy().mean()
+    if queries is None or owners is None:
+        if excess >= _MOSTLY_MARKED:
+            raise InputError(
+                f"Many cells of {released.what} are empty or a dash, as in an export of the "
+                "changes alone; give each row's query with --queries, or export whole rows."
+            )
+        return released
+    if excess < _OFTEN_MARKED:
+        # In a file of whole rows, these may be missing values that were copied from someone.
+        is_marked.loc[:, known.isna().any()] = False
+    if not is_marked.any(axis=None):
+        return released
+    asked = queries.only(features).rows.iloc[owners].set_axis(rows.index)
+    filled = rows.astype(object).mask(is_marked, asked.astype(object))
+    filled[is_empty] = np.nan
+    return replace(released, rows=conformed(filled.infer_objects(), known))
+
+
+def _unchanged(cells: pd.Series, known: pd.Series) -> pd.Series:
+    marks = set(_UNCHANGED_MARKS) - set(map(class_name, known.dropna().unique()[:_MOST_KNOWN]))
+    is_mark = {cell: class_name(cell).casefold() in marks for cell in cells.dropna().unique()}
+    return cells.isna() | cells.astype(object).map(is_mark).eq(True)
+
+
+def _shared_columns(released: Table, train: Table) -> list[Hashable]:
+    """The release's columns, less those that a tool adds of its own, such as a prediction."""
+    columns = [name for name in train.rows.columns if name in released.rows.columns]
+    if 2 * len(columns) < min(released.rows.shape[1], train.rows.shape[1]) or not columns:
+        raise InputError(
+            f"Too few columns of {released.what} are in {train.what}; it must start with a header "
+            "that names the features as that table does."
+        )
+    return in_order(columns)
+
+
+def _owners(released: Table, queries: Table, features: Collection[Hashable]) -> Ints | None:
+    """For each released row, the position of its query. None if nothing says which that is."""
+    theirs, ours = released.rows, queries.rows
+    links = [(released.index, queries.index)] if released.index is not None else []
+    for name in theirs.columns:
+        if name not in features and name in ours.columns:
+            links.append((pd.Index(theirs[name]), pd.Index(ours[name])))
+    for name in QUERY_COLUMNS:
+        if name in theirs.columns and name not in features:
+            links.insert(0, (pd.Index(theirs[name]), pd.RangeIndex(1, len(ours) + 1)))
+    for keys, known in links:
+        # Rows that are merely counted from 0 say nothing about their queries.
+        counted = np.array_equal(keys, np.arange(len(keys)))
+        if known is not None and known.is_unique and not counted and keys.isin(known).all():
+            return known.get_indexer(keys)
+    return np.arange(len(ours)) if len(theirs) == len(ours) else None
+
+
+def _without(
+    queries: pd.DataFrame, schema: Schema, sides: list[Table], released: Table
+) -> list[Table]:
+    """Where a query's counterfactuals cannot be told, its rows go instead, on both sides alike."""
+    kept = [
+        side.take(~has_duplicate(schema, schema.select(side.rows, side.what), queries))
+        for side in sides
+    ]
+    try:
+        check_tables(kept)
+    except InputError:
+        raise InputError(
+            "Too few rows are left once the queries are set aside; add a column "
+            f"{QUERY_COLUMNS[0]!r} to {released.what} with the row number of each one's query."
+        ) from None
+    return kept

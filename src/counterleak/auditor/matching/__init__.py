@@ -1,0 +1,1 @@
+"""Match answers against the rows, values and other columns of members and non-members."""

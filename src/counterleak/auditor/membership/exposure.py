@@ -1,0 +1,172 @@
+"""The leak among parts of the targets, and with a part of the release.
+
+Explanation linkage (Goethals, Sörensen and Martens, 2023).
+
+An outsider knows someone's quasi-identifiers, such as age, sex and postcode. A counterfactual whose
+quasi-identifiers fit just one training row tells them the rest of that row, if it was copied.
+"""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+from counterleak.attacks.membership import Attack, nobox
+from counterleak.auditor.matching.rows import EXACT, Matches
+from counterleak.auditor.membership.game import Game
+from counterleak.auditor.membership.results import Breakdown, GrowthPoint, Linkage, Part
+from counterleak.auditor.membership.scoring import Best
+from counterleak.core.margins import boundaries, leads
+from counterleak.core.parallel import chunks
+from counterleak.core.profile import Profile, duplicate_groups, first_of_each, same
+from counterleak.core.schema import Schema, class_name
+from counterleak.core.service import REFUSED
+from counterleak.core.types import Bools, Floats
+from counterleak.stats.intervals import LEVEL, Estimate, proportion
+from counterleak.stats.roc import Roc
+
+# A smaller part is too noisy to show, and its label could be a rare value.
+LEAST_PART = 40
+_LEAST_SIDE = 5
+_MOST_PARTS = 12
+_OTHERS = "all others"
+_QUARTERS = ("lowest quarter", "second quarter", "third quarter", "highest quarter")
+_NEARNESS = ("nearest quarter", "second quarter", "third quarter", "farthest quarter")
+_RELEASE_SIZES = (30, 100, 300, 1_000, 3_000, 10_000)
+_QUICK = Attack("no-box", "released", partial(nobox.score, names=nobox.QUICK), nobox.QUICK)
+
+
+def break_down(game: Game, best: Best, group: str | None) -> Iterator[Breakdown]:
+    sample = game.sample
+    targets, classes = sample.targets.take(sample.first_rows), np.array(game.schema.classes)
+    split = partial(_breakdown, best.scores, sample.is_member)
+    if targets.labels is not None:
+        yield split("class", None, _named(classes, targets.labels))
+    if (seen := game.predictions) is not None:
+        yield split("decision", None, _named(classes, seen.classes))
+        margins = leads(seen.probabilities) - boundaries(seen)
+        own = margins[np.arange(len(margins)), seen.classes]
+        if len(np.unique(own[seen.classes != REFUSED])) > len(classes):
+            yield split("boundary", None, _quarters(pd.Series(own), _NEARNESS))
+    if group is not None:
+        values = pd.Series(targets.groups).infer_objects()
+        if pd.api.types.is_numeric_dtype(values) and values.nunique() > _MOST_PARTS:
+            yield split("group", group, _quarters(values, _QUARTERS))
+        else:
+            names = values.map(class_name).where(values.notna(), "missing")
+            yield split("group", group, pd.Categorical(names, names.value_counts().index))
+
+
+def growth(game: Game, attacks: Sequence[Attack]) -> Iterator[GrowthPoint]:
+    """The best of the quick no-box scores and `pairs`, on ever more of the release."""
+    quick = [_QUICK, *(attack for attack in attacks if attack.name == "pairs")]
+    shown = game.shown
+    for size in [*(each for each in _RELEASE_SIZES if 1.5 * each < len(shown)), len(shown)]:
+        part = shown.take(np.arange(size))
+        best = Best.of(replace(game, jobs=1).play(quick, part), game.sample.is_member).headline
+        matches = game.matcher.match(part)
+        copied = float(matches.weights[game.matcher.is_inside, EXACT].sum())
+        yield GrowthPoint(size, best.auc, best.tpr_at_1pct_fpr, copied)
+
+
+def _named(classes: np.ndarray, positions: np.ndarray) -> pd.Categorical:
+    return pd.Categorical.from_codes(positions, pd.Index(classes))
+
+
+def _quarters(values: pd.Series, names: Sequence[str]) -> pd.Categorical:
+    """Equal values stay together."""
+    quarter = np.ceil(4 * values.rank(pct=True).fillna(0).to_numpy()).astype(int)
+    return _named(np.array(names), quarter - 1)
+
+
+def _breakdown(
+    scores: Floats,
+    is_member: Bools,
+    by: Literal["class", "decision", "group", "boundary"],
+    column: str | None,
+    labels: pd.Categorical,
+) -> Breakdown:
+    sizes = pd.Series(labels).value_counts()
+    shown = sizes.index[sizes >= LEAST_PART][:_MOST_PARTS]
+    masks = [(str(name), np.asarray(labels == name)) for name in labels.categories if name in shown]
+    parts = []
+    for label, chosen in [*masks, (_OTHERS, ~np.asarray(labels.isin(shown)))]:
+        members, others = (int((chosen & side).sum()) for side in (is_member, ~is_member))
+        if members + others >= LEAST_PART and min(members, others) >= _LEAST_SIDE:
+            roc = Roc(scores[chosen], is_member[chosen])
+            parts.append(Part(label, members, others, roc.auc(), roc.tpr_at(0.01)))
+    return Breakdown(by, column, tuple(parts), _alike(parts) if len(parts) > 1 else None)
+
+
+def _alike(parts: Sequence[Part]) -> float:
+    """Cochran's test, with each AUC's variance read from its interval."""
+    aucs = np.array([part.auc.value for part in parts])
+    widths = np.array([part.auc.high - part.auc.low for part in parts])
+    weights = (2 * special.ndtri(0.5 + LEVEL / 2) / widths) ** 2
+    spread = weights @ (aucs - np.average(aucs, weights=weights)) ** 2
+    return float(stats.chi2.sf(spread, len(parts) - 1))
+
+
+def link(
+    schema: Schema,
+    columns: Sequence[Hashable],
+    released: pd.DataFrame,
+    train: pd.DataFrame,
+    holdout: pd.DataFrame,
+) -> Linkage:
+    profile = Profile.of(schema, train)
+    known, keys = profile.encode(train), [schema.columns.index(name) for name in columns]
+
+    def shares(rows: pd.DataFrame) -> tuple[Estimate, Estimate]:
+        values = profile.encode(rows)
+        ours, theirs = np.split(duplicate_groups(np.vstack([known, values])[:, keys]), [len(known)])
+        single = np.bincount(ours, minlength=theirs.max() + 1)[theirs] == 1
+        whole = same(values[single], known[first_of_each(ours)[theirs[single]]]).all(axis=1)
+        return proportion(single.mean(), len(rows)), proportion(whole.sum() / len(rows), len(rows))
+
+    (singled_out, disclosed), (by_chance, disclosed_by_chance) = shares(released), shares(holdout)
+    return Linkage(tuple(map(str, columns)), singled_out, by_chance, disclosed, disclosed_by_chance)
+
+
+MAX_SCORED = 20_000
+LEAST_BATCH = 2_000
+MAX_FALSE_POSITIVE_RATE = 0.01
+
+
+def exposed_rows(game: Game, score: Callable[[Game], Floats], matches: Matches) -> pd.DataFrame:
+    """The rows that the best attack flags at 1% false positives, and those copied verbatim.
+
+    Training rows are scored in batches as large as the audit's, each beside the same non-members.
+    """
+    sample = game.sample
+    targets = sample.targets
+    others = targets.take(np.flatnonzero(~sample.is_member[targets.order]))
+    rng = game.rng("exposed")
+    chosen = rng.permutation(len(sample.inside))[:MAX_SCORED]
+    rates = np.full(len(sample.inside), np.nan)
+    for part in chunks(len(chosen), max(len(others), LEAST_BATCH)):
+        both = sample.inside.take(chosen[part]).beside(others)
+        order = rng.permutation(len(both))
+        # Every row is a target of its own here, whoever's it is.
+        batch = replace(both.take(order), persons=np.arange(len(both)))
+        scores = np.empty(len(both))
+        is_member = order < len(both) - len(others)
+        scores[order] = score(
+            replace(game, sample=replace(sample, targets=batch, is_member=is_member))
+        )
+        ours, theirs = np.split(scores, [len(both) - len(others)])
+        rates[chosen[part]] = 1 - np.searchsorted(np.sort(theirs), ours) / len(theirs)
+    rows = pd.DataFrame(
+        {
+            "row": sample.inside.numbers + 1,
+            "false_positive_rate": rates.round(6),
+            "copied": matches.copied,
+        }
+    )
+    rows = rows[(rows.false_positive_rate <= MAX_FALSE_POSITIVE_RATE) | rows.copied]
+    order_by = ["false_positive_rate", "copied", "row"]
+    return rows.sort_values(order_by, ascending=[True, False, True], ignore_index=True)

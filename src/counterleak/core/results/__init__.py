@@ -1,1 +1,0 @@
-"""What an audit finds. The field names are the keys of report.json. All values are aggregates."""

@@ -1,0 +1,1 @@
+"""What several explainers share: neighbours, gradients and sparsification."""

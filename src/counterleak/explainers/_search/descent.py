@@ -1,0 +1,151 @@
+"""What the gradient methods share: Adam inside the allowed box, and repair by the real model.
+
+The guide may be a stand-in, and a relaxed point is not yet a row. So points are rounded and judged
+as they go, and one that the guide likes and the model does not is pushed further. A query that is
+still stuck, as on a plateau of a tree, heads for a made-up row of the wanted class.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from counterleak.core.parallel import chunks
+from counterleak.core.profile import LEAST_SCALE
+from counterleak.core.types import Bools, Floats, Ints
+from counterleak.explainers._search.neighbour_index import NeighbourIndex
+from counterleak.explainers._search.sparsify import or_leap
+from counterleak.explainers._search.surrogate import GradientSurrogate, made_up
+from counterleak.explainers.base import Explainer
+from counterleak.explainers.batch import Queries, Training, ranks_within
+
+_RATE = 0.05
+_STEPS = 60
+# The lead in logits at which the prediction stops pulling, unless the model still disagrees.
+_LEAD = 1.0
+_CHECK_EVERY = 4
+_CELLS = 2_000_000
+_ANCHORS = 2_048
+# A step is a share of a column's range, but an outlier must not make it a leap.
+_WIDEST_RANGE = 12.0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class State:
+    """The queries that are still moving. Arrays have a query, a candidate and an input axis."""
+
+    step: int
+    # Their positions among the queries that started together.
+    active: Ints
+    points: Floats
+    start: Floats
+    # Whether each input is free to move.
+    free: Bools
+    # The gradient of the wanted class's lead, which is zero once that lead is enough.
+    pull: Floats
+
+
+# From a state to the gradient of the method's loss.
+Slope = Callable[[State], Floats]
+
+
+@dataclass(eq=False, repr=False)
+class Descent(Explainer):
+    @abstractmethod
+    def _slope(self, count: int) -> Slope:
+        """The loss's gradient for one run of `count` queries."""
+
+    @abstractmethod
+    def _tidy(self, queries: Queries, rows: Floats, owner: Ints) -> Floats:
+        """Valid rows made smaller. They come in the order of their queries."""
+
+    @property
+    def _least_steps(self) -> int:
+        """How long a query goes on moving even if it is valid already."""
+        return 0
+
+    def _learn(self, training: Training) -> None:
+        self._guide = guide = GradientSurrogate.of(training)
+        if self.keeps_to_common_values:
+            guide.space.restrict(training.values)
+        layout, count = guide.space.layout, len(guide.space.layout.numeric)
+        anchors = guide.space.confine(made_up(training, guide.space, _ANCHORS, blend=True))
+        self._anchors = NeighbourIndex(
+            training.profile, anchors, training.predict(anchors), np.arange(len(anchors))
+        )
+        sample = guide.space.fold(training.values[:: 1 + len(training.values) // 20_000])
+        numbers = sample[:, layout.numeric]
+        numbers = np.where(np.isnan(numbers).all(axis=0), 0.0, numbers)
+        deviation = np.nanmedian(np.abs(numbers - np.nanmedian(numbers, axis=0)), axis=0)
+        span = layout.profile.span[layout.numeric]
+        # The cost of moving each input by 1. A changed category moves two slots, and costs 1.
+        self._costs = np.full(layout.size, 0.5, np.float32)
+        self._costs[:count] = layout.spread / np.where(deviation > LEAST_SCALE, deviation, span)
+        self._rates = np.full(layout.size, _RATE, np.float32)
+        self._rates[:count] *= np.minimum(span / layout.spread, _WIDEST_RANGE)
+        # Every query starts with the same jolts, so its answer does not depend on its batch.
+        self._jolts = training.rng.uniform(-4, 4, (self.per_query, layout.size)).astype(np.float32)
+        self._jolts[0] = 0.0
+
+    def _propose(self, queries: Queries) -> tuple[Floats, Ints]:
+        k, found, owners = self.per_query, [], []
+        for part in chunks(len(queries), _CELLS // (k * self._guide.space.layout.size)):
+            some = queries.take(part)
+            rows, valid = self._descend(some)
+            rows, owner = rows[valid], np.flatnonzero(valid) // k
+            if len(stuck := np.flatnonzero(np.bincount(owner, minlength=len(some)) < k)):
+                more, whose = self._anchors.first_valid(some.take(stuck), _adapted, k)
+                rows, owner = np.vstack([rows, more]), np.append(owner, stuck[whose])
+            order = np.argsort(owner, kind="stable")
+            order = order[ranks_within(owner[order]) < k]
+            if len(order):
+                rows, owner = self._tidy(some, rows[order], owner[order]), owner[order]
+                if k == 1 and self._guide.distilled:
+                    rows = or_leap(self._guide, self._costs, some.take(owner), rows)
+                found.append(rows)
+                owners.append(part.start + owner)
+        return np.vstack([queries.values[:0], *found]), np.concatenate([np.empty(0, int), *owners])
+
+    def _descend(self, queries: Queries) -> tuple[Floats, Bools]:
+        """`per_query` rows for each query in turn, and whether each is valid."""
+        k, space = self.per_query, self._guide.space
+        each = queries.take(np.arange(len(queries)).repeat(k))
+        box = space.box(each.feasible_set, each.feasible_set.project(each.values))
+        wanted, perturbations = each.wanted, np.tile(self._jolts * self._rates, (len(queries), 1))
+        points = (box.start + perturbations).clip(box.low, box.high)
+        best, valid = each.values.copy(), np.zeros(len(each), bool)
+        lead_needed = np.full(len(each), _LEAD, np.float32)
+        mean, square = np.zeros((2, *points.shape), np.float32)
+        active, slope = np.arange(len(each)), self._slope(len(queries))
+        for step in range(1, _STEPS + 1):
+            lead, pull = self._guide.margins(points, wanted[active])
+            pull *= (lead < lead_needed[active])[:, None]
+            arrays: list[Any] = [points, box.start, box.high > box.low, pull]
+            shaped = (array.reshape(-1, k, array.shape[1]) for array in arrays)
+            gradient = slope(State(step, active[::k] // k, *shaped)).reshape(points.shape)
+            mean += 0.1 * (gradient - mean)
+            square += 0.001 * (gradient * gradient - square)
+            rates = self._rates * np.float32((1 - 0.999**step) ** 0.5 / (1 - 0.9**step))
+            points -= rates * mean / (np.sqrt(square) + 1e-9)
+            np.minimum(np.maximum(points, box.low, out=points), box.high, out=points)
+            if step % _CHECK_EVERY and 2 < step < _STEPS:
+                continue
+            rows = each.feasible_set.take(active).project(space.rows(points, box))
+            accepted = each.accepts(rows, active)
+            best[active[accepted]], valid[active[accepted]] = rows[accepted], True
+            ahead = ~accepted & (lead + 1 > lead_needed[active])
+            lead_needed[active[ahead]] = lead[ahead] + 2
+            finished = valid[active].reshape(-1, k).all(axis=1) & (step >= self._least_steps)
+            if finished.any():
+                kept = np.flatnonzero(~finished.repeat(k))
+                active, box = active[kept], box.take(kept)
+                points, mean, square = points[kept], mean[kept], square[kept]
+                if not len(active):
+                    break
+        return best, valid
+
+
+def _adapted(queries: Queries, anchors: Floats) -> Floats:
+    return queries.feasible_set.project(anchors)

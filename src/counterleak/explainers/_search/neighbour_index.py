@@ -1,0 +1,146 @@
+"""The rows that an explainer draws on, indexed by the class that they could answer."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from counterleak.core.parallel import chunks
+from counterleak.core.profile import Profile, duplicate_groups, first_of_each, same
+from counterleak.core.service import Predictions
+from counterleak.core.types import Bools, Floats, Ints
+from counterleak.explainers.batch import Queries, is_wanted, ranks_within
+from counterleak.search.neighbours import Neighbours
+
+_CELLS = 4_000_000
+_SUREST = 48
+_ROUNDS, _MOVES = 8, 128
+
+# Fits one row to each of the queries.
+Adapt = Callable[[Queries, Floats], Floats]
+
+
+class NeighbourIndex:
+    def __init__(
+        self,
+        profile: Profile,
+        values: Floats,
+        predictions: Predictions,
+        usable: Ints,
+        keys: Floats | None = None,
+    ) -> None:
+        """With the `keys` of a region, a search returns only rows within a query's own limits."""
+        self._gappy = np.flatnonzero(profile.has_missing)
+        if keys is not None:
+            keys = np.hstack([keys, 0 * values[:, self._gappy]])
+        self.values: Floats = values[usable]
+        self.classes: Ints = predictions.classes[usable]
+        self._sureness = predictions.probabilities[usable, self.classes]
+        self._schema, self._sifted = profile.schema, keys is not None
+        self._by_class = {}
+        for decided in np.unique(self.classes):
+            if is_wanted(self._schema, -2, decided):
+                members = np.flatnonzero(self.classes == decided)
+                own_keys = None if keys is None else keys[usable[members]]
+                index = Neighbours(profile, self.values[members], keys=own_keys)
+                self._by_class[decided] = members, index
+
+    def nearest_unlike(self, queries: Queries, k: int, gaps: bool = True) -> tuple[Ints, Ints]:
+        """Up to `k` rows with a wanted class per query, nearest first, and each one's query.
+
+        With `gaps=False`, a pool with keys skips the rows that lack a value which the query has.
+        """
+        owners, rows = [np.empty(0, int)], [np.empty(0, int)]
+        distances: list[Floats] = [np.empty(0)]
+        for decided, (members, index) in self._by_class.items():
+            if len(asking := np.flatnonzero(queries.predictions.classes != decided)):
+                feasible_set, within = queries.feasible_set.take(asking), None
+                if self._sifted:
+                    lacks = np.isnan(feasible_set.queries[:, self._gappy]) | gaps
+                    within = (
+                        np.hstack([feasible_set.low, np.zeros(lacks.shape)]),
+                        np.hstack([feasible_set.high, np.zeros(lacks.shape)]),
+                        np.hstack([np.isnan(feasible_set.keys(feasible_set.queries)), lacks]),
+                    )
+                distance, nearest = index.nearest(feasible_set.queries, k, within=within)
+                found = np.isfinite(distance)
+                owners.append(asking[np.nonzero(found)[0]])
+                rows.append(members[nearest[found]])
+                distances.append(distance[found])
+        if len(owners) <= 2:
+            return rows[-1], owners[-1]
+        owner, row = np.concatenate(owners), np.concatenate(rows)
+        order = np.lexsort((row, np.concatenate(distances), owner))
+        owner, row = owner[order], row[order]
+        rank = ranks_within(owner)
+        return row[rank < k], owner[rank < k]
+
+    def first_valid(self, queries: Queries, adapt: Adapt, count: int = 1) -> tuple[Floats, Ints]:
+        """Up to `count` rows per query that are valid once `adapt` has fitted them to it.
+
+        It tries near rows, further ones, those of which the model is surest, and last a blend of
+        those. So the work is bounded even where no answer exists. Also returns each row's query.
+        """
+        found, owners = [queries.values[:0]], [np.empty(0, int)]
+        pending = np.arange(len(queries))
+        for k in (4 * count, 24 + 4 * count, None):
+            for part in chunks(len(pending), _CELLS // (_SUREST + count) // self.values.shape[1]):
+                some = queries.take(pending[part])
+                rows, owner = self._surest(some) if k is None else self.nearest_unlike(some, k)
+                candidates = adapt(some.take(owner), self.values[rows])
+                valid = np.flatnonzero(some.accepts(candidates, owner))
+                rank = ranks_within(owner[valid])
+                found.append(candidates[valid[rank < count]])
+                owners.append(pending[part][owner[valid[rank < count]]])
+            pending = np.setdiff1d(pending, np.concatenate(owners))
+        for part in chunks(len(pending), _CELLS // _MOVES // self.values.shape[1]):
+            blends, reached = self._climb(queries.take(pending[part]), adapt)
+            found.append(blends[reached])
+            owners.append(pending[part][reached])
+        return np.vstack(found), np.concatenate(owners)
+
+    def _climb(self, queries: Queries, adapt: Adapt) -> tuple[Floats, Bools]:
+        """Keep taking the value, from any of the surest rows, that most helps a wanted class."""
+        units, wanted = queries.feasible_set.compiled.units, queries.wanted
+        donors = self.values[self._surest_rows()]
+        moves = [
+            (donor, unit)
+            for unit in np.unique(units)
+            for donor in first_of_each(duplicate_groups(donors[:, units == unit]))
+        ]
+        # The surest donors first, and on a wide table another slice of the moves in each round.
+        donor, unit = np.array(sorted(moves), int).reshape(-1, 2).T
+        rows, merit = adapt(queries, queries.values), np.full(len(queries), -1.0)
+        valid, active = np.zeros(len(queries), bool), np.arange(len(queries))
+        for turn in range(_ROUNDS if len(moves) else 0):
+            some = (turn * _MOVES + np.arange(min(_MOVES, len(moves)))) % len(moves)
+            owner, move = active.repeat(len(some)), np.tile(some, len(active))
+            candidates = np.where(units == unit[move, None], donors[donor[move]], rows[owner])
+            candidates = adapt(queries.take(owner), candidates)
+            new = ~same(candidates, rows[owner]).all(axis=1)
+            candidates, owner = candidates[new], owner[new]
+            probabilities, done = queries.judge(candidates, owner)
+            reached = np.nan_to_num((probabilities * wanted[owner]).max(axis=1), nan=-1) + done
+            order = np.lexsort((-reached, owner))
+            best = order[ranks_within(owner[order]) == 0]
+            best = best[reached[best] > merit[owner[best]]]
+            rows[owner[best]], merit[owner[best]] = candidates[best], reached[best]
+            valid[owner[best]] = done[best]
+            if not len(active := owner[best][~done[best]]):
+                break
+        return rows, valid
+
+    def _surest(self, queries: Queries) -> tuple[Ints, Ints]:
+        rows = self._surest_rows()
+        owner, which = np.nonzero(queries.wanted[:, self.classes[rows]])
+        return rows[which], owner
+
+    def _surest_rows(self) -> Ints:
+        picked = [np.empty(0, int)]
+        for members, _ in self._by_class.values():
+            ranked = members[np.argsort(-self._sureness[members], kind="stable")]
+            # The very surest tend to be alike, so the ranks spread out.
+            ranks = np.geomspace(1, len(ranked), max(2 * _SUREST // len(self._by_class), 4))
+            picked.append(ranked[np.unique(ranks.astype(int) - 1)])
+        # Classes take turns, so that the start of the list serves every query.
+        turns = np.concatenate([np.arange(len(each)) for each in picked])
+        return np.concatenate(picked)[np.argsort(turns, kind="stable")]

@@ -1,0 +1,144 @@
+"""Where a gradient comes from: the model itself, or a network distilled from its answers."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from counterleak.core.margins import boundaries
+from counterleak.core.profile import LEAST_SCALE, Profile
+from counterleak.core.service import REFUSED, Predictions
+from counterleak.core.types import Bools, Floats, Ints
+from counterleak.explainers._search.relaxation import Relaxation
+from counterleak.explainers.batch import Training
+from counterleak.models.structure.network import differentiable, extract_network
+from counterleak.nets.layers import Differentiable, Layers
+
+_ROWS = 2_048
+_HIDDEN = (64, 32)
+_STEPS = 600
+_RATE = 1e-2
+# A stand-in ignores this share of each class's values at either end, which would squash the rest.
+_TAIL = 0.005
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GradientSurrogate:
+    space: Relaxation
+    # From points of the space to logits.
+    network: Layers | Differentiable
+    # Added to the logits, so that the decided class is the likeliest whatever the threshold.
+    shift: Floats
+    distilled: bool = False
+
+    @classmethod
+    def of(cls, training: Training, traceable: bool = False) -> Self:
+        """`traceable` asks for plain layers, which JAX can train against."""
+        profile, compiled = training.profile, training.compiled
+        shift = -np.minimum(boundaries(training.predictions), 0).astype(np.float32)
+        space = Relaxation(profile, compiled, extrapolates=True)
+        sample = space.fold(training.values[:: 1 + len(training.values) // _ROWS])
+        network = extract_network(training.model, space.layout, sample, profile, space.unfold)
+        if network is not None and (isinstance(network, Layers) or not traceable):
+            return cls(space, network, shift)
+        rows = training.values[balanced(training.predictions.classes, _ROWS, training.rng)]
+        space = Relaxation(trimmed(profile, rows), compiled, extrapolates=False)
+        return cls(
+            space, _distilled(training, space, rows, shift), np.zeros_like(shift), distilled=True
+        )
+
+    def margins(self, points: Floats, wanted: Bools) -> tuple[Floats, Floats]:
+        """How far the best wanted class leads the best other, in logits, and the gradient of that.
+
+        The network sees each one-hot block scaled to a sum of 1, so that categories compete.
+        """
+        first = self.space.layout.first_slot
+        points = points.copy()
+        sums = np.maximum(self.space.block_sums(points[:, first:]), 1e-3)
+        points[:, first:] /= sums
+        logits, backward = differentiable(self.network)(points)
+        logits = logits + self.shift
+        pull = np.zeros_like(logits)
+        for side, sign in ((wanted, 1), (~wanted, -1)):
+            pull[np.arange(len(pull)), np.where(side, logits, -np.inf).argmax(axis=1)] = sign
+        gradient = backward(pull)
+        slots = gradient[:, first:]
+        slots -= self.space.block_sums(slots * points[:, first:])
+        slots /= sums
+        return (logits * pull).sum(axis=1), gradient
+
+
+def balanced(classes: Ints, count: int, rng: np.random.Generator) -> Ints:
+    """Positions of `count` rows, drawn so that each decided class gets an equal share."""
+    weights = np.where(classes == REFUSED, 1e-9, 1 / np.bincount(classes + 1)[classes + 1])
+    drawn = rng.choice(len(classes), count, p=weights / weights.sum())
+    return drawn[np.argsort(classes[drawn], kind="stable")]
+
+
+def trimmed(profile: Profile, rows: Floats) -> Profile:
+    """The profile with the ranges and scales that hold for all but the extremes of `rows`."""
+    rows = np.where(np.isnan(rows), profile.centre, rows)
+    low, high = np.quantile(rows, [_TAIL, 1 - _TAIL], axis=0)
+    # A column that is mostly one value has nothing but extremes.
+    varied = high - low > LEAST_SCALE
+    low, high = np.where(varied, low, profile.low), np.where(varied, high, profile.high)
+    rows = rows.clip(low, high)
+    centre = np.where(varied, rows.mean(axis=0), profile.centre)
+    spread = np.where(varied, rows.std(axis=0), profile.spread)
+    return replace(profile, low=low, high=high, centre=centre, spread=spread)
+
+
+def made_up(training: Training, space: Relaxation, count: int, blend: bool = False) -> Floats:
+    """Sample synthetic rows, each column independently: from one class, or from its range.
+
+    With `blend`, numbers are drawn between those of the training rows, so they may be handed out.
+    """
+    rng, profile = training.rng, space.layout.profile
+    drawn = balanced(training.predictions.classes, count, rng)
+    rows, classes = space.fold(training.values[drawn]), training.predictions.classes[drawn]
+    parts = (rows[classes == each] for each in np.unique(classes))
+    rows = np.vstack(
+        [rng.permuted(_blended(part, profile, rng) if blend else part, axis=0) for part in parts]
+    )
+    anywhere = rng.uniform(profile.low, profile.high, rows.shape)
+    for j, levels in profile.levels.items():
+        anywhere[:, j] = rng.integers(len(levels), size=count) if len(levels) else np.nan
+    anywhere[:, np.isnan(rows).all(axis=0)] = np.nan
+    # Most rows stay like their class, and some stray far from the data.
+    strays = np.isnan(rows) | (rng.random(rows.shape) < rng.random((count, 1)) ** 6)
+    shaken = rows + 0.05 * rng.random(rows.shape) * (anywhere - rows)
+    rows = np.where(strays, anywhere, np.where(profile.schema.categorical, rows, shaken))
+    return training.compiled.rounded(space.unfold(rows))
+
+
+def _blended(rows: Floats, profile: Profile, rng: np.random.Generator) -> Floats:
+    """Replace each number with one drawn between it and a slightly larger one of its column."""
+    rows = np.sort(rows, axis=0)
+    larger = rows[np.minimum(np.arange(len(rows)) + 1 + len(rows) // 32, len(rows) - 1)]
+    between = rows + rng.random(rows.shape) * (larger - rows)
+    return np.where(profile.schema.categorical, rows, between)
+
+
+def _distilled(training: Training, space: Relaxation, rows: Floats, shift: Floats) -> Layers:
+    """Regress on the model's logits at real rows, at crosses between them and at made-up ones."""
+    from counterleak.nets.fitting import Fitter, decaying
+
+    rng = training.rng
+    taught = [rows, made_up(training, space, _ROWS)]
+    for _ in range(2):
+        swapped = rng.random(rows.shape) < rng.random((len(rows), 1))
+        taught.append(np.where(swapped[:, training.compiled.units], rng.permutation(rows), rows))
+    values = np.vstack(taught)
+    answers: Predictions = training.predict(values)
+    logits = np.log(np.nan_to_num(answers.probabilities) * np.exp(shift) + 1e-4)
+    logits -= logits.mean(axis=1, keepdims=True)
+    scored = np.flatnonzero(answers.classes != REFUSED)
+
+    def examples(count: int) -> tuple[Floats, Floats]:
+        drawn = rng.choice(scored, count)
+        return space.points(values[drawn]), logits[drawn]
+
+    layers = Layers.initial((space.layout.size, *_HIDDEN, logits.shape[1]), "gelu", rng)
+    # An input that the examples hardly vary should not steer the search.
+    layers.weights[0][:] *= 0.1
+    return Fitter(layers, "squared", examples).run(decaying(_RATE, _STEPS))

@@ -1,0 +1,1 @@
+"""The explainers with a differential privacy guarantee, and their saved form."""

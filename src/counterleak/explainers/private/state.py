@@ -1,0 +1,128 @@
+"""All that a private fit keeps: public facts about the columns, and the mechanisms' outputs."""
+
+from contextlib import suppress
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+from pydantic import field_validator
+
+from counterleak.core.decision import Decision, Settings
+from counterleak.core.schema import Kind
+from counterleak.nets.layers import ACTIVATIONS, Layers
+from counterleak.privacy.accounting import Spends
+from counterleak.privacy.stability import is_list_of_text, unstable
+from counterleak.privacy.table import Marginal, Number, SyntheticTable
+
+# The dtypes that `convert_dtypes` and `dtype_backend` choose among, by a column's values.
+_INFERRED_NULLABLE = (
+    ("Int64", "UInt64", "Float64"),
+    ("int64[pyarrow]", "uint64[pyarrow]", "double[pyarrow]"),
+)
+
+
+class Column(Settings):
+    name: str | int
+    kind: Kind
+    # Only the dtype's name: a `category` dtype lists values, and one may be a single person's.
+    dtype: str
+    # Whether a missing value is written as None, which an encoder tells from NaN.
+    none: bool = False
+
+    @classmethod
+    def of(cls, cells: pd.Series, kind: Kind, marginal: Marginal) -> Self:
+        """Describe a training column, given what the mechanisms have released about it."""
+        # Only where the released table has missing values: a single row's must not show.
+        none = bool(marginal.shares[-1]) and _writes_none(cells)
+        dtype = _public_dtype(cells, kind, marginal)
+        return cls.model_validate({"name": cells.name, "kind": kind, "dtype": dtype, "none": none})
+
+    @field_validator("dtype")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        try:
+            pd.api.types.pandas_dtype(name)
+        except TypeError:
+            return "object"
+        return name
+
+
+def _public_dtype(cells: pd.Series, kind: Kind, marginal: Marginal) -> str:
+    """Keep a dtype that the user chose, and derive an inferred one from what is public.
+
+    One empty cell turns integers into float64, and bool into object. One fraction turns Int64
+    into Float64.
+    """
+    dtype, categories = cells.dtype, pd.Series(marginal.categories)
+    for whole, *others, fractional in _INFERRED_NULLABLE:
+        if dtype.name in (whole, *others, fractional):
+            is_whole = kind == "integer" or types.is_integer_dtype(categories)
+            return whole if is_whole else fractional
+    if dtype.name not in ("int64", "uint64", "float64", "bool", "object", "str"):
+        return dtype.name
+    if kind != "categorical":
+        return "int64" if kind == "integer" else "float64"
+    if types.infer_dtype(cells) != "string" and not is_list_of_text(marginal.categories):
+        # The config may give the codes of a numbered column as text.
+        with suppress(TypeError, ValueError):
+            categories = pd.to_numeric(categories) if len(categories) else categories
+    return categories.dtype.name
+
+
+def _writes_none(cells: pd.Series) -> bool:
+    """Whether most missing values are None."""
+    if not types.is_object_dtype(cells.dtype):
+        return False
+    lead = sum(1 if each is None else -1 for each in cells[cells.isna()])
+    if lead == 1:
+        raise unstable(
+            f"whether a missing value in column {cells.name!r} is None or NaN", "use one of them"
+        )
+    return lead > 1
+
+
+class Weights(Settings):
+    weights: tuple[tuple[tuple[Number, ...], ...], ...]
+    biases: tuple[tuple[Number, ...], ...]
+    activation: str
+
+    @classmethod
+    def of(cls, layers: Layers) -> Self:
+        weights, biases = (
+            [each.tolist() for each in part] for part in (layers.weights, layers.biases)
+        )
+        return cls.model_validate(
+            {"weights": weights, "biases": biases, "activation": layers.activation}
+        )
+
+    @field_validator("activation")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        if name not in ACTIVATIONS:
+            raise ValueError("there is no such activation")
+        return name
+
+    @property
+    def layers(self) -> Layers:
+        weights, biases = (
+            tuple(np.array(each, np.float32) for each in part)
+            for part in (self.weights, self.biases)
+        )
+        return Layers(weights, biases, self.activation)
+
+
+class Generator(Settings):
+    target: int
+    # The centre of each number among its inputs, which tells whether it suits a model's space.
+    centre: tuple[Number, ...]
+    network: Weights
+
+
+class PrivateState(Settings):
+    columns: tuple[Column, ...]
+    classes: tuple[str, ...]
+    decision: Decision
+    table: SyntheticTable
+    spends: Spends
+    generators: tuple[Generator, ...] = ()

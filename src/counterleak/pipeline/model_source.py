@@ -1,0 +1,118 @@
+"""Turn the arguments that all public functions share into a config, tables and a model."""
+
+import os
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from counterleak.config import Config
+from counterleak.explainers.private.saving import Saved
+from counterleak.models.adapters import Adapter, adapted
+from counterleak.models.builtin import LEARNERS
+from counterleak.models.builtin.dp_mlp import DpMlp
+from counterleak.models.estimators import prepared, wrap
+from counterleak.models.inspection import (
+    encoded_columns,
+    learnt_categories,
+    needed_columns,
+    recorded_columns,
+    text_columns,
+)
+from counterleak.models.loading import import_estimator, is_importable, load_estimator
+from counterleak.models.model import Model
+from counterleak.pipeline import provenance
+from counterleak.pipeline.provenance import Input
+from counterleak.tables.categories import Spellings, respell, usual_spellings
+from counterleak.tables.readers import TextColumns
+from counterleak.tables.table import Table
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ModelSource:
+    """The user's classifier, or the name of the stand-in to fit in its place."""
+
+    estimator: Any
+    stand_in: str | None
+    inputs: tuple[Input, ...] = ()
+    # A saved explainer that brings its own private model.
+    saved: Saved | None = None
+
+    @property
+    def name(self) -> str:
+        kind = type(self.estimator).__name__
+        return self.stand_in or str(getattr(self.estimator, "__name__", kind))
+
+    @cached_property
+    def _adapted(self) -> Any:
+        return adapted(self.estimator)
+
+    @property
+    def recorded_columns(self) -> list[Hashable]:
+        return recorded_columns(self._adapted)
+
+    @property
+    def is_adapted(self) -> bool:
+        return isinstance(self._adapted, Adapter)
+
+    @property
+    def width(self) -> int | None:
+        """The number of columns that the model reads, if it says."""
+        return getattr(self._adapted, "n_features_in_", None)
+
+    @cached_property
+    def text_columns(self) -> TextColumns:
+        """Those whose categories the model knows as text, even if a file holds only digits."""
+        learnt = learnt_categories(self._adapted)
+        return {
+            name: {each for each in learnt.get(name, ()) if isinstance(each, str)}
+            for name in text_columns(self._adapted)
+        }
+
+    def bind(
+        self,
+        train: Table,
+        config: Config,
+        private: bool = False,
+        synthetic: bool = False,
+        public: Spellings | None = None,
+    ) -> tuple[Model, Spellings]:
+        """The given model over the columns that it needs, and how to spell categories for it.
+
+        For a `private` fit, only the model's own spellings and the `public` ones are used.
+        """
+        estimator = prepared(self._adapted, train.rows)
+        spellings = dict(public or {})
+        spellings |= encoded_columns(estimator, respell(train.rows, spellings))
+        train = replace(train, rows=respell(train.rows, spellings))
+        train = train.only(needed_columns(estimator, train.rows) or train.rows.columns)
+        if not private:
+            spellings = {**usual_spellings(train.rows), **spellings}
+        model = wrap(
+            estimator,
+            respell(train.rows, spellings),
+            config.kinds,
+            config.decision,
+            train.labels,
+            categories=config.public.categories,
+            private=private and not synthetic,
+            synthetic=synthetic,
+        )
+        return model, spellings
+
+
+def is_stand_in(name: str) -> bool:
+    return name in LEARNERS or name.partition(":")[0] == DpMlp.name
+
+
+def open_model(model: Any, trust_pickle: bool) -> ModelSource:
+    model = "mlp" if model is None else model
+    if isinstance(model, str) and is_stand_in(model):
+        return ModelSource(None, model)
+    if not isinstance(model, str | os.PathLike):
+        return ModelSource(model, None)
+    if is_importable(str(model)):
+        return ModelSource(import_estimator(str(model), trust_pickle), None)
+    inputs = (provenance.of_file("model", Path(model)),)
+    return ModelSource(load_estimator(Path(model), trust_pickle), None, inputs)

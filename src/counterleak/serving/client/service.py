@@ -1,0 +1,132 @@
+"""Predictions and explanations from an endpoint, in batches."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from counterleak.core.decision import Decision
+from counterleak.core.errors import InputError
+from counterleak.core.service import Answers, Predictions, ServiceStopped
+from counterleak.core.types import Floats, Ints
+from counterleak.models.model import Model
+from counterleak.serving.client.other_fields import OtherFields
+from counterleak.serving.client.replies import ABSENT, Reader, dig
+from counterleak.serving.client.transport import RejectedError, TooLargeError, Transport
+from counterleak.serving.codec import Cells, JsonCodec
+
+_REJECTED = "rejected ordinary rows as a bad request"
+CHECKED_AGAIN = 20
+
+
+class _RemoteModel(Model):
+    """A service that rejects a batch for one odd value is like a classifier that raises.
+
+    `Model` finds out which kinds of value those are, and their rows count as refused.
+    """
+
+    def predict(self, rows: pd.DataFrame) -> Predictions:
+        try:
+            return super().predict(rows)
+        except InputError:
+            raise ServiceStopped(_REJECTED) from None
+
+    def _score_each(
+        self, rows: pd.DataFrame, positions: Ints, classes: Ints, probabilities: Floats
+    ) -> None:
+        """Calls are limited, so none are spent on a service that rejects ordinary values too."""
+        if len(positions):
+            classes[positions], probabilities[positions] = self._score(rows.iloc[positions])
+
+
+class RemoteService:
+    spec = "endpoint"
+
+    def __init__(
+        self, transport: Transport, codec: JsonCodec, rule: Decision, rows: pd.DataFrame
+    ) -> None:
+        """`rows` are ones that it should accept."""
+        self.transport, self._codec, self._settings = transport, codec, transport.settings
+        self._reader = Reader(transport.settings, codec, rule)
+        self._batch = 1 if self._settings.rows == "single" else self._settings.batch
+        self._explained = rows.iloc[:0]
+        self.model = _RemoteModel(codec.schema, self._score, rows, rule)
+
+    def predict(self, rows: pd.DataFrame) -> Predictions:
+        return self.model.predict(rows)
+
+    def explain(self, rows: pd.DataFrame) -> Answers:
+        rows = rows.reset_index(drop=True)
+        try:
+            answers = self._explain(rows, np.arange(len(rows)))
+        except RejectedError:
+            try:
+                answers = self._explain(rows, np.flatnonzero(self.model.refusals(rows) == ""))
+            except RejectedError:
+                raise ServiceStopped(_REJECTED) from None
+        if not len(self._explained):
+            self._explained = rows.iloc[np.unique(answers.answered)[:CHECKED_AGAIN]]
+        return answers
+
+    def check_still_answering(self) -> None:
+        """A service that has quietly begun to answer with nothing would pass for a safe one."""
+        asked = self._explained
+        if 2 * len(np.unique(self.explain(asked).answered)) < len(asked):
+            raise ServiceStopped("no longer explains rows that it explained at first")
+
+    def _score(self, rows: pd.DataFrame) -> tuple[Floats, Ints]:
+        entries = []
+        for sent, answer in self._exchanges(self._settings.predict, rows):
+            entries += self._reader.entries(answer, self._settings.predictions, len(sent))
+        seen = self._reader.predictions(entries)
+        return seen.probabilities, seen.classes
+
+    def _explain(self, rows: pd.DataFrame, accepted: Ints) -> Answers:
+        settings, reader = self._settings, self._reader
+        told: list[Any] = []
+        found: list[list[tuple[Cells, Any]]] = []
+        others = OtherFields(settings, self._codec.names)
+        for sent, answer in self._exchanges(settings.explain, rows.iloc[accepted]):
+            explanations = reader.entries(answer, settings.explanations, len(sent))
+            for explanation, query in zip(explanations, sent, strict=True):
+                found.append(reader.counterfactuals(explanation, query))
+                others.add(explanation, query, found[-1])
+            if settings.predictions and dig(answer, settings.predictions) is not ABSENT:
+                told += reader.entries(answer, settings.predictions, len(sent))
+        flat = [pair for each in found for pair in each]
+        counterfactuals = self._codec.frame([cells for cells, _ in flat])
+        counterfactuals.index = pd.Index(accepted.repeat([len(each) for each in found]))
+
+        # What the service does not say in its explanations costs a prediction.
+        if len(told) == len(accepted):
+            entries = dict(zip(accepted.tolist(), told, strict=True))
+            before = reader.predictions([entries.get(n) for n in range(len(rows))])
+        else:
+            before = self.predict(rows)
+        if all(reader.is_scored(entry) for _, entry in flat):
+            after = reader.predictions([entry for _, entry in flat])
+        else:
+            after = self.predict(counterfactuals)
+        return Answers(before, counterfactuals, after, others.frame(counterfactuals.index))
+
+    def _exchanges(self, suffix: str, rows: pd.DataFrame) -> Iterator[tuple[list[Cells], Any]]:
+        cells, start = self._codec.rows(rows), 0
+        while sent := cells[start : start + self._batch]:
+            try:
+                answer = self.transport.send(suffix, self._request(sent), len(sent))
+            except TooLargeError:
+                if len(sent) == 1:
+                    raise ServiceStopped("refused a single row as too large") from None
+                self._batch = len(sent) // 2
+            else:
+                start += len(sent)
+                yield sent, answer
+
+    def _request(self, rows: list[Cells]) -> Any:
+        form, place = self._settings.rows, self._settings.instances
+        content: Any = rows if form == "lists" else [self._codec.named(row) for row in rows]
+        content = content[0] if form == "single" else content
+        for key in reversed(place.split(".") if place else ()):
+            content = {key: content}
+        return content

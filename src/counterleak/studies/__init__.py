@@ -1,1 +1,0 @@
-"""Studies: conclusions from several audits."""

@@ -1,0 +1,1 @@
+"""Read users' tables, and give their columns types and spellings."""
