@@ -2,6 +2,7 @@
 
 python run.py demo
 python run.py test [pytest options]
+python run.py test -m "not slow"
 python run.py audit TRAIN --target COL
 """
 
@@ -15,10 +16,11 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 def set_up() -> None:
-    """Does nothing if the environment was built from the same files in the same place."""
+    """Build the environment, unless it was already built here from the same files."""
     lock, stamp = ROOT / "requirements.lock", VENV / "installed-from"
     sources = lock.read_bytes() + (ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)
     fingerprint = hashlib.sha256(sources).hexdigest()
@@ -34,12 +36,18 @@ def set_up() -> None:
     stamp.write_text(fingerprint)
 
 
+def run_tests(options: list[str]) -> int:
+    """Run pytest with one single-threaded worker on each core. A later `-n` overrides that."""
+    command = [PYTHON, "-m", "pytest", "-n", "auto", "--dist", "loadfile", *options]
+    return subprocess.call(command, cwd=ROOT, env=dict.fromkeys(THREAD_LIMITS, "1") | os.environ)
+
+
 def main(arguments: list[str]) -> int:
     if sys.version_info < (3, 11):  # noqa: UP036 (this script runs before anything is installed)
         sys.exit("counterleak needs Python 3.11 or later.")
     set_up()
     if arguments[:1] == ["test"]:
-        return subprocess.call([PYTHON, "-m", "pytest", *arguments[1:]], cwd=ROOT)
+        return run_tests(arguments[1:])
     return subprocess.call([PYTHON, "-m", "counterleak", *arguments])
 
 
