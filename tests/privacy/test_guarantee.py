@@ -13,9 +13,8 @@ from scipy import stats
 import counterleak
 from counterleak.core.schema import Schema
 from counterleak.explainers import CounteRGanDp, PrivateNice
-from counterleak.nets import private_sgd
 from counterleak.nets.layers import Layers
-from counterleak.privacy import accounting, marginals
+from counterleak.privacy import accounting, dp_sgd, marginals
 from counterleak.privacy.budget import Budget
 from counterleak.privacy.results import Spend
 from counterleak.privacy.synthesis import Public, synthesise
@@ -182,7 +181,7 @@ def test_one_row_moves_a_step_of_dp_sgd_by_one_at_most_and_the_noise_is_fresh():
     rows = rng.normal(size=(4, 5)).astype("f4") * np.array([[1e-3], [1], [1e6], [np.inf]], "f4")
 
     def step(present):
-        return private_sgd.clipped_sum(layers, jnp.array(rows), lambda out: 50 * out[:, 0], present)
+        return dp_sgd.clipped_sum(layers, jnp.array(rows), lambda out: 50 * out[:, 0], present)
 
     norms = [
         float(np.linalg.norm(step(np.arange(4) >= 0) - step(np.arange(4) != n))) for n in range(4)
@@ -191,7 +190,7 @@ def test_one_row_moves_a_step_of_dp_sgd_by_one_at_most_and_the_noise_is_fresh():
 
     spend = Spend("", steps=25, sampling_rate=0.1, noise_multiplier=3)
     first, second = (
-        private_sgd.draw_round(5000, lambda at: at[:, None], spend, layers, 200) for _ in "ab"
+        dp_sgd.draw_round(5000, lambda at: at[:, None], spend, layers, 200) for _ in "ab"
     )
     sizes = first.present.sum(axis=1)
     assert (sizes.mean(), sizes.var()) == (pytest.approx(500, abs=10), pytest.approx(450, rel=0.6))

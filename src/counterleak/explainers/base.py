@@ -32,6 +32,7 @@ from counterleak.models.estimators import wrap
 from counterleak.models.model import Model
 from counterleak.models.signature import label_positions
 from counterleak.models.structure.network import FastPredictor
+from counterleak.privacy.results import Privacy
 from counterleak.tables.frames import as_frame, as_labels, by_position
 
 ALREADY_WANTED = "the outcome is already favourable"
@@ -56,6 +57,7 @@ class Explainer(ExplainerSettings, ABC):
 
     # Whether a method that copies no rows keeps to common values. The papers' forms do not.
     keeps_to_common_values: ClassVar[bool] = True
+    is_private: ClassVar[bool] = False
 
     @abstractmethod
     def _learn(self, training: Training) -> None: ...
@@ -72,6 +74,27 @@ class Explainer(ExplainerSettings, ABC):
     @property
     def is_fitted(self) -> bool:
         return hasattr(self, "_model")
+
+    @property
+    def privacy(self) -> Privacy | None:
+        """The differential privacy guarantee, or None for an explainer that has none."""
+        return None
+
+    def clone(self) -> Self:
+        """Return an unfitted explainer with the same settings."""
+        return replace(self)
+
+    def per_person(self) -> Self:
+        """Return the explainer to fit on one row per person, so that any guarantee says so."""
+        return self
+
+    def policy_rows(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Return the rows that a policy may learn from, given the model's training features."""
+        return rows
+
+    def served_model(self, model: Model) -> Model:
+        """Return the form of `model` that a service may use beside this fitted explainer."""
+        return model
 
     def fit(
         self,

@@ -22,7 +22,7 @@ from counterleak.explainers.settings import check_count, check_weight
 from counterleak.nets.layers import Layers
 
 if TYPE_CHECKING:
-    from counterleak.nets.gan import GanTrainingSet
+    from counterleak.explainers._search.gan import GanTrainingSet
 
 _ROWS = 4_096
 # With no wanted class any other will do, and every row has another among the commonest few.
@@ -60,7 +60,7 @@ class CounteRGan(Explainer):
         check_count("passes", self.passes, 100)
 
     def _learn(self, training: Training) -> None:
-        from counterleak.nets.gan import GanTrainingSet
+        from counterleak.explainers._search.gan import GanTrainingSet
 
         profile, values, rng = training.profile, training.values, training.rng
         decided, classifier = training.predictions.classes, None
@@ -113,7 +113,7 @@ class CounteRGan(Explainer):
         self._jolts = perturbations.astype(np.float32)
 
     def _train(self, lesson: "GanTrainingSet", target: int, training: Training) -> Layers:
-        from counterleak.nets.gan import train_generator
+        from counterleak.explainers._search.gan import train_generator
 
         return train_generator(lesson, self.steps, training.rng)
 
@@ -132,7 +132,7 @@ class CounteRGan(Explainer):
 
     def _generate(self, queries: Queries, target: int) -> tuple[Floats, Ints]:
         """The generator's rows, and the positions of the valid ones."""
-        from counterleak.nets.gan import INERTIA
+        from counterleak.explainers._search.gan import INERTIA
 
         space, rows = self._space, queries.feasible_set.project(queries.values)
         pending = np.arange(len(queries))

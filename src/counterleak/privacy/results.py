@@ -26,3 +26,24 @@ class Privacy:
     # `explanations`: given the model, which may leak by itself.
     covers: Literal["explanations", "model and explanations"]
     ledger: tuple[Spend, ...]
+
+    def describe(self) -> str:
+        """State the guarantee in plain words.
+
+        Returns
+        -------
+        str
+            What is covered, at which epsilon and delta, and for which privacy unit.
+
+        Examples
+        --------
+        >>> Privacy(1.0, 1e-5, "person", "explanations", ()).describe()  # doctest: +ELLIPSIS
+        'The explanations are differentially private at epsilon 1.00 and delta 1e-05 for one per...'
+        """
+        terms = (
+            f"are differentially private at epsilon {self.epsilon:.2f} and delta {self.delta:g} "
+            f"for one {self.unit}, for any number of calls."
+        )
+        if self.covers == "explanations":
+            return f"The explanations {terms} The model is not covered."
+        return f"Model and explanations {terms}"

@@ -47,6 +47,7 @@ class PrivateExplainer(Explainer):
         saved: What an earlier fit learnt. With it, `fit` reads no row and spends nothing.
     """
 
+    is_private = True
     # The share of the budget that the synthetic table gets.
     table_share: ClassVar[float] = 1.0
 
@@ -116,9 +117,23 @@ class PrivateExplainer(Explainer):
             rows[name] = rows[name].astype(object).where(rows[name].notna(), None)
         return rows
 
-    def fresh(self) -> Self:
-        """An unfitted explainer with the same settings."""
+    def clone(self) -> Self:
+        """Return an unfitted explainer with the same settings. Fitting it spends a new budget."""
+        # A saved explainer's unit describes the rows of its own fit, and not those of the next.
         return replace(self, saved=None, unit=self.unit if self.saved is None else "row")
+
+    fresh = clone
+
+    def per_person(self) -> Self:
+        return self if self.has_learnt else replace(self, unit="person")
+
+    def policy_rows(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Return synthetic rows with the columns of `rows`, which a policy must not read."""
+        return self.synthetic_rows[list(rows.columns)]
+
+    def served_model(self, model: Model) -> Model:
+        """Return the explainer's own form of `model`, which holds only synthetic rows."""
+        return self._model if self.explains(model) else model
 
     def fit(
         self,

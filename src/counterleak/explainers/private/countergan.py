@@ -18,7 +18,7 @@ from counterleak.privacy.accounting import sgd_spend
 from counterleak.privacy.results import Unit
 
 if TYPE_CHECKING:
-    from counterleak.nets.gan import GanTrainingSet
+    from counterleak.explainers._search.gan import GanTrainingSet
 
 # The real rows of all classes that one step of the discriminator sees, on average, at most.
 _BATCH = 512
@@ -41,7 +41,7 @@ class CounteRGanNoisy(CounteRGan):
         check_weight("noise", self.noise)
 
     def _train(self, lesson: "GanTrainingSet", target: int, training: Training) -> Layers:
-        from counterleak.nets.gan import train_generator
+        from counterleak.explainers._search.gan import train_generator
 
         return train_generator(lesson, self.steps, training.rng, noise=float(self.noise))
 
@@ -69,7 +69,7 @@ class CounteRGanDp(CounteRGan, PrivateExplainer):
 
     def _learn(self, training: Training) -> None:
         if self.saved is None:
-            from counterleak.nets.gan import whole_rounds
+            from counterleak.explainers._search.gan import whole_rounds
 
             rate = min(_BATCH / self._learnt.table.about_rows, 0.25)
             spend = sgd_spend(
@@ -81,7 +81,7 @@ class CounteRGanDp(CounteRGan, PrivateExplainer):
         super()._learn(training)
 
     def _train(self, lesson: "GanTrainingSet", target: int, training: Training) -> Layers:
-        from counterleak.nets.gan import Secret, train_generator
+        from counterleak.explainers._search.gan import Secret, train_generator
 
         centre = tuple(self._space.layout.centre.tolist())
         if self.saved is not None:

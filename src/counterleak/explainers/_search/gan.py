@@ -16,7 +16,7 @@ from counterleak.core.types import Bools, Floats, Ints
 from counterleak.nets.compilation import finished, jit
 from counterleak.nets.fitting import BATCH, adam_step, decaying, fresh_state
 from counterleak.nets.layers import Layers, padded_width, to_width
-from counterleak.nets.private_sgd import clipped_sum, draw_round, noise_for, with_gradient
+from counterleak.privacy.dp_sgd import clipped_sum, draw_round, noise_for, with_gradient
 from counterleak.privacy.results import Spend
 
 # How far a category's residual must lead to displace the query's own.
