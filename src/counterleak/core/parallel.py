@@ -169,6 +169,9 @@ def map_jobs(work: Callable[[Item], Result], items: Sequence[Item], jobs: Jobs) 
     """Short jobs. On this machine they are threads, and share their data."""
     if isinstance(jobs, Cluster):
         return list(jobs.stream(work, items))
+    if jobs == 1 or len(items) < 2:
+        checkpoint()
+        return list(map(work, items))
     return map_threads(work, items, jobs)
 
 

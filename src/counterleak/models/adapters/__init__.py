@@ -11,10 +11,10 @@ from counterleak.models.adapters.function import Function
 from counterleak.models.adapters.onnx_graph import Onnx
 from counterleak.models.adapters.pytorch import Torch
 
-__all__ = ["Adapter", "Function", "adapted"]
+__all__ = ["ADAPTERS", "Adapter", "Function", "adapted"]
 
 # By the package that defines the model's class, or one of its bases.
-_ADAPTERS: dict[str, type[Adapter]] = {
+ADAPTERS: dict[str, type[Adapter]] = {
     "catboost": CatBoost,
     "lightgbm": LightGbm,
     "onnx": Onnx,
@@ -32,7 +32,7 @@ def adapted(model: Any) -> Any:
     if model is None or isinstance(model, Adapter):
         return model
     for kind in type(model).__mro__:
-        if adapter := _ADAPTERS.get((kind.__module__ or "").partition(".")[0]):
+        if adapter := ADAPTERS.get((kind.__module__ or "").partition(".")[0]):
             return adapter(model)
     if hasattr(model, "get_params") or (hasattr(model, "classes_") and hasattr(model, "predict")):
         return model

@@ -116,7 +116,7 @@ def _catboost(model: Any, rows: pd.DataFrame, labels: Ints, rng: np.random.Gener
         **settings,
     )
     categorical, names = model.get_cat_feature_indices(), model.feature_names_
-    return fresh.fit(catboost.NeighbourIndex(rows, labels, categorical, feature_names=names))
+    return fresh.fit(catboost.Pool(rows, labels, categorical, feature_names=names))
 
 
 def _only(names: list[str], settings: dict[str, Any]) -> dict[str, Any]:

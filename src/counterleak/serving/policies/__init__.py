@@ -17,7 +17,9 @@ from counterleak.serving.local import LocalService
 from counterleak.serving.policies.base import Policy
 from counterleak.serving.policies.probabilities import LabelsOnly, Laplace, Round
 from counterleak.serving.policies.shaped import with_shaping
-from counterleak.serving.policies.shaping import Margin, Plausible, Similar
+from counterleak.serving.policies.shaping import Margin, Plausible, Shaping, Similar
+
+__all__ = ["POLICIES", "Policy", "Shaping", "most_calls", "service_of"]
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from counterleak.explainers.private.base import PrivateExplainer
 from counterleak.models.model import Model
 from counterleak.serving.function import FunctionExplainer
 from counterleak.serving.policies.base import Policy
-from counterleak.serving.policies.shaping import Margin, Plausible, Propose, Shaping, Similar
+from counterleak.serving.policies.shaping import Propose, Shaping
 
 Inner = TypeVar("Inner", bound=Explainer | FunctionExplainer)
 
@@ -34,10 +34,7 @@ class Shaped(Explainer):
 
     def _learn(self, training: Training) -> None:
         self._chain: Propose = self._unshaped
-        # The order is fixed: a query is first vetted, then rounded off, and its answer then moved.
-        for policy in sorted(
-            self.policies, key=lambda each: (Margin, Similar, Plausible).index(type(each))
-        ):
+        for policy in sorted(self.policies, key=lambda policy: policy.order):
             self._chain = policy.around(self._chain, training)
 
     def _propose(self, queries: Queries) -> tuple[Floats, Ints]:

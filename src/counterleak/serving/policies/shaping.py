@@ -7,7 +7,7 @@ its guarantee still holds.
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,10 @@ _LEAST_PER_BIN = 10
 
 @dataclass(frozen=True)
 class Shaping(Policy):
+    # A policy wraps those of a lower order: it sees the queries before them, and the candidates
+    # after them. By default it wraps all the built-in ones, so that none of them can undo it.
+    order: ClassVar[int] = 100
+
     @abstractmethod
     def around(self, propose: Propose, known: Training) -> Propose: ...
 
@@ -40,6 +44,7 @@ class Similar(Shaping):
     """Queries whose numbers lie in the same `bins` quantiles get the same changes."""
 
     name = "similar"
+    order = 20
 
     bins: Annotated[int, Field(ge=2, le=100)] = 5
 
@@ -94,6 +99,7 @@ class Margin(Shaping, Keyed):
     """
 
     name = "margin"
+    order = 10
 
     size: Annotated[float, Field(gt=0, le=10)] = 0.5
 
@@ -121,6 +127,7 @@ class Plausible(Shaping):
     """No explanation for a query that is stranger, by Mahalanobis distance, than most people."""
 
     name = "plausible"
+    order = 30
 
     # The share of real people who are still served.
     keep: Annotated[float, Field(ge=0.5, lt=1)] = 0.99
