@@ -13,10 +13,7 @@ import counterleak
 from counterleak import InputError
 from counterleak.core.identifiers import repeating_ids
 from counterleak.explainers import PrivateNice
-from counterleak.pipeline.arguments import open_config
-from counterleak.pipeline.model_source import open_model
-from counterleak.pipeline.pipeline import Pipeline
-from counterleak.pipeline.training import load_training
+from counterleak.pipeline import Pipeline
 from counterleak.tables.column_types import NAME, recognise
 from counterleak.tables.frames import as_frame
 from counterleak.tables.readers import read_table
@@ -157,9 +154,8 @@ def test_one_persons_many_rows_do_not_decide_the_decimal_mark(column, cell, tmp_
 def test_a_label_of_one_person_with_many_rows_is_no_class():
     rows = TABLE.assign(who=np.maximum(np.arange(len(TABLE)), 9))
     rows.loc[:9, "outcome"] = "fraud"
-    source, config = open_model("logistic", False), open_config(None)
-    train = load_training(source, Data(rows, None, None, None, "outcome", None, "who"), config)
-    assert Pipeline(source, train, config).schema.classes == ("approved", "declined")
+    data = Data(rows, None, None, None, "outcome", None, "who")
+    assert Pipeline("logistic", data, None).schema.classes == ("approved", "declined")
 
 
 def test_an_unknown_separator_is_named_as_the_cause(tmp_path):

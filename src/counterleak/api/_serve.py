@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +12,14 @@ from counterleak.core.parallel import deterministic
 from counterleak.core.text import decoded
 from counterleak.core.types import Notify, Progress
 from counterleak.explainers import Explainer
-from counterleak.explainers.private.base import PrivateExplainer
-from counterleak.pipeline.answering import Answering
+from counterleak.pipeline import DEFAULT_EXPLAINER, Pipeline
 from counterleak.pipeline.arguments import ConfigSource, Names, policies_from, warn
-from counterleak.serving.codec import JsonCodec
-from counterleak.serving.policies import most_calls, service_of
+from counterleak.serving.policies import most_calls
 from counterleak.serving.policies.probabilities import LabelsOnly
 from counterleak.serving.server.access import Keys, QuotaStore
 from counterleak.serving.server.app import create_app
 from counterleak.serving.server.handler import RequestHandler
 from counterleak.serving.server.running import Listener
-from counterleak.tables.categories import respell
 from counterleak.tables.table import Data
 
 
@@ -64,46 +60,29 @@ def serve(
         certificate: A PEM file with a certificate and its private key, for HTTPS.
     """
     guards, callers = policies_from(policies), Keys(_keys(keys), host)
-    data = Data(X_train, None, y_train, None, target, features, person, encoding)
-    progress = progress or (lambda step: None)
     with ExitStack() as stack:
         listener = Listener.open(host, port, None if certificate is None else Path(certificate))
         stack.enter_context(listener.socket)
-        answering = Answering(
+        data = Data(X_train, None, y_train, None, target, features, person, encoding)
+        pipeline = Pipeline(
             model,
             data,
-            explainer,
             config,
-            refit,
-            seed,
-            trust_pickle,
-            progress,
-            notify,
-            guards,
-            per_row,
+            explainer or DEFAULT_EXPLAINER,
+            seed=seed,
+            trust_pickle=trust_pickle,
+            progress=progress,
         )
         quotas = None
         if (calls := most_calls(guards)) is not None:
             quotas = stack.enter_context(closing(QuotaStore(Path(calls_file), calls)))
         stack.enter_context(deterministic())
-        fitted = answering.fit()
-        service = service_of(fitted.model, fitted.explainer, fitted.rows, answering.policies)
-        codec = JsonCodec(
-            answering.schema, fitted.rows, partial(respell, spellings=fitted.spellings)
-        )
-        # Compiled code is loaded now, and not while the first caller waits.
-        service.explain(codec.frame(codec.rows(fitted.rows[:64])))
-        app = create_app(
-            RequestHandler(service, codec, quotas, LabelsOnly() not in guards), callers
-        )
-
-        for each in answering.chosen.inputs:
-            notify(f"{each.file} has the SHA-256 {each.sha256}.")
-        if answering.source.stand_in and not answering.source.saved:
-            notify(f"This serves the stand-in {answering.source.stand_in}, not your model.")
-        if not isinstance(fitted.explainer, PrivateExplainer):
-            notify(f"{fitted.explainer.name} has no privacy guarantee; audit it before you ship.")
-        notify(f"Serving {fitted.explainer.spec} at {listener.url}")
+        pipeline.fit(guards, notify, refit=refit, per_row=per_row)
+        handler = RequestHandler(*pipeline.service(), quotas, LabelsOnly() not in guards)
+        app = create_app(handler, callers)
+        for note in pipeline.serving_notes():
+            notify(note)
+        notify(f"Serving {pipeline.explainer.spec} at {listener.url}")
         listener.run(app)
 
 

@@ -1,1 +1,316 @@
-"""The one way from a command's arguments to its table, model, explainer and service."""
+"""The one way from a command's arguments to its tables, model, explainer and service.
+
+`audit`, `compare`, `fit`, `explain` and `serve` all build a `Pipeline`, so an audit tests the same
+rows, model and explainer that a deployment would use.
+"""
+
+import os
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from counterleak.core.errors import InputError, listed
+from counterleak.core.files import check_writable
+from counterleak.core.random import secret_of
+from counterleak.core.schema import Schema, matched, meanings
+from counterleak.core.service import Service
+from counterleak.core.types import Ints, Notify, Progress
+from counterleak.explainers import Explainer, Explanations
+from counterleak.explainers.private.base import PrivateExplainer
+from counterleak.explainers.private.saving import SAVEABLE
+from counterleak.models.cloning import Learner, cloner
+from counterleak.models.model import Model
+from counterleak.pipeline.arguments import ConfigSource, open_config, quiet
+from counterleak.pipeline.explainer_source import ExplainerSource, choose_explainer
+from counterleak.pipeline.model_source import open_model
+from counterleak.pipeline.preparation import PreparedTraining
+from counterleak.pipeline.secret import with_secret
+from counterleak.pipeline.storage import PrivateFits, check_replaceable
+from counterleak.pipeline.training import (
+    UNREAD,
+    account,
+    column_notes,
+    load_training,
+    text_columns_of,
+)
+from counterleak.serving.codec import JsonCodec
+from counterleak.serving.policies import service_of
+from counterleak.serving.policies.base import Policy
+from counterleak.serving.policies.outcomes import under_policies
+from counterleak.serving.policies.shaped import rows_behind, with_shaping
+from counterleak.tables.categories import Spellings, query_spellings, respell, spellings_of
+from counterleak.tables.dtypes import conformed
+from counterleak.tables.frames import as_frame, named_frame
+from counterleak.tables.readers import TextColumns, read_table
+from counterleak.tables.table import Data, Table, load_table
+
+DEFAULT_EXPLAINER = "private-nice"
+
+
+class Pipeline:
+    """A command's config, model and explainer, and the tables that they are fitted on.
+
+    The constructor opens the config, the model and the explainer. The tables are read when they are
+    first used, and privacy budget is spent only by `fit` and `save`.
+
+    Parameters
+    ----------
+    model : estimator, function, path, str or None
+        The user's model, or the name of a stand-in. None means the default stand-in.
+    data : Data
+        Where the tables are, and what their columns mean.
+    config : Config, dict, path or None
+        The settings. `self.config` has the explainers' own kinds and categories added.
+    explainer : str, path or Explainer, optional
+        The explainer. If it was saved with a private model, that replaces the default stand-in.
+    candidates : sequence of str, path or Explainer
+        Explainers to compare on one model, in place of `explainer`.
+    auditing : bool
+        Whether to read the real training rows even where a saved explainer needs none.
+    """
+
+    # What `fit` leaves behind. The rows are those that the explainer answers from, which for a
+    # private explainer are synthetic.
+    model: Model
+    explainer: Explainer
+    _rows: pd.DataFrame
+    _policies: tuple[Policy, ...]
+
+    def __init__(
+        self,
+        model: object,
+        data: Data,
+        config: ConfigSource,
+        explainer: ExplainerSource | None = None,
+        *,
+        candidates: Sequence[ExplainerSource] = (),
+        auditing: bool = False,
+        seed: int = 0,
+        trust_pickle: bool = False,
+        progress: Progress | None = None,
+    ) -> None:
+        self.data, self.seed, self.progress = data, seed, progress or quiet
+        self.config = open_config(config, data.encoding)
+        given = candidates if explainer is None else [explainer]
+        self.chosen = tuple(
+            choose_explainer(each, self.config, seed, by_person=data.person is not None)
+            for each in given
+        )
+        for each in self.chosen:
+            self.config = each.agreed(self.config)
+        self.source = open_model(model, trust_pickle)
+        self._private: PrivateExplainer | None = None
+        if explainer is not None:
+            self.source = self.chosen[0].model_source(self.source, is_default=model is None)
+            self._private = None if auditing else self.chosen[0].private
+        # Only a stand-in that has yet to be fitted needs real rows beside a saved explainer.
+        self._state = self._private.saved if self._private else None
+        self._is_synthetic = bool(self._state and (self.source.saved or not self.source.stand_in))
+        if self._state and self._is_synthetic:
+            rule = self.config.decision.model_copy(update={"classes": self._state.classes})
+            self.config = self.config.model_copy(update={"decision": rule})
+
+    @property
+    def is_private(self) -> bool:
+        """Whether the rows are prepared for a private explainer or a private stand-in."""
+        return any(each.private for each in self.chosen) or self.source.is_private
+
+    @cached_property
+    def train(self) -> Table:
+        """The training table as it was read, with only the columns that may be features."""
+        if self._private and self._is_synthetic:
+            return Table(self._private.synthetic_rows, None, "the saved explainer", None)
+        if self.data.X_train is None:
+            raise InputError(
+                "Give the training rows (X_train), or else a saved explainer and its model."
+            )
+        return load_training(self.source, self.data, self.config)
+
+    @cached_property
+    def tables(self) -> list[Table]:
+        """The training table and, if one was given, the holdout, as they were read."""
+        data = self.data
+        if data.X_holdout is None:
+            return [self.train]
+        holdout = self.read(data.X_holdout, "the holdout", data.y_holdout, data.target)
+        return [self.train, holdout.noting(data.person, data.group)]
+
+    def read(self, rows: object, what: str, labels: Any = None, target: str | None = None) -> Table:
+        """Read another table, and give it the column names and dtypes of the training table."""
+        text = self._text_columns
+        return load_table(rows, labels, target, what, text, self.train, self.data.encoding)
+
+    @cached_property
+    def _text_columns(self) -> TextColumns:
+        return text_columns_of(self.source, self.train)
+
+    @cached_property
+    def training(self) -> PreparedTraining:
+        """The training table, checked against the model and spelt as the model has it."""
+        known: Spellings = {}
+        if self._state and not self._is_synthetic:
+            # The stand-in must spell categories as the saved explainer does.
+            pairs = zip(self._state.columns, self._state.table.marginals, strict=True)
+            known = spellings_of({column.name: m.categories for column, m in pairs if m.categories})
+        return PreparedTraining(
+            self.source,
+            self.train,
+            self.config,
+            private=self.is_private,
+            synthetic=self._is_synthetic,
+            known=known,
+        )
+
+    @property
+    def schema(self) -> Schema:
+        return self.training.schema
+
+    def describe_columns(
+        self, features: Collection[Hashable], unused: str = UNREAD
+    ) -> tuple[dict[str, str], tuple[str, ...]]:
+        """Return why each other column is no feature, and notes on the `features`."""
+        return account(self.train, self.source, features, unused, merges=not self.is_private)
+
+    def fit_model(self, positions: Ints | None = None) -> Model:
+        """Return the user's model, or fit the stand-in on the training rows at `positions`.
+
+        Nothing is recorded in the ledger, so this is for audits.
+        """
+        return self.training.model(self.seed, self.progress, positions)
+
+    def learner(self, model: Model) -> Learner:
+        """Return a function that fits a clone of `model` on other rows."""
+        if self.source.stand_in:
+            return self.training.learner
+        return cloner(self.source.estimator, model, self.training.rows.iloc[:0])
+
+    def save(self, path: Path, notify: Notify, *, refit: bool, per_row: bool) -> PrivateExplainer:
+        """Fit the private explainer, record its cost in the ledger, and write it to `path`."""
+        if self._private is None:
+            raise InputError(
+                f"{self.chosen[0].explainer.name} answers from the training rows themselves, so it "
+                f"cannot be saved; choose the explainer from {listed(SAVEABLE)}."
+            )
+        if self._private.has_learnt:
+            raise InputError("This explainer is fitted already; use it as it is.")
+        check_writable(path.parent)
+        check_replaceable(path, refit)
+        fits = self._start_fitting(notify, per_row)
+        self.progress(f"Fitting {self._private.spec}")
+        return fits.save(self._private, path, refit)
+
+    def fit(
+        self, policies: Sequence[Policy], notify: Notify, *, refit: bool, per_row: bool
+    ) -> None:
+        """Fit the model and the explainer, so that they can answer queries.
+
+        A private explainer is fitted once, saved in the working folder, and reused from then on.
+        """
+        [chosen], private = self.chosen, self._private
+        if chosen.explainer.is_fitted:
+            raise InputError("This explainer is fitted already; give it unfitted, or saved.")
+        if refit and chosen.saved:
+            raise InputError("A saved explainer is used as it is; replace it with counterleak fit.")
+        fits = self._start_fitting(notify, per_row)
+        self._policies = with_secret(policies) if private else tuple(policies)
+        if private is None:
+            self.model = fits.model()
+            self.explainer = self.training.fit(chosen.explainer, self.model)
+        else:
+            if private.saved:
+                private = self.training.fit_private(private, fits.model())
+            else:
+                private = fits.load_or_save(private, Path(), refit)
+            self.model, self.explainer = private.model, private
+        self._rows = rows_behind(self.explainer, self.model, self.training.rows)
+
+    def _start_fitting(self, notify: Notify, per_row: bool) -> PrivateFits:
+        if per_row and self.train.persons is not None:
+            raise InputError("Give either --person (person=) or --per-row (per_row=), not both.")
+        self.training.check_stable()
+        for note in column_notes(*self.describe_columns(self.schema.columns)):
+            notify(note)
+        return PrivateFits(self.training, self.seed, self.progress, notify, per_row)
+
+    def read_queries(self, given: object) -> pd.DataFrame:
+        """Read and check the queries. This needs no fit, so a bad table costs no budget."""
+        return self._read_queries(given, self.train)
+
+    def explain(self, given: object, queries: pd.DataFrame) -> Explanations:
+        """Explain `queries`, which `read_queries` made of `given`, under the policies."""
+        if self._private and self.data.X_train is not None:
+            # No training row may decide whether a word such as "?" is a missing value.
+            queries = self._read_queries(given, replace(self.train, rows=self._rows))
+        shaped = with_shaping(self.explainer, self._policies, self.model, self._rows)
+        self.progress(f"Explaining {len(queries):,} queries with {self.explainer.spec}")
+        result = shaped.explain(respell(queries, self._query_spellings))
+        if not self._policies:
+            return result
+        return under_policies(result, self._policies, secret_of(self._rows))
+
+    def service(self) -> tuple[Service, JsonCodec]:
+        """Return the fitted service under the policies, and the codec for its requests."""
+        service = service_of(self.model, self.explainer, self._rows, self._policies)
+        respelt = partial(respell, spellings=self._query_spellings)
+        codec = JsonCodec(self.schema, self._rows, respelt)
+        # Compiled code is loaded now, so that the first caller does not wait for it.
+        service.explain(codec.frame(codec.rows(self._rows[:64])))
+        return service, codec
+
+    def serving_notes(self) -> list[str]:
+        """Return what the owner of a server should know about its model and explainer."""
+        notes = [f"{each.file} has the SHA-256 {each.sha256}." for each in self.chosen[0].inputs]
+        if self.source.stand_in and not self.source.saved:
+            notes.append(f"This serves the stand-in {self.source.stand_in}, not your model.")
+        if self._private is None:
+            notes.append(
+                f"{self.explainer.name} has no privacy guarantee; audit it before you ship."
+            )
+        return notes
+
+    @property
+    def _query_spellings(self) -> Spellings:
+        return query_spellings(self._rows.loc[:, self.schema.categorical], self.training.spellings)
+
+    def _read_queries(self, given: Any, train: Table) -> pd.DataFrame:
+        schema, target = self.schema, self.data.target
+        is_file = isinstance(given, str | os.PathLike)
+        if is_file:
+            text, what = text_columns_of(self.source, train), str(given)
+            queries = read_table(Path(given), text, schema.columns, self.data.encoding)
+            # A Parquet file may keep its IDs in a named index.
+            queries = queries.reset_index(drop=not any(queries.index.names), allow_duplicates=True)
+            queries.index += 1
+            queries = conformed(matched(queries, schema.columns), train.only(schema.columns).rows)
+        else:
+            what = "the queries"
+            # An array has either the features alone, or every column that training has.
+            kept = tuple(self.train.rows.columns)
+            if (frame := named_frame(given, what)) is not None:
+                given = frame
+            is_whole_row = np.shape(given)[-1:] == (len(train.columns),) != (len(kept),)
+            names = train.columns if is_whole_row else kept
+            queries = matched(as_frame(given, what, names), schema.columns)
+        # A counterfactual's true class is not its query's.
+        others = [name for name in queries.columns if name not in schema.columns]
+        queries = queries.drop(columns=list(meanings(others, [target] if target else [])))
+        rows = schema.select(queries, what)
+        if is_file:
+            _check_whole(rows.loc[:, schema.integer], what)
+        return queries
+
+
+def _check_whole(rows: pd.DataFrame, what: str) -> None:
+    """A fraction where training has whole numbers may be 1.234 written for 1,234."""
+    for name, column in rows.items():
+        if (broken := pd.to_numeric(column).fillna(0).to_numpy(dtype=float) % 1 != 0).any():
+            raise InputError(
+                f"Column {name!r} holds whole numbers in training, but row {broken.argmax() + 1:,} "
+                f"of {what} has a fraction or a thousands point; correct it, or declare the column "
+                "numeric in the config."
+            )

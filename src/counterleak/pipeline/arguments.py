@@ -40,6 +40,10 @@ def names_in(names: str | Sequence[str]) -> list[str]:
     return [name.strip() for line in csv.reader(names.splitlines()) for name in line]
 
 
+def quiet(step: str) -> None:
+    """Show no progress, which is the default."""
+
+
 def warn(message: str) -> None:
     """The default notice. Unless logging is set up otherwise, it goes to standard error."""
     logging.getLogger("counterleak").warning(message)

@@ -17,6 +17,9 @@ from counterleak.pipeline import provenance
 from counterleak.pipeline.model_source import ModelSource
 from counterleak.pipeline.provenance import Input
 
+# A spec such as "nice:k=3", the path of a saved explainer, or an object.
+ExplainerSource = str | os.PathLike[str] | Explainer
+
 # The keys of a decision that describe the model, and not the rule.
 _ABOUT_MODEL = {"classes", "outputs"}
 
@@ -30,13 +33,18 @@ class Chosen:
     inputs: tuple[Input, ...] = ()
 
     @property
+    def private(self) -> PrivateExplainer | None:
+        """The explainer, if it is differentially private."""
+        return self.explainer if isinstance(self.explainer, PrivateExplainer) else None
+
+    @property
     def is_private(self) -> bool:
-        return isinstance(self.explainer, PrivateExplainer)
+        return self.private is not None
 
     def agreed(self, config: Config) -> Config:
         """The config, with the explainer's own kinds, categories and decision rule."""
         config = config.with_kinds(self.explainer.constraints.kinds)
-        if isinstance(explainer := self.explainer, PrivateExplainer):
+        if explainer := self.private:
             lists = explainer.public.categories
             if explainer.has_learnt:
                 names = {str(each.name) for each in explainer.learnt.columns}
@@ -74,7 +82,7 @@ class Chosen:
         return source
 
 
-def choose_explainer(given: object, config: Config, seed: int) -> Chosen:
+def choose_explainer(given: object, config: Config, seed: int, by_person: bool = False) -> Chosen:
     """The config's constraints and public facts are added to its own. An object keeps its seed."""
     if isinstance(given, os.PathLike) or (isinstance(given, str) and _is_path(given)):
         saved = saving.read(path := Path(given))
@@ -83,14 +91,17 @@ def choose_explainer(given: object, config: Config, seed: int) -> Chosen:
     if not isinstance(given, Explainer):
         given = parse_spec(given, EXPLAINERS, "explainer", seed=seed)
     explainer = _constrained(given, config.constraints)
-    if isinstance(explainer, PrivateExplainer) and not explainer.has_learnt:
-        own, public = explainer.public, config.public
-        explainer = replace(
-            explainer,
-            bounds=public.bounds | own.bounds,
-            public_categories=public.categories | own.categories,
-        )
-    return Chosen(explainer, explainer.spec)
+    chosen = Chosen(explainer, explainer.spec)
+    if (private := chosen.private) is None or private.has_learnt:
+        return chosen
+    own, public = private.public, config.public
+    private = replace(
+        private,
+        bounds=public.bounds | own.bounds,
+        public_categories=public.categories | own.categories,
+        unit="person" if by_person else private.unit,
+    )
+    return replace(chosen, explainer=private)
 
 
 def _is_path(text: str) -> bool:

@@ -24,7 +24,7 @@ from counterleak.models.loading import import_estimator, is_importable, load_est
 from counterleak.models.model import Model
 from counterleak.pipeline import provenance
 from counterleak.pipeline.provenance import Input
-from counterleak.tables.categories import Spellings, respell, usual_spellings
+from counterleak.tables.categories import Spellings, respell, training_spellings
 from counterleak.tables.readers import TextColumns
 from counterleak.tables.table import Table
 
@@ -43,6 +43,10 @@ class ModelSource:
     def name(self) -> str:
         kind = type(self.estimator).__name__
         return self.stand_in or str(getattr(self.estimator, "__name__", kind))
+
+    @property
+    def is_private(self) -> bool:
+        return is_private(self.stand_in)
 
     @cached_property
     def _adapted(self) -> Any:
@@ -87,11 +91,10 @@ class ModelSource:
         spellings |= encoded_columns(estimator, respell(train.rows, spellings))
         train = replace(train, rows=respell(train.rows, spellings))
         train = train.only(needed_columns(estimator, train.rows) or train.rows.columns)
-        if not private:
-            spellings = {**usual_spellings(train.rows), **spellings}
+        final = training_spellings(train.rows, spellings, private)
         model = wrap(
             estimator,
-            respell(train.rows, spellings),
+            respell(train.rows, final),
             config.kinds,
             config.decision,
             train.labels,
@@ -99,7 +102,12 @@ class ModelSource:
             private=private and not synthetic,
             synthetic=synthetic,
         )
-        return model, spellings
+        return model, final
+
+
+def is_private(stand_in: str | None) -> bool:
+    """Tell whether a stand-in is trained with differential privacy."""
+    return stand_in is not None and stand_in.startswith(DpMlp.name)
 
 
 def is_stand_in(name: str) -> bool:

@@ -33,7 +33,7 @@ def load_training(
         others = [each for each in asked or () if each == name or each not in train.columns]
         if name is not None and meanings(others, [name]):
             raise InputError(f"The {role} {name!r} cannot also be a feature.")
-    return with_features(train.noting(person, group), asked, source, config)
+    return with_features(train.noting(person, group or data.group), asked, source, config)
 
 
 def _renamed(train: Table, source: ModelSource, config: Config, target: str | None) -> Table:

@@ -46,6 +46,19 @@ def usual_spellings(rows: pd.DataFrame) -> Spellings:
     }
 
 
+def training_spellings(rows: pd.DataFrame, known: Spellings, private: bool = False) -> Spellings:
+    """Return the `known` spellings, and the commonest ones for the other columns of text.
+
+    A private fit gets only the known ones, since one row can decide which is the commonest.
+    """
+    return known if private else {**usual_spellings(rows), **known}
+
+
+def query_spellings(categories: pd.DataFrame, known: Spellings) -> Spellings:
+    """Return the `known` spellings, and for the other columns the values in `categories`."""
+    return {**own_spellings(categories), **known}
+
+
 def _usual(column: pd.Series) -> dict[str, str]:
     commonest: dict[str, tuple[str, int]] = {}
     usual: dict[str, str] = {}

@@ -15,7 +15,14 @@ from counterleak.core.errors import InputError, listed, unknown
 from counterleak.core.identifiers import named_levels
 from counterleak.core.schema import class_name, matched, meanings, select_columns
 from counterleak.core.types import Bools, Ints
-from counterleak.tables.categories import respell, unpadded, usual_spellings
+from counterleak.tables.categories import (
+    Spellings,
+    own_spellings,
+    respell,
+    training_spellings,
+    unpadded,
+    usual_spellings,
+)
 from counterleak.tables.dtypes import conformed, conformed_column
 from counterleak.tables.frames import as_frame, as_labels
 from counterleak.tables.readers import TextColumns, read_table
@@ -36,6 +43,7 @@ class Data:
     features: str | Sequence[str] | None
     person: str | None
     encoding: str | None = None
+    group: str | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -150,6 +158,25 @@ class Table:
                 "remove feature = false there."
             )
         return replace(self, rows=select_columns(self.rows, columns, self.what))
+
+    def spelt_like(
+        self,
+        train: "Table",
+        columns: Sequence[Hashable],
+        spellings: Spellings | None = None,
+        private: bool = False,
+    ) -> Self:
+        """Return the `columns`, with each category spelt as the training table has it.
+
+        `spellings` replace the commonest ones of `train`, for example with the model's own.
+        """
+        table, known = self.only(columns), train.only(columns).rows
+        if spellings is None:
+            spellings = training_spellings(known, {})
+        # A stray space in another file turns its True, or its category 3, into text.
+        typed = ["bool", "boolean"] if private else ["bool", "boolean", "category"]
+        plain = own_spellings(known.select_dtypes(typed))  # type: ignore[arg-type]
+        return replace(table, rows=respell(table.rows, {**plain, **spellings}))
 
 
 def load_table(
