@@ -25,7 +25,7 @@ from counterleak import InputError
 from counterleak.explainers import PrivateNice
 from counterleak.explainers.private import base as private
 from counterleak.models.builtin import dp_mlp as private_network
-from counterleak.nets import private_sgd
+from counterleak.privacy import dp_sgd
 from counterleak.privacy.budget import Budget
 from counterleak.serving.server.app import PATH
 from counterleak.serving.server.running import Listener
@@ -130,7 +130,7 @@ def mechanisms(script):
     with pytest.MonkeyPatch.context() as patch:
         for name in ("counts", "keys", "best"):
             patch.setattr(Budget, name, scripted(name, getattr(Budget, name)))
-        patch.setattr(private_sgd, "fit_privately", scripted("sgd", private_sgd.fit_privately))
+        patch.setattr(dp_sgd, "fit_privately", scripted("sgd", dp_sgd.fit_privately))
         patch.setattr(np.random, "default_rng", lambda seed=0: seeded(seed))
         patch.setattr(secrets, "randbits", lambda bits: 1)
         patch.setattr(private, "SYNTHETIC_ROWS", 500)

@@ -42,7 +42,7 @@ from counterleak.serving.codec import JsonCodec
 from counterleak.serving.policies import service_of
 from counterleak.serving.policies.base import Policy
 from counterleak.serving.policies.outcomes import under_policies
-from counterleak.serving.policies.shaped import rows_behind, with_shaping
+from counterleak.serving.policies.shaped import with_shaping
 from counterleak.tables.categories import Spellings, query_spellings, respell, spellings_of
 from counterleak.tables.dtypes import conformed
 from counterleak.tables.frames import as_frame, named_frame
@@ -227,7 +227,7 @@ class Pipeline:
             else:
                 private = fits.load_or_save(private, Path(), refit)
             self.model, self.explainer = private.model, private
-        self._rows = rows_behind(self.explainer, self.model, self.training.rows)
+        self._rows = self.explainer.policy_rows(self.training.rows)
 
     def _start_fitting(self, notify: Notify, per_row: bool) -> PrivateFits:
         if per_row and self.train.persons is not None:

@@ -91,17 +91,12 @@ def choose_explainer(given: object, config: Config, seed: int, by_person: bool =
     if not isinstance(given, Explainer):
         given = parse_spec(given, EXPLAINERS, "explainer", seed=seed)
     explainer = _constrained(given, config.constraints)
-    chosen = Chosen(explainer, explainer.spec)
+    chosen = Chosen(explainer.per_person() if by_person else explainer, explainer.spec)
     if (private := chosen.private) is None or private.has_learnt:
         return chosen
     own, public = private.public, config.public
-    private = replace(
-        private,
-        bounds=public.bounds | own.bounds,
-        public_categories=public.categories | own.categories,
-        unit="person" if by_person else private.unit,
-    )
-    return replace(chosen, explainer=private)
+    bounds, categories = public.bounds | own.bounds, public.categories | own.categories
+    return replace(chosen, explainer=replace(private, bounds=bounds, public_categories=categories))
 
 
 def _is_path(text: str) -> bool:
