@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from counterleak import explainers
     from counterleak.api._audit import audit
     from counterleak.api._compare import compare
     from counterleak.api._explain import explain
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from counterleak.core.errors import InputError
     from counterleak.report import Report
 
+    __version__: str
+
 __all__ = [
     "Attack",
     "Config",
@@ -30,6 +33,7 @@ __all__ = [
     "audit",
     "compare",
     "explain",
+    "explainers",
     "fit",
     "init",
     "nobox_scores",
@@ -58,10 +62,14 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name == "explainers":
+        return import_module(f"{__name__}.explainers")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "__version__"]

@@ -1,10 +1,11 @@
 """The config file: column kinds, the decision rule, constraints, limits and the endpoint."""
 
 import tomllib
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
+import pandas as pd
 from pydantic import Field, ValidationError, model_validator
 
 from counterleak.constraints.specification import Constraints
@@ -14,7 +15,6 @@ from counterleak.core.files import accessing
 from counterleak.core.leaks import CopyKind
 from counterleak.core.schema import Kind
 from counterleak.core.text import decoded
-from counterleak.privacy.stability import is_list_of_text
 from counterleak.privacy.synthesis import Bounds, Categories, Public
 
 # `schema`: the columns and their rough scale. `rows`: a few real rows as well.
@@ -169,3 +169,10 @@ class Config(Settings):
             return cls.model_validate(content)
         except ValidationError as error:
             raise InputError(f"{source} is not valid: {problems(error)}.") from None
+
+
+def is_list_of_text(categories: Sequence[object]) -> bool:
+    """Tell whether a column with these declared categories holds text, whatever its rows are."""
+    words = pd.Series([str(each) for each in categories], dtype=object)
+    is_number = pd.to_numeric(words, errors="coerce").notna().all()
+    return not is_number and not words.str.lower().isin(["true", "false"]).all()

@@ -5,9 +5,9 @@ rows, model and explainer that a deployment would use.
 """
 
 import os
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +43,7 @@ from counterleak.serving.policies import service_of
 from counterleak.serving.policies.base import Policy
 from counterleak.serving.policies.outcomes import under_policies
 from counterleak.serving.policies.shaped import with_shaping
-from counterleak.tables.categories import Spellings, query_spellings, respell, spellings_of
+from counterleak.tables.categories import Spellings, speller, spellings_of
 from counterleak.tables.dtypes import conformed
 from counterleak.tables.frames import as_frame, named_frame
 from counterleak.tables.readers import TextColumns, read_table
@@ -248,7 +248,7 @@ class Pipeline:
             queries = self._read_queries(given, replace(self.train, rows=self._rows))
         shaped = with_shaping(self.explainer, self._policies, self.model, self._rows)
         self.progress(f"Explaining {len(queries):,} queries with {self.explainer.spec}")
-        result = shaped.explain(respell(queries, self._query_spellings))
+        result = shaped.explain(self._speller()(queries))
         if not self._policies:
             return result
         return under_policies(result, self._policies, secret_of(self._rows))
@@ -256,8 +256,7 @@ class Pipeline:
     def service(self) -> tuple[Service, JsonCodec]:
         """Return the fitted service under the policies, and the codec for its requests."""
         service = service_of(self.model, self.explainer, self._rows, self._policies)
-        respelt = partial(respell, spellings=self._query_spellings)
-        codec = JsonCodec(self.schema, self._rows, respelt)
+        codec = JsonCodec(self.schema, self._rows, self._speller())
         # Compiled code is loaded now, so that the first caller does not wait for it.
         service.explain(codec.frame(codec.rows(self._rows[:64])))
         return service, codec
@@ -273,9 +272,8 @@ class Pipeline:
             )
         return notes
 
-    @property
-    def _query_spellings(self) -> Spellings:
-        return query_spellings(self._rows.loc[:, self.schema.categorical], self.training.spellings)
+    def _speller(self) -> Callable[[pd.DataFrame], pd.DataFrame]:
+        return speller(self._rows.loc[:, self.schema.categorical], self.training.spellings)
 
     def _read_queries(self, given: Any, train: Table) -> pd.DataFrame:
         schema, target = self.schema, self.data.target

@@ -24,7 +24,7 @@ from counterleak.models.model import Model
 from counterleak.models.signature import classes_in, label_positions, schema_for
 from counterleak.pipeline.model_source import ModelSource, is_private
 from counterleak.pipeline.training import in_order
-from counterleak.privacy import stability
+from counterleak.tables import stability
 from counterleak.tables.categories import Spellings, respell, spellings_of, training_spellings
 from counterleak.tables.column_types import is_borderline, kinds_of
 from counterleak.tables.table import Table, merged_labels

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -54,9 +55,15 @@ def training_spellings(rows: pd.DataFrame, known: Spellings, private: bool = Fal
     return known if private else {**usual_spellings(rows), **known}
 
 
-def query_spellings(categories: pd.DataFrame, known: Spellings) -> Spellings:
-    """Return the `known` spellings, and for the other columns the values in `categories`."""
-    return {**own_spellings(categories), **known}
+def speller(
+    rows: pd.DataFrame, known: Spellings | None = None
+) -> Callable[[pd.DataFrame], pd.DataFrame]:
+    """Return a function that spells the categories of any frame as `rows` do.
+
+    Given `known` spellings, `rows` must hold categories only, and each value is taken as it is.
+    """
+    spellings = usual_spellings(rows) if known is None else {**own_spellings(rows), **known}
+    return partial(respell, spellings=spellings)
 
 
 def _usual(column: pd.Series) -> dict[str, str]:
