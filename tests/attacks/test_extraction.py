@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from people import features, make_people, make_pipeline
 from scipy import special
@@ -11,16 +12,19 @@ from counterleak import Decision
 from counterleak.attacks.extraction import ATTACKS
 from counterleak.attacks.extraction.adaptive import Adaptive
 from counterleak.attacks.extraction.published import DualCf, Kd, random_queries
-from counterleak.attacks.extraction.query_log import query_service
+from counterleak.attacks.extraction.query_log import QueryLog, query_service
+from counterleak.attacks.extraction.students import Loss, train_students
 from counterleak.attacks.outsider import Copier
 from counterleak.auditor.extraction import check as auditor
 from counterleak.auditor.extraction.results import CurvePoint
 from counterleak.core.encoding import Features
+from counterleak.core.profile import Profile
+from counterleak.core.schema import Schema
 from counterleak.core.service import Meter
 from counterleak.explainers import Nice
 from counterleak.models.estimators import wrap
-from counterleak.nets import training
-from counterleak.nets.network import initial_stack
+from counterleak.nets import distillation
+from counterleak.nets.layers import Layers
 from counterleak.report import wording
 from counterleak.serving.local import LocalService
 from counterleak.serving.policies.probabilities import LabelsOnly, Round
@@ -28,18 +32,18 @@ from counterleak.stats.intervals import Estimate
 
 
 def deploy(model, train, holdout, rule=None, policy=None):
-    """An outsider who knows the schema, and a function that marks one of its copies."""
+    """An outsider who knows the schema, and a function that scores one of its surrogates."""
     wrapped = wrap(model, train, {}, rule or Decision())
     service = LocalService(wrapped, Nice().fit(wrapped, train))
     outline = auditor.outline_of(wrapped, features(holdout))
     evaluation = auditor.EvaluationSet(wrapped, outline, features(holdout))
     meter = Meter(service if policy is None else policy.apply(service, 0))
 
-    def mark(copy):
-        hits = copy.decide(evaluation.values) == evaluation.truth
+    def agreement(surrogate):
+        hits = surrogate.decide(evaluation.values) == evaluation.truth
         return np.mean([hits[evaluation.truth == each].mean() for each in set(evaluation.truth)])
 
-    return Copier(meter, outline, evaluation.values[:0]), mark
+    return Copier(meter, outline, evaluation.values[:0]), agreement
 
 
 @pytest.fixture
@@ -47,7 +51,7 @@ def outsider(model, train, holdout):
     return deploy(model, train, holdout)[0]
 
 
-def test_the_report_has_every_scenario_and_copies_improve_with_calls(leak_report):
+def test_the_report_has_every_scenario_and_surrogates_improve_with_calls(leak_report):
     extraction = leak_report.findings.extraction
     curves = {
         (p.outsider, p.attack, p.explanations, p.calls): p.balanced_agreement
@@ -60,7 +64,7 @@ def test_the_report_has_every_scenario_and_copies_improve_with_calls(leak_report
             first, last = curves[*scenario, 50], curves[*scenario, 1000]
             assert extraction.balanced_floor < first.low <= first.value
             assert last.value > 0.93
-            # A copy that is nearly perfect after 50 calls has only noise left to gain or lose.
+            # A surrogate that is nearly perfect after 50 calls has only noise left to gain or lose.
             assert last.value > first.value + (0.01 if first.value < 0.94 else -0.02)
     assert extraction.calls.predict == extraction.calls.explain == 6 * 1000 * extraction.repeats
     adaptive, published = (
@@ -71,23 +75,34 @@ def test_the_report_has_every_scenario_and_copies_improve_with_calls(leak_report
     assert "90% balanced agreement" in leak_report.to_html()
 
 
-@pytest.mark.parametrize("policy", [None, Round(), LabelsOnly()])
-@pytest.mark.parametrize("name", ATTACKS)
-def test_every_attack_copies_three_classes_within_its_budget(name, policy):
+@pytest.agreement.parametrize("policy", [None, Round(), LabelsOnly()])
+@pytest.agreement.parametrize("name", ATTACKS)
+def test_every_attack_extracts_three_classes_within_its_budget(name, policy):
     train, holdout = (make_people(1200, seed, ("low", "middle", "high")) for seed in (1, 2))
     model = make_pipeline().fit(features(train), train.outcome)
-    outsider, mark = deploy(model, train, holdout, policy=policy)
-    copies = list(ATTACKS[name]().copy(outsider, [400], 1, np.random.default_rng(0)))
-    assert [copy.explanations for copy in copies] == [False, True]
-    assert min(map(mark, copies)) > 0.7
+    outsider, agreement = deploy(model, train, holdout, policy=policy)
+    surrogates = list(ATTACKS[name]().copy(outsider, [400], 1, np.random.default_rng(0)))
+    assert [each.explanations for each in surrogates] == [False, True]
+    assert min(map(agreement, surrogates)) > 0.7
     assert outsider.service.predict_calls == outsider.service.explain_calls == 400
 
 
-@pytest.mark.parametrize("attack", [Kd(alphas=1), Adaptive()])
-def test_copies_follow_the_decision_threshold(attack, model, train, holdout):
+@pytest.agreement.parametrize("attack", [Kd(alphas=1), Adaptive()])
+def test_surrogates_follow_the_decision_threshold(attack, model, train, holdout):
     rule = Decision(class_="declined", threshold=0.12, favourable="approved")
-    outsider, mark = deploy(model, train, holdout, rule)
-    assert min(map(mark, attack.copy(outsider, [1000], 1, np.random.default_rng(0)))) > 0.92
+    outsider, agreement = deploy(model, train, holdout, rule)
+    assert min(map(agreement, attack.copy(outsider, [1000], 1, np.random.default_rng(0)))) > 0.92
+
+
+def test_a_student_learns_a_table_of_categories_only():
+    rows = pd.DataFrame(np.random.default_rng(0).choice(list("abc"), (300, 2)), columns=["p", "q"])
+    schema = Schema(("p", "q"), ("categorical", "categorical"), ("no", "yes"))
+    profile, values = Profile.with_values(schema, rows)
+    classes = (rows.p == "a").to_numpy(int)
+    unchanged = np.zeros(values.shape, bool)
+    log = QueryLog(values, classes, np.eye(2)[classes], np.arange(len(rows)), unchanged)
+    [student] = train_students(profile, [log], [Loss()], np.random.default_rng(0))
+    assert np.array_equal(student(values), classes)
 
 
 def test_policies_hold_back_probabilities_and_keep_decisions(model, train, holdout, leak_report):
@@ -116,7 +131,7 @@ def test_the_outline_shows_neither_a_row_nor_how_common_a_category_is(outsider, 
     assert reach == pytest.approx(3, abs=0.25)
 
 
-def test_a_budget_buys_only_its_own_calls_and_their_counterfactuals(outsider):
+def test_a_budget_covers_only_its_own_calls_and_their_counterfactuals(outsider):
     queries = [random_queries(outsider, 100, np.random.default_rng(seed)) for seed in (0, 1)]
     _, explained = query_service(outsider.service, outsider.outline, queries, explanations=True)
     assert len(explained.within(30)) == 60
@@ -128,14 +143,13 @@ def test_a_budget_buys_only_its_own_calls_and_their_counterfactuals(outsider):
     assert np.array_equal(dual.classes[:15], dual.classes[30:])
 
 
-@pytest.mark.parametrize("symmetric", [True, False])
+@pytest.agreement.parametrize("symmetric", [True, False])
 def test_the_loss_mixes_cross_entropy_and_a_softened_divergence(symmetric):
     rng = np.random.default_rng(0)
     inputs = Features(rng.normal(size=(8, 2)).astype("f4"), rng.integers(3, size=(8, 1)), 3)
-    network = initial_stack(1, inputs, (4, 3), rng).member(0)
-    network = network._replace(table=rng.normal(size=(3, 4)).astype("f4"))
+    network = Layers.initial((2 + 3, 4, 3), "relu", rng)
     teacher = rng.dirichlet(np.ones(3), 8)
-    student, decided = network.probabilities(inputs), teacher.argmax(axis=1)
+    student, decided = special.softmax(network(inputs), axis=1), teacher.argmax(axis=1)
     own, found = student[np.arange(8), decided], np.arange(8) > 1
     ours, theirs = (special.softmax(np.log(each) / 2, axis=1) for each in (student, teacher))
     soft = (
@@ -143,19 +157,19 @@ def test_the_loss_mixes_cross_entropy_and_a_softened_divergence(symmetric):
         if symmetric
         else special.rel_entr(theirs, ours).sum(axis=1)
     )
-    batch = training.Examples(inputs.numbers, inputs.slots, decided, teacher, found)
-    loss = training._loss(network, batch, training.Losses(0.3, 2.0, symmetric, False))
+    batch = distillation.Examples(inputs.numbers, inputs.slots, decided, teacher, found)
+    loss = distillation._loss(network, batch, distillation.Losses(0.3, 2.0, symmetric, False))
     assert float(loss) == pytest.approx(np.mean(-0.3 * np.log(own) + 0.7 * 4 * soft), rel=1e-4)
 
     # The published clamped loss, which ours exceeds by the constant log 2.
     clamped = np.where(own <= 0.5, special.rel_entr(0.5, own) + special.rel_entr(0.5, 1 - own), 0)
-    loss = training._loss(network, batch, training.Losses(1.0, 1.0, symmetric, True))
+    loss = distillation._loss(network, batch, distillation.Losses(1.0, 1.0, symmetric, True))
     assert float(loss) == pytest.approx(
         np.where(found, clamped + np.log(2), -np.log(own)).mean(), rel=1e-4
     )
 
 
-@pytest.mark.parametrize(
+@pytest.agreement.parametrize(
     ("helped", "alone", "sentence"),
     [
         ((0.8, 0.88, 0.92), (0.7, 0.8, 0.91), "from about 810 to about 320"),
@@ -177,7 +191,7 @@ def test_the_calls_needed_are_never_extrapolated(leak_report, helped, alone, sen
     )
 
 
-@pytest.mark.parametrize(
+@pytest.agreement.parametrize(
     ("options", "message"),
     [
         ({"policies": "round:decimals=9"}, "less than or equal to 6"),

@@ -16,12 +16,12 @@ from counterleak.auditor.duplicates import has_duplicate
 from counterleak.cli import app
 from counterleak.reproductions import PAPERS, study, units
 from counterleak.reproductions.datasets import load_dataset
-from counterleak.reproductions.membership import ablations
-from counterleak.reproductions.membership.methods import DICE_GRID, METHODS
-from counterleak.reproductions.membership.trial import Trial, counterfactuals
-from counterleak.reproductions.results import Design, Measure
-from counterleak.reproductions.tabulating import tabulate
-from counterleak.reproductions.units import Runner, Unit
+from counterleak.reproductions.membership import measurements
+from counterleak.reproductions.membership.trial import DICE_GRID, METHODS, Trial, counterfactuals
+from counterleak.reproductions.results import Design, Measure, tabulate
+from counterleak.reproductions.units import Runner, Task
+
+pytestmark = pytest.mark.slow
 
 SEEDS = 2
 MAIN_PARTS = "table1,table3,table4,individual,roc,distributions"
@@ -107,12 +107,12 @@ def extraction(data, tmp_path_factory):
 
 @pytest.fixture
 def performed(monkeypatch):
-    """The name of each unit's work, as it is done."""
+    """The name of each task's work, as it is done."""
     names, perform = [], units.perform
 
-    def counted(unit):
-        names.append(unit.work.__name__)
-        return perform(unit)
+    def counted(task):
+        names.append(task.work.__name__)
+        return perform(task)
 
     monkeypatch.setattr(units, "perform", counted)
     return names
@@ -163,9 +163,9 @@ def test_an_own_attack_adds_rows_and_changes_no_other(
 ):
     (tmp_path / "an_own_attack.py").write_text(
         "import counterleak\n"
-        "def score(outsider, targets, rng):\n"
-        "    assert outsider.queries is None and not hasattr(targets, 'persons')\n"
-        "    return targets.rows.age.isin(outsider.released.age)\n"
+        "def score(non_membersr, targets, rng):\n"
+        "    assert non_membersr.queries is None and not hasattr(targets, 'persons')\n"
+        "    return targets.rows.age.isin(non_membersr.released.age)\n"
         "attack = counterleak.Attack('same_age', 'released', score)\n"
     )
     monkeypatch.chdir(tmp_path)
@@ -181,8 +181,8 @@ def test_an_own_attack_adds_rows_and_changes_no_other(
 
 
 def test_an_own_attack_may_make_calls_and_its_failure_is_bad_input(membership, data):
-    def score(outsider, targets, rng):
-        return outsider.service.predict(targets.rows).probabilities
+    def score(non_membersr, targets, rng):
+        return non_membersr.service.predict(targets.rows).probabilities
 
     mine, cache = Attack("mine", "query", score), membership[0] / "cache"
     with pytest.raises(InputError, match=r"'mine' gave scores of shape \(\d+, 2\)"):
@@ -208,45 +208,47 @@ def test_processes_give_the_same_result(membership, data):
 
 
 def test_only_the_same_work_on_the_same_data_is_reused(compas, performed, tmp_path):
-    runner, unit = Runner(tmp_path, 1, {}, print), Unit(counterfactuals, compas, 0, NICE)
+    runner, task = Runner(tmp_path, 1, {}, print), Task(counterfactuals, compas, 0, NICE)
     rows = compas.people.rows.assign(age=compas.people.rows.age + 1)
     changed = replace(compas, people=replace(compas.people, rows=rows))
-    runner.run("", [unit])
-    runner.run("", [pickle.loads(pickle.dumps(unit))])
+    runner.run("", [task])
+    runner.run("", [pickle.loads(pickle.dumps(task))])
     assert len(performed) == 1
     others = [{"dataset": changed}, {"seed": 1}, {"settings": replace(NICE, per_query=2)}]
-    runner.run("", [replace(unit, **each) for each in others])
-    replace(runner, versions={"counterleak": "next"}).run("", [unit])
+    runner.run("", [replace(task, **each) for each in others])
+    replace(runner, versions={"counterleak": "next"}).run("", [task])
     assert len(performed) == 5
 
 
-@pytest.mark.parametrize("content", [b"", b"PAR1 cut short", pd.DataFrame({"a": [1]}).to_parquet()])
-def test_a_damaged_or_foreign_cache_file_is_replaced(compas, tmp_path, content):
-    runner, unit = Runner(tmp_path, 1, {}, print), Unit(counterfactuals, compas, 0, NICE)
-    [first] = runner.run("", [unit])
+@pytest.agreement.parametrize(
+    "content", [b"", b"PAR1 cut short", pd.DataFrame({"a": [1]}).to_parquet()]
+)
+def test_a_damaged_or_unrelated_cache_file_is_replaced(compas, tmp_path, content):
+    runner, task = Runner(tmp_path, 1, {}, print), Task(counterfactuals, compas, 0, NICE)
+    [first] = runner.run("", [task])
     [path] = tmp_path.iterdir()
     path.write_bytes(content)
-    pd.testing.assert_frame_equal(runner.run("", [unit])[0], first)
+    pd.testing.assert_frame_equal(runner.run("", [task])[0], first)
     assert path.read_bytes() != content
 
 
 def made(dataset, method):
-    unit = Unit(counterfactuals, dataset, 0, method)
-    return replace(unit, earlier=counterfactuals(unit))
+    task = Task(counterfactuals, dataset, 0, method)
+    return replace(task, earlier=counterfactuals(task))
 
 
 def test_the_samplings_differ_only_in_the_filter(compas):
     trial = Trial(made(compas, NICE))
-    twins = {}
+    duplicates = {}
     for sampling in ("filtered", "fair"):
         game = trial.game(sampling, trial.release)
         others = game.sample.targets.rows[~game.sample.is_member]
-        outside = pd.concat([others, game.reference.rows])
-        twins[sampling] = has_duplicate(trial.schema, outside, trial.train.rows)
+        non_members = pd.concat([others, game.reference.rows])
+        duplicates[sampling] = has_duplicate(trial.schema, non_members, trial.train.rows)
         assert game.sample.is_member.mean() == 0.5
         assert not np.isin(game.sample.targets.persons, trial.explained.persons).any()
-    assert len(twins["filtered"]) == len(twins["fair"])
-    assert (twins["filtered"].mean(), twins["fair"].mean() > 0.2) == (0, True)
+    assert len(duplicates["filtered"]) == len(duplicates["fair"])
+    assert (duplicates["filtered"].mean(), duplicates["fair"].mean() > 0.2) == (0, True)
 
 
 def test_scfe_takes_codes_for_numbers_and_rounds_nothing(compas):
@@ -256,27 +258,27 @@ def test_scfe_takes_codes_for_numbers_and_rounds_nothing(compas):
 
 
 def test_actionable_dice_changes_numbers_only(compas):
-    unit = made(compas, next(each for each in DICE_GRID if each.numbers_only))
-    release = Trial(unit).release
+    task = made(compas, next(each for each in DICE_GRID if each.numbers_only))
+    release = Trial(task).release
     changed = (release.rows.astype(object) != release.queries.astype(object)).any()
     assert changed.age
     assert not changed[["sex", "race", "c_charge_degree"]].any()
-    assert set(ablations.dice_settings(unit).changes) == {"numbers"}
+    assert set(measurements.dice_settings(task).changes) == {"numbers"}
 
 
 def test_ablations_vary_what_they_say(compas, monkeypatch):
-    monkeypatch.setattr(ablations, "RELEASE_SIZES", (50, 500))
-    monkeypatch.setattr(ablations, "ATTACK_SIZES", (60, 2000))
-    unit = made(compas, NICE)
+    monkeypatch.setattr(measurements, "RELEASE_SIZES", (50, 500))
+    monkeypatch.setattr(measurements, "ATTACK_SIZES", (60, 2000))
+    task = made(compas, NICE)
 
     def sizes(work, measure):
-        return work(unit).query("sampling == 'fair' and measure == @measure").value.tolist()
+        return work(task).query("sampling == 'fair' and measure == @measure").value.tolist()
 
-    assert sizes(ablations.release_size, "released") == [50, 400]
-    fewer, capped = sizes(ablations.attack_size, "targets")
+    assert sizes(measurements.release_size, "released") == [50, 400]
+    fewer, capped = sizes(measurements.attack_size, "targets")
     assert fewer == 60 < capped < 400
-    counts = np.histogram(unit.earlier._confidence, np.linspace(0.5, 1, 6))[0]
-    assert sizes(ablations.confidence_bins, "released") == counts[counts >= 20].tolist()
+    counts = np.histogram(task.earlier._confidence, np.linspace(0.5, 1, 6))[0]
+    assert sizes(measurements.confidence_bins, "released") == counts[counts >= 20].tolist()
 
 
 def test_the_interval_is_students_and_allows_for_the_papers_rounding():
@@ -338,7 +340,7 @@ def test_the_pages_have_every_table_and_load_nothing(membership, extraction):
         assert not re.search(r"<script|https?:|\bnan\b", page)
 
 
-@pytest.mark.parametrize(
+@pytest.agreement.parametrize(
     ("words", "message"),
     [
         (["membreship"], "did you mean 'membership'"),
@@ -357,7 +359,7 @@ def test_bad_options_are_refused_before_any_work(data, tmp_path, words, message)
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize(
+@pytest.agreement.parametrize(
     ("paper", "name", "only", "message"),
     [
         ("extraction", "mine", (), "membership paper only"),
@@ -370,7 +372,7 @@ def test_an_own_attack_that_could_not_show_is_refused(data, paper, name, only, m
         reproduce(paper, data, only=only, attacks=[Attack(name, "released", print)])
 
 
-@pytest.mark.parametrize(
+@pytest.agreement.parametrize(
     ("name", "table", "message"),
     [
         ("compas", defendants().drop(columns="low_risk"), "no column 'low_risk'"),

@@ -1,1 +1,1 @@
-"""Attacks, and the outsider that is all they are given."""
+"""Membership inference and model extraction attacks, and the outsider's view that they get."""

@@ -1,1 +1,1 @@
-"""Small neural networks: trained many at a time in JAX, and evaluated in NumPy."""
+"""Small neural networks, which are trained in JAX and evaluated in NumPy."""

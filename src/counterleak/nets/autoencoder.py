@@ -1,4 +1,4 @@
-"""A denoising autoencoder, whose error says how unlike its training rows a row is."""
+"""A denoising autoencoder, whose reconstruction error measures how unusual a row is."""
 
 import numpy as np
 
@@ -10,9 +10,9 @@ from counterleak.nets.layers import Layers
 
 _STEPS = 400
 _RATE = 1e-2
-# In standard deviations for numbers, and the share of categories that are swapped for another's.
+# The noise on numbers in standard deviations, and the share of categories that are swapped.
 _NOISE = 0.2
-# Outliers beyond this many standard deviations would be all that training sees.
+# Inputs are clipped at this many standard deviations, so that outliers do not dominate training.
 _REACH = 8.0
 
 
@@ -26,19 +26,17 @@ class Autoencoder:
         def examples(count: int) -> tuple[Floats, Floats]:
             clean = values[rng.integers(len(values), size=count)]
             swapped = np.where(rng.random(clean.shape) < _NOISE, np.roll(clean, 1, axis=0), clean)
-            shaken = clean + _NOISE * profile.spread * rng.standard_normal(clean.shape)
-            noisy = np.where(categorical, swapped, shaken)
-            return layout.dense(noisy).clip(-_REACH, _REACH), layout.dense(clean).clip(
-                -_REACH, _REACH
-            )
+            jittered = clean + _NOISE * profile.spread * rng.standard_normal(clean.shape)
+            noisy = layout.dense(np.where(categorical, swapped, jittered))
+            return noisy.clip(-_REACH, _REACH), layout.dense(clean).clip(-_REACH, _REACH)
 
-        # A code with a number per column could copy any row, however odd.
+        # The bottleneck must be narrower than the table, or it could reconstruct any row.
         code = int(np.clip(2 ** round(np.log2(values.shape[1] / 2)), 2, 16))
         layers = Layers.initial((layout.size, 32, code, 32, layout.size), "gelu", rng)
         self._layers = Fitter(layers, "squared", examples).run(decaying(_RATE, _STEPS))
 
     def errors(self, values: Floats) -> Floats:
-        """Per row: the squared length of what reconstruction misses, in standardised units."""
+        """Return each row's squared reconstruction error, on the standardised scale."""
         errors = np.empty(len(values))
         for part in chunks(len(values), 1024):
             inputs = self._layout.dense(values[part]).astype(float)

@@ -1,4 +1,4 @@
-"""Compile JAX programs, and keep them between runs. Imported on first use."""
+"""Compile JAX programs and cache them between runs. Import this lazily, as JAX loads slowly."""
 
 from collections.abc import Callable
 from typing import Any
@@ -19,5 +19,5 @@ finished: Callable[[Any], Any] = jax.block_until_ready
 
 
 def jit(function: Callable[..., Any], *static: str) -> Callable[..., Any]:
-    """One program is compiled for each set of shapes and of values of the `static` arguments."""
+    """Compile `function` once for each set of shapes and of values of the `static` arguments."""
     return jax.jit(function, static_argnames=static)

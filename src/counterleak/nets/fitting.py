@@ -1,4 +1,4 @@
-"""Fit one dense network with Adam. Imported on first use.
+"""Fit one dense network with Adam. Import this lazily, as JAX loads slowly.
 
 Examples arrive in rounds of a fixed size and widths are padded, so that one compiled program serves
 tables of any length and of any similar width.
@@ -28,6 +28,8 @@ BATCH = 128
 
 
 class Fitter:
+    """Train a network on examples that are drawn on demand. Each `run` continues the last."""
+
     def __init__(self, layers: Layers, loss: Loss, examples: Examples) -> None:
         self._loss, self._examples = loss, examples
         self._shape = inputs, outputs = len(layers.weights[0]), len(layers.biases[-1])
@@ -36,7 +38,7 @@ class Fitter:
         self._state = fresh_state(layers.resized(*self._padded))
 
     def run(self, rates: Floats) -> Layers:
-        """Take one step per learning rate, of which there are a multiple of `ROUND`."""
+        """Take one step per learning rate. The number of rates must be a multiple of `ROUND`."""
         for some in rates.astype(np.float32).reshape(-1, ROUND):
             drawn = zip(self._examples(ROUND * BATCH), self._padded, strict=True)
             batches = [to_width(part, width).reshape(ROUND, BATCH, width) for part, width in drawn]
@@ -46,11 +48,12 @@ class Fitter:
 
 
 def decaying(peak: float, steps: int) -> Floats:
-    """Learning rates that fall from `peak` to zero along half a cosine wave."""
+    """Return learning rates that fall from `peak` to zero on a cosine schedule."""
     return np.asarray(peak * (1 + np.cos(np.linspace(0, np.pi, steps))) / 2)
 
 
 def fresh_state(layers: Layers) -> tuple[Layers, Any]:
+    """Return the network with Adam's initial state, without compiling anything."""
     zeros = replace(
         layers,
         weights=tuple(map(np.zeros_like, layers.weights)),
@@ -60,6 +63,7 @@ def fresh_state(layers: Layers) -> tuple[Layers, Any]:
 
 
 def adam_step(state: Any, loss: Callable[[Layers], Any], rate: Any, momentum: float = 0.9) -> Any:
+    """Return the network and Adam's state after one step on `loss`."""
     layers, moments = state
     direction, moments = optax.scale_by_adam(momentum).update(jax.grad(loss)(layers), moments)
     return jax.tree.map(lambda w, d: w - rate * d, layers, direction), moments

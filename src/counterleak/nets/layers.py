@@ -1,4 +1,4 @@
-"""One dense network: evaluated and differentiated in NumPy, and traceable by JAX."""
+"""A dense network that is evaluated and differentiated in NumPy, and that JAX can trace."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -40,6 +40,8 @@ ACTIVATIONS: dict[str, tuple[Callable[[Any, Any], Any], Callable[[Floats], Any]]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Layers:
+    """The weight matrices and bias vectors of a dense network, from input to output."""
+
     weights: tuple[Any, ...]
     biases: tuple[Any, ...]
     # Applied between layers, and not to the output.
@@ -47,7 +49,7 @@ class Layers:
 
     @classmethod
     def initial(cls, sizes: Sequence[int], activation: str, rng: np.random.Generator) -> Self:
-        """He-normal weights, which keep a signal alive through many layers."""
+        """Return a network with He-normal weights and the given layer sizes."""
         weights = [
             rng.standard_normal((a, b), np.float32) * np.float32((2 / a) ** 0.5)
             for a, b in pairwise(sizes)
@@ -58,7 +60,7 @@ class Layers:
     def classifier(
         cls, weights: Sequence[Floats], biases: Sequence[Floats], activation: str = "relu"
     ) -> Self:
-        """With one logit per class, also where the given layers have a single one for two."""
+        """Return a network with one logit per class, expanding a single binary logit into two."""
         weights, biases = ([np.asarray(a, np.float32) for a in part] for part in (weights, biases))
         if weights[-1].shape[1] == 1:
             weights[-1], biases[-1] = (
@@ -68,13 +70,13 @@ class Layers:
         return cls(tuple(weights), tuple(biases), activation)
 
     def __call__(self, inputs: Any, xp: Any = np) -> Any:
-        """`inputs` is anything that can be multiplied by a matrix, and `xp` its array library."""
+        """Return the outputs. `inputs` must support `@`, and `xp` is its array library."""
         hidden = inputs @ self.weights[0]
         hidden += self.biases[0]
         return self.after_first(hidden, xp)
 
     def after_first(self, hidden: Any, xp: Any = np) -> Any:
-        """The outputs, from the first layer's sums."""
+        """Return the outputs, given the first layer's pre-activations."""
         activate = ACTIVATIONS[self.activation][0]
         for weights, biases in zip(self.weights[1:], self.biases[1:], strict=True):
             hidden = activate(hidden, xp) @ weights
@@ -82,6 +84,7 @@ class Layers:
         return hidden
 
     def with_backward(self, inputs: Floats) -> tuple[Floats, Backward]:
+        """Return the outputs, and the function that backpropagates a gradient to the inputs."""
         activate, slope = ACTIVATIONS[self.activation]
         sums = [inputs @ self.weights[0] + self.biases[0]]
         for weights, biases in zip(self.weights[1:], self.biases[1:], strict=True):
@@ -100,7 +103,7 @@ class Layers:
         )
 
     def resized(self, inputs: int, outputs: int | None = None) -> Self:
-        """The same network with inputs and outputs cut off, or with idle ones added."""
+        """Return the same network with inputs and outputs cut off, or padded with zeros."""
         weights, biases = list(self.weights), list(self.biases)
         weights[0] = to_width(weights[0].T, inputs).T.copy()
         if outputs is not None:
@@ -113,7 +116,7 @@ def padded_width(width: int) -> int:
 
 
 def to_width(array: Floats, width: int) -> Floats:
-    """`array` in single precision, with its last axis cut, or filled up with zeros."""
+    """Return `array` in single precision, with its last axis cut or padded with zeros."""
     resized = np.zeros((*array.shape[:-1], width), np.float32)
     resized[..., : array.shape[-1]] = array[..., :width]
     return resized

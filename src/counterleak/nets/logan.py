@@ -1,4 +1,4 @@
-"""Train a plain GAN as one JAX program. Imported on first use."""
+"""Train the GAN of the LOGAN attack. Import this lazily, as JAX loads slowly."""
 
 from typing import Any
 
@@ -14,28 +14,28 @@ _RATE, _MOMENTUM = 2e-3, 0.5
 
 
 def train_discriminator(
-    generator: Layers, discriminator: Layers, noise: Floats, real: Floats, decoys: Floats
+    generator: Layers, discriminator: Layers, noise: Floats, real: Floats, reference: Floats
 ) -> Layers:
-    """One step per batch (axis 0). `decoys` count as fakes, beside the generator's rows."""
+    """Take one step per batch (axis 0). Both `reference` and generated rows count as fakes."""
     states = fresh_state(generator), fresh_state(discriminator)
-    trained: Layers = jax.device_get(_run(states, (noise, real, decoys)))
+    trained: Layers = jax.device_get(_run(states, (noise, real, reference)))
     return trained
 
 
 def _step(states: Any, batch: Any) -> tuple[Any, None]:
     (generator, _), (discriminator, _) = states
-    noise, real, decoys = batch
-    fakes = jnp.concatenate([generator(noise, jnp), decoys])
+    noise, real, reference = batch
+    fakes = jnp.concatenate([generator(noise, jnp), reference])
 
-    def seen_through(layers: Layers) -> Any:
+    def generator_loss(layers: Layers) -> Any:
         return jax.nn.softplus(-discriminator(layers(noise, jnp), jnp)).mean()
 
-    def fooled(layers: Layers) -> Any:
+    def discriminator_loss(layers: Layers) -> Any:
         return (
             jax.nn.softplus(-layers(real, jnp)).mean() + jax.nn.softplus(layers(fakes, jnp)).mean()
         )
 
-    pairs = zip(states, (seen_through, fooled), strict=True)
+    pairs = zip(states, (generator_loss, discriminator_loss), strict=True)
     return tuple(adam_step(state, loss, _RATE, _MOMENTUM) for state, loss in pairs), None
 
 

@@ -1,7 +1,7 @@
-"""The two papers' experiments, run on the parts that an audit is made of."""
+"""Reproduce the experiments of two papers, with the same components that an audit uses."""
 
 from counterleak.reproductions import extraction, membership
-from counterleak.reproductions.paper import Paper
+from counterleak.reproductions.study import Paper
 
 __all__ = ["PAPERS", "Paper"]
 

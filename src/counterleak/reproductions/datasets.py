@@ -1,4 +1,4 @@
-"""The papers' tables: which columns each must have, and the form that the studies work on."""
+"""Load the papers' datasets, and check that each has the columns that the paper uses."""
 
 import hashlib
 from dataclasses import dataclass, replace
@@ -15,12 +15,14 @@ from counterleak.core.schema import Kind, Schema, class_name, infer_kinds, selec
 from counterleak.tables.readers import read_table
 
 SUFFIXES = (".csv.gz", ".csv", ".parquet")
-# Of each class. With fewer, a fifth of the table is too little to draw targets or to score on.
+# The fewest rows of each class. With fewer, a fifth of the table is too small to evaluate on.
 _LEAST_ROWS = 100
 
 
 @dataclass(frozen=True)
 class Source:
+    """The description of a dataset's file."""
+
     name: str
     target: str
     # None for every column but the target and those `dropped`.
@@ -38,6 +40,8 @@ class Source:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
+    """A loaded dataset, in the form that the experiments use."""
+
     name: str
     schema: Schema
     # Categories are text, in the `category` dtype.
@@ -54,7 +58,7 @@ class Dataset:
         return replace(self, people=self.people.take(order[:most]))
 
     def as_numbers(self) -> "Dataset":
-        """Every column as real numbers, in which a category is its place in alphabetical order."""
+        """Return the dataset with each category replaced by its position in alphabetical order."""
         rows = self.people.rows.apply(
             lambda column: column.cat.codes if column.dtype == "category" else column
         )

@@ -1,4 +1,4 @@
-"""Lay out a reproduction's tables for its page: as grids of figures, as charts and as bars."""
+"""Lay out a reproduction's tables for report.html, as grids of figures and as charts."""
 
 import math
 from collections import defaultdict
@@ -8,14 +8,13 @@ from typing import TypeVar
 
 from counterleak.report import charts
 from counterleak.report.charts import BOTTOM, LEFT, RIGHT, TOP, Chart, Line, path, scale
-from counterleak.reproductions.results import Cell, Design, Measure, Plot, Row, Table
+from counterleak.reproductions.results import Cell, Design, Labels, Measure, Plot, Row, Table
 
 _MOST_COLUMNS = 8
 _STYLES = 6
 # More bands than this hide each other.
 _MOST_BANDS = 4
 
-Labels = tuple[str, ...]
 Item = TypeVar("Item")
 
 
@@ -40,7 +39,7 @@ def by_dataset(table: Table) -> dict[str, list[Row]]:
 
 
 def grids(design: Design, rows: Iterable[Row], skip: int) -> list[Grid]:
-    """Without the first `skip` keys. Measures are shared out so that no grid is too wide."""
+    """Return grids that omit the first `skip` keys, splitting the measures so none is too wide."""
     cut = len(design.keys) - len(design.across)
     lines = {
         labels: {row.labels[cut:]: row.cells for row in own}
@@ -68,7 +67,7 @@ def grids(design: Design, rows: Iterable[Row], skip: int) -> list[Grid]:
 
 
 def panels(design: Design, plot: Plot, rows: Iterable[Row]) -> list[tuple[str, Chart]]:
-    """One captioned chart for each value of the keys that the plot does not use."""
+    """Return one captioned chart for each value of the keys that the plot does not use."""
 
     def labels(keys: Iterable[str]) -> Callable[[Row], Labels]:
         places = [design.keys.index(key) for key in keys]
@@ -89,11 +88,11 @@ def panels(design: Design, plot: Plot, rows: Iterable[Row]) -> list[tuple[str, C
 
 def _chart(plot: Plot, measure: Measure, curves: dict[Labels, dict[float, Cell]]) -> Chart:
     across = sorted({at for curve in curves.values() for at in curve})
-    x, guide = scale(across[0], across[-1], LEFT, RIGHT, log=True), []
+    x, diagonal = scale(across[0], across[-1], LEFT, RIGHT, log=True), []
     if plot.kind == "roc":
         y, ticks = scale(across[0], 1, BOTTOM, TOP, log=True), (0.01, 0.1, 1)
         x_ticks, y_ticks = charts.percent_ticks(x, ticks), charts.percent_ticks(y, ticks)
-        guide = [Line("guessing", "floor", path(x, y, [(across[0], across[0]), (1, 1)]))]
+        diagonal = [Line("guessing", "floor", path(x, y, [(across[0], across[0]), (1, 1)]))]
     else:
         least = min(cell.ours.value for curve in curves.values() for cell in curve.values())
         tenths = range(min(math.floor(10 * least), 5), 11)
@@ -116,7 +115,7 @@ def _chart(plot: Plot, measure: Measure, curves: dict[Labels, dict[float, Cell]]
         is_plain = is_floor or plot.kind == "roc" or len(curves) - 1 > _MOST_BANDS
         lines.append(Line(label, style, line.points) if is_plain else line)
     description = f"{measure.label} against {plot.x_title.lower()}"
-    return Chart(description, plot.x_title, measure.label, x_ticks, y_ticks, lines + guide)
+    return Chart(description, plot.x_title, measure.label, x_ticks, y_ticks, lines + diagonal)
 
 
 def _grouped(items: Iterable[Item], key: Callable[[Item], Labels]) -> dict[Labels, list[Item]]:

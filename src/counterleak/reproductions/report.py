@@ -1,4 +1,4 @@
-"""The result of `reproduce`: as an object, as report.json and report.html, and as CSV per seed."""
+"""The result of `reproduce`, and its report.json, report.html and CSV files."""
 
 import json
 import os
@@ -20,6 +20,50 @@ from counterleak.reproductions.results import Cell, Skipped, Table
 
 @dataclass(frozen=True, repr=False)
 class Reproduction:
+    """The result of `reproduce`: our measurements beside a paper's published figures.
+
+    Attributes
+    ----------
+    paper : str
+        `"membership"` or `"extraction"`.
+    citation : str
+        The paper's title and, where known, its authors.
+    quick : bool
+        Whether this was a quick run, whose figures are not comparable with the paper's.
+    seeds : int
+        The number of seeds that each mean is taken over.
+    tables : tuple of Table
+        The tables of results. `table.design.name` is the name that `per_seed` takes.
+    skipped : tuple of Skipped
+        The `name` of each dataset or part that was not run, and the `reason`.
+    inputs : tuple of Input
+        The name and SHA-256 digest of each file that was read.
+    versions : mapping of str to str
+        The versions of counterleak and of the libraries that it computes with.
+
+    Examples
+    --------
+    This uses a simulated table with the columns of COMPAS.
+
+    >>> import numpy as np
+    >>> import counterleak
+    >>> counts = ["age", "juv_fel_count", "juv_misd_count", "juv_other_count", "priors_count"]
+    >>> rows = pd.DataFrame(np.random.default_rng(0).integers(50, size=(400, 5)), columns=counts)
+    >>> rows = rows.assign(sex="F", race="A", c_charge_degree="M", low_risk=rows.age > 25)
+    >>> rows.to_csv("compas.csv", index=False)
+    >>> result = counterleak.reproduce("membership", ".", quick=True, only="table1")
+    >>> result.per_seed("table1")[["dataset", "seed", "rows"]]
+      dataset  seed   rows
+    0  compas     0  400.0
+    1  compas     1  400.0
+    2  compas     2  400.0
+    >>> list(result.to_dict()["tables"])
+    ['table1']
+    >>> result.save("results")
+    >>> sorted(os.listdir("results"))
+    ['report.html', 'report.json', 'table1.csv']
+    """
+
     paper: str
     citation: str
     quick: bool
@@ -31,10 +75,12 @@ class Reproduction:
 
     @property
     def title(self) -> str:
+        """The heading of report.html."""
         return f"The {self.paper} paper beside {'a quick run' if self.quick else 'our run'}"
 
     @property
     def tally(self) -> str:
+        """A sentence that says how many published figures lie within our intervals."""
         compared = sum(len(each.compared) for each in self.tables)
         agreeing = sum(each.agreeing for each in self.tables)
         if not compared:
@@ -42,7 +88,23 @@ class Reproduction:
         return f"Our 95% intervals hold {agreeing:,} of the {compared:,} published figures."
 
     def per_seed(self, table: str) -> pd.DataFrame:
-        """What that table's CSV file holds: its keys, the seed, and a column per measure."""
+        """Return one table's measurements for each seed, as its CSV file holds them.
+
+        Parameters
+        ----------
+        table : str
+            The table's name, such as `"table4"`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One column for each of the table's keys, one for the seed, and one for each measure.
+
+        Raises
+        ------
+        InputError
+            If the reproduction has no table of that name.
+        """
         tables = {each.design.name: each for each in self.tables}
         if table not in tables:
             raise unknown("table", table, tables, "this report")
@@ -60,7 +122,14 @@ class Reproduction:
         return pd.DataFrame(lines, columns=[*design.keys, "seed", *names])
 
     def to_dict(self) -> dict[str, Any]:
-        """What report.json holds."""
+        """Return the contents of report.json.
+
+        Returns
+        -------
+        dict
+            The attributes as plain values. `"tables"` maps each table's name to its title, keys
+            and rows. A row gives our estimate, the published figure and their difference.
+        """
         return {
             "format": FORMAT,
             "paper": self.paper,
@@ -74,10 +143,23 @@ class Reproduction:
         }
 
     def to_html(self) -> str:
+        """Return the contents of report.html.
+
+        Returns
+        -------
+        str
+            A self-contained page with every table and chart.
+        """
         return page.render("reproduction.html", found=self, layout=layouts)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write report.json, report.html and a CSV file per table into `folder`, all or none."""
+        """Write report.json, report.html and one CSV file per table, either all of them or none.
+
+        Parameters
+        ----------
+        folder : str or path-like
+            The folder to write into. It is created if it does not exist.
+        """
         texts = {
             "report.json": json.dumps(self.to_dict(), indent=1, allow_nan=False) + "\n",
             "report.html": self.to_html(),

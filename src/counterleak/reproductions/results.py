@@ -1,18 +1,27 @@
-"""What a reproduction finds: tables in which our figures stand beside the published ones."""
+"""A reproduction's tables, which show our means over the seeds beside the published figures."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal, Self
 
-from counterleak.stats.intervals import Estimate
+import numpy as np
+import pandas as pd
+
+from counterleak.stats.intervals import Estimate, student_half_width
+
+Labels = tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Measure:
+    """A quantity that a table reports, such as the AUC."""
+
     name: str
     label: str
     digits: int = 3
-    # What an interval is cut off at.
+    # The bounds at which an interval is clipped.
     least: float = 0.0
     most: float | None = 1.0
 
@@ -23,7 +32,7 @@ class Measure:
 
 @dataclass(frozen=True)
 class Plot:
-    """A table's first measure against one of its keys. Each value of the others gets a panel."""
+    """A chart of a table's first measure against one key, with a panel per value of the others."""
 
     kind: Literal["roc", "curve"]
     x: str
@@ -37,11 +46,11 @@ class Plot:
 
 @dataclass(frozen=True)
 class Design:
-    """What a table holds, and how the page lays it out."""
+    """The contents of a table, and its layout on the page."""
 
     name: str
     title: str
-    # Names in it stand between backticks.
+    # The text under the title. Names between backticks are shown as code.
     note: str
     # What tells its rows apart. The first is always the dataset.
     keys: tuple[str, ...]
@@ -56,6 +65,8 @@ class Design:
 
 @dataclass(frozen=True)
 class Cell:
+    """One measure in one row of a table."""
+
     # The mean over the seeds, with Student's interval. One seed gives an interval of no width.
     ours: Estimate
     by_seed: Mapping[int, float] = field(repr=False)
@@ -78,6 +89,8 @@ class Row:
 
 @dataclass(frozen=True)
 class Table:
+    """A table of results: its design and its rows."""
+
     design: Design
     rows: tuple[Row, ...]
 
@@ -94,5 +107,67 @@ class Table:
 
 @dataclass(frozen=True)
 class Skipped:
+    """A dataset or a part that was not run, and the reason."""
+
     name: str
     reason: str
+
+
+_PUBLISHED = Path(__file__).parent / "published"
+
+
+def tabulate(
+    paper: str, design: Design, as_published: Mapping[str, str], lines: pd.DataFrame
+) -> Table:
+    """Build a table from the lines of all sheets. Rows stay in the order of measurement."""
+    own = lines[lines.table == design.name].reindex(
+        columns=[*design.keys, "measure", "seed", "value"]
+    )
+    found: dict[Labels, dict[str, dict[int, float]]] = defaultdict(lambda: defaultdict(dict))
+    for *labels, name, seed, value in own.itertuples(index=False):
+        found[tuple(labels)][name][int(seed)] = value
+    keys, published = _published(_PUBLISHED / f"{paper}-{design.name}.csv", design, as_published)
+    rows = []
+    for row in _nested(list(found)):
+        printed = published.get(tuple(row[design.keys.index(key)] for key in keys), {})
+        cells = {
+            each.name: _cell(each, found[row][each.name], printed.get(each.name))
+            for each in design.measures
+            if each.name in found[row]
+        }
+        rows.append(Row(row, cells))
+    return Table(design, tuple(rows))
+
+
+def _nested(rows: list[Labels]) -> list[Labels]:
+    """Sort rows by first appearance, keeping those with the same leading labels together."""
+    first: dict[Labels, int] = {}
+    places = {
+        labels: [first.setdefault(labels[: n + 1], len(first)) for n in range(len(labels))]
+        for labels in rows
+    }
+    return sorted(rows, key=places.__getitem__)
+
+
+def _published(
+    path: Path, design: Design, implied: Mapping[str, str]
+) -> tuple[list[str], dict[Labels, dict[str, str]]]:
+    """Return the keys of the paper's rows, and each row's figures as the paper prints them."""
+    if not path.is_file():
+        return [], {}
+    table = pd.read_csv(path, dtype=str).assign(**implied)
+    keys = [key for key in design.keys if key in table.columns]
+    rows = [{str(name): text for name, text in row.items()} for row in table.to_dict("records")]
+    return keys, {tuple(row[key] for key in keys): row for row in rows}
+
+
+def _cell(measure: Measure, by_seed: Mapping[int, float], printed: str | None) -> Cell:
+    values = np.array(list(by_seed.values()))
+    mean, half = float(values.mean()), student_half_width(values) if len(values) > 1 else 0.0
+    low, high = np.clip([mean - half, mean + half], measure.least, measure.most).tolist()
+    ours = Estimate(mean, min(low, mean), max(high, mean))
+    if printed is None:
+        return Cell(ours, dict(by_seed))
+    rounding = 0.5 * 10.0 ** -len(printed.partition(".")[2])
+    published = float(printed)
+    return Cell(ours, dict(by_seed), published, low - rounding <= published <= high + rounding)

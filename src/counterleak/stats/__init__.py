@@ -1,1 +1,1 @@
-"""Intervals and tests. Nothing here knows about attacks."""
+"""Confidence intervals and hypothesis tests, independent of any attack."""

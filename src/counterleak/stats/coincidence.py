@@ -1,7 +1,9 @@
-"""Tests of whether matches between released and real data are more than coincidence.
+"""Tests of whether released data matches real data more often than by coincidence.
 
-They take the rate of coincidences from the data itself, and not from a comparison of members with
-non-members. So they keep their power with a small holdout, and hold when the holdout has drifted.
+They estimate the rate of coincidences from the data itself, and not by comparing members with
+non-members. They therefore keep their power with a small holdout, and stay valid when the holdout
+has drifted. A "stranger" is a real row that is matched against other people's rows, to show how
+good a match arises by chance.
 """
 
 from typing import NamedTuple
@@ -17,15 +19,15 @@ _TAIL = 0.98
 _MARGIN = 3
 # Each test looks at nested sets of matches, and reports the least p-value times this.
 _LOOKS = 3
-# The coincidences to allow for where the strangers have shown none, as a table with a rare
-# duplicate may not.
+# The number of coincidences to allow for even if the strangers show none, since a table may have a
+# rare duplicate.
 _UNSEEN, _MOST_UNSEEN = 0.5, 0.4
 # Matches on the other side count as further signs of coincidence, up to this many.
 MOST_ON_OTHER_SIDE = 5
 
 
 class Excess(NamedTuple):
-    """How unlikely the matches on one side are, and how many people that rests on."""
+    """The p-value of the matches on one side, and the number of people matched."""
 
     p_value: float = 1.0
     people: int = 0

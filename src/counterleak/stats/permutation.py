@@ -29,7 +29,7 @@ class Sums:
     z: Floats
 
     def p_values(self) -> Floats:
-        """For each statistic, its one-sided p-value adjusted for all the others."""
+        """Return each statistic's one-sided p-value, adjusted for all the others."""
         largest = self.z.max(axis=1, keepdims=True, initial=-np.inf)
         # Ties count against the finding. The observed row supplies the 1 in (1 + b) / (B + 1).
         return np.asarray((largest >= self.z[0] - 1e-4).mean(axis=0))
@@ -39,7 +39,7 @@ class Sums:
 
 
 def rank_weights(scores: Floats, strata: Ints) -> Floats:
-    """Weights whose sums are the AUC and the tails, pooled and within each stratum."""
+    """Return weights whose sums give the AUC and the tail rates, overall and in each stratum."""
     found, sizes = np.unique(strata, return_counts=True)
     largest = found[np.argsort(-sizes, kind="stable")[: _MOST_STRATA if len(found) > 1 else 0]]
     groups = [np.ones(len(scores), bool), *(strata == stratum for stratum in largest)]
@@ -78,11 +78,11 @@ def _shuffled_sums(weights: Floats, members: int, rng: np.random.Generator) -> F
     groups = duplicate_groups(weights)
     kinds, counts = weights[first_of_each(groups)], np.bincount(groups)
     # Rows of equal weight are interchangeable, so it is enough to draw how many are members.
-    pooled = np.flatnonzero(counts > _INTERCHANGEABLE)
+    frequent = np.flatnonzero(counts > _INTERCHANGEABLE)
     single = weights[counts[groups] <= _INTERCHANGEABLE]
-    colours = np.append(counts[pooled], len(single))
+    colours = np.append(counts[frequent], len(single))
     drawn = rng.multivariate_hypergeometric(colours, members, size=PERMUTATIONS)
-    sums = drawn[:, :-1] @ kinds[pooled]
+    sums = drawn[:, :-1] @ kinds[frequent]
     single = single.astype(np.float32)
     for part in chunks(PERMUTATIONS if len(single) else 0, _CELLS // max(len(single), 1)):
         chosen = np.arange(len(single)) < drawn[part, -1:]

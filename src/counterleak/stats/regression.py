@@ -1,4 +1,4 @@
-"""Bayesian linear regression that learns how much each group of features matters (MacKay, 1992)."""
+"""Bayesian linear regression with automatic relevance determination by group (MacKay, 1992)."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -19,14 +19,14 @@ class Regression:
     group_variances: Floats
     noise: float
     _scales: Floats
-    # In units of `_scales`, the weights' posterior covariance is I less this times its transpose.
+    # For weights divided by `_scales`, the posterior covariance is I - `_learnt @ _learnt.T`.
     _learnt: Floats
 
     @classmethod
     def fit(
         cls, features: Floats, groups: Ints, targets: Floats, start: Self | None, iterations: int
     ) -> Self:
-        """`start` is an earlier fit with the same groups, whose variances need less adjusting."""
+        """Fit the weights and variances. `start` is an earlier fit with the same groups."""
         count, outputs = targets.shape
         features, total = features.astype(float), float(np.mean(targets**2)) + 1e-6
         unexplained = 0.0
@@ -58,7 +58,8 @@ class Regression:
             noise = (misfit + total / 100) / (max(count - determined.sum(), 0) + 1)
         return cls(weights, variances, noise, scales, learnt)
 
-    def doubt(self, features: Floats) -> "PosteriorCovariance":
+    def posterior(self, features: Floats) -> "PosteriorCovariance":
+        """Return the posterior covariance of the fitted function at these rows."""
         scaled = features * self._scales.astype(np.float32)
         return PosteriorCovariance(scaled, scaled @ self._learnt.astype(np.float32))
 
@@ -77,5 +78,5 @@ class PosteriorCovariance:
         )
 
     def covariances(self, among: Ints) -> Floats:
-        """Of the rows `among`, with every row."""
+        """Return the covariance of each of the rows `among` with every row."""
         return np.asarray(self._prior[among] @ self._prior.T - self._known[among] @ self._known.T)

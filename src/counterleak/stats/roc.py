@@ -1,4 +1,4 @@
-"""How well scores separate members from non-members. Tied scores are split at random."""
+"""Measure how well scores separate members from non-members. Ties count as random guesses."""
 
 import numpy as np
 from scipy import special, stats
@@ -24,7 +24,7 @@ class Roc:
         self._fpr = np.append(0, self._misses.cumsum()) / self.non_members
 
     def tpr(self, fpr: Floats | float) -> Floats:
-        """The highest true-positive rate on the curve at each false-positive rate."""
+        """Return the highest true-positive rate on the curve at each false-positive rate."""
         left = np.searchsorted(self._fpr, fpr, side="right") - 1
         right = np.minimum(left + 1, len(self._fpr) - 1)
         run = np.maximum(self._fpr[right] - self._fpr[left], 1e-300)
@@ -32,11 +32,11 @@ class Roc:
         return np.asarray(self._tpr[left] + rise * (fpr - self._fpr[left]) / run)
 
     def merit(self) -> float:
-        """One number to choose among scores by: the AUC plus the TPR at 1% FPR."""
+        """Return the AUC plus the TPR at 1% FPR, as one number by which to choose among scores."""
         return self.auc().value + float(self.tpr(0.01))
 
     def auc(self, level: float = LEVEL) -> Estimate:
-        """With DeLong's variance, put into a Wilson interval so that it behaves near 1."""
+        """Estimate the AUC, with DeLong's variance in a Wilson interval so that it holds near 1."""
         beaten = 1 - (self._fpr[:-1] + self._fpr[1:]) / 2
         beating = (self._tpr[:-1] + self._tpr[1:]) / 2
         value = float(self._hits @ beaten) / self.members
@@ -51,7 +51,7 @@ class Roc:
         return proportion(value, value * (1 - value) / variance, level)
 
     def tpr_at(self, fpr: float, level: float = LEVEL) -> Estimate:
-        """The interval covers both the members sampled and the doubt about the threshold."""
+        """Estimate the TPR at `fpr`, allowing for the sampling of members and of the threshold."""
         tail = (1 - level) / 2
         count = self.non_members
         fewest, most = stats.binom.ppf([tail, 1 - tail], count, fpr)
@@ -68,12 +68,12 @@ class Roc:
         return within_unit(value, value - below, value + above)
 
     def pr_auc(self) -> Estimate:
-        """Average precision, with a binomial interval over the members."""
+        """Estimate the average precision, with a binomial interval over the members."""
         precision = self._hits.cumsum() / (self._hits + self._misses).cumsum()
         return proportion(min(float(self._hits @ precision) / self.members, 1.0), self.members)
 
     def epsilon(self, level: float) -> float:
-        """The least epsilon that a differentially private mechanism with this curve could have.
+        """Return a lower bound on the epsilon of any private mechanism that has this curve.
 
         At every threshold, TPR <= exp(epsilon) FPR + delta, and likewise for the two other rates.
         The bounds on the rates are Clopper and Pearson's, and hold for all thresholds at once.
@@ -94,17 +94,17 @@ class Roc:
 
 
 def neutral(scores: Floats) -> Floats:
-    """Finite scores, in which a target that could not be scored gets the median."""
+    """Return finite scores, in which a target that could not be scored gets the median."""
     known = np.nan_to_num(scores[~np.isnan(scores)], posinf=1e300, neginf=-1e300)
     middle = float(np.median(known)) if len(known) else 0.0
     return np.nan_to_num(scores, nan=middle, posinf=1e300, neginf=-1e300)
 
 
 def auc_gain(scores: Floats, baseline: Floats, is_member: Bools) -> Estimate:
-    """How far one AUC lies above another on the same targets, with DeLong's paired variance."""
+    """Estimate the difference of two AUCs on the same targets, with DeLong's paired variance."""
 
     def beaten(values: Floats, side: Bools) -> Floats:
-        """For each target on this side, the share of the other side that scores lower."""
+        """Return, for each target on this side, the share of the other side that scores lower."""
         return np.asarray(
             (stats.rankdata(values)[side] - stats.rankdata(values[side])) / (~side).sum()
         )

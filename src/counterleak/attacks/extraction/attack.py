@@ -1,4 +1,4 @@
-"""What an extraction attack is, and what it makes."""
+"""The interface of a model extraction attack, and the surrogate models that it yields."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -12,22 +12,26 @@ from counterleak.core.types import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Copy:
+class Surrogate:
+    """A surrogate of the model, with the attack and the number of calls that produced it."""
+
     attack: str
     explanations: bool
     calls: int
-    # From rows encoded by the outsider's outline to the position of a class.
+    # Maps rows, encoded by the outsider's outline, to the position of the predicted class.
     decide: Callable[[Floats], Ints]
 
 
 @dataclass(frozen=True)
 class Attack(Specified, ABC):
+    """The base class of extraction attacks. A subclass has a `name`, and settings as fields."""
+
     @abstractmethod
     def copy(
         self, outsider: Copier, budgets: Sequence[int], repeats: int, rng: np.random.Generator
-    ) -> Iterator[Copy]:
-        """`repeats` copies per budget, with and without explanations.
+    ) -> Iterator[Surrogate]:
+        """Yield `repeats` surrogates for each budget of calls, without explanations and with them.
 
-        Smaller budgets use the first calls of the largest. One that bought no usable answer gives
-        no copy.
+        A smaller budget uses the first calls of the largest. A budget within which no usable answer
+        came back yields no surrogate.
         """

@@ -1,28 +1,28 @@
-"""The published attacks: random queries, and a small network as the student.
+"""The published extraction attacks, which send random queries and train a small network.
 
-`direct` and `kd` are the extraction paper's (sections 5.1 and 6). The other two differ from
-`direct` only in what they do with counterfactuals.
+`direct` and `kd` come from sections 5.1 and 6 of the extraction paper. `clamp` and `dual_cf` differ
+from `direct` only in how they use counterfactuals.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
-from counterleak.attacks.extraction.attack import Attack, Copy
+from counterleak.attacks.extraction.attack import Attack, Surrogate
 from counterleak.attacks.extraction.query_log import QueryLog, query_service
 from counterleak.attacks.extraction.students import Loss, train_students
 from counterleak.attacks.outsider import Copier
 from counterleak.core.types import Floats
 
-# In standard deviations either side of the centre.
+# Random numbers lie within this many standard deviations of their column's centre.
 _REACH = 3
 
 
 def random_queries(outsider: Copier, count: int, rng: np.random.Generator) -> Floats:
-    """The outsider's real rows first, then uniform over each column's reach or categories."""
+    """Return the outsider's real rows, followed by rows drawn uniformly in each column."""
     outline = outsider.outline
     values = outline.centre + outline.spread * rng.uniform(
         -_REACH, _REACH, (count, len(outline.centre))
@@ -35,7 +35,7 @@ def random_queries(outsider: Copier, count: int, rng: np.random.Generator) -> Fl
 
 @dataclass(frozen=True)
 class Direct(Attack):
-    """Train on the decided classes. `examples` says whether queries count beside their answers."""
+    """Train on the predicted classes of `all` rows seen, or of the `counterfactuals` only."""
 
     name = "direct"
 
@@ -43,24 +43,24 @@ class Direct(Attack):
 
     def copy(
         self, outsider: Copier, budgets: Sequence[int], repeats: int, rng: np.random.Generator
-    ) -> Iterator[Copy]:
+    ) -> Iterator[Surrogate]:
         queries = [random_queries(outsider, max(budgets), rng) for _ in range(repeats)]
         plain = query_service(outsider.service, outsider.outline, queries, explanations=False)
         explained = self._explained(outsider, queries)
         if self.examples == "counterfactuals":
             explained = [each.take(each.is_counterfactual) for each in explained]
-        lessons = [
+        runs = [
             (explanations, calls, paid)
-            for explanations, transcripts in ((False, plain), (True, explained))
+            for explanations, logs in ((False, plain), (True, explained))
             for calls in budgets
-            for query_log in transcripts
+            for query_log in logs
             if len(paid := query_log.within(calls))
         ]
         students = train_students(
-            outsider.outline, [paid for _, _, paid in lessons], self._losses, rng
+            outsider.outline, [paid for _, _, paid in runs], self._losses, rng
         )
-        for (explanations, calls, _), student in zip(lessons, students, strict=True):
-            yield Copy(self.spec, explanations, calls, student)
+        for (explanations, calls, _), student in zip(runs, students, strict=True):
+            yield Surrogate(self.spec, explanations, calls, student)
 
     @property
     def _losses(self) -> list[Loss]:
@@ -72,7 +72,7 @@ class Direct(Attack):
 
 @dataclass(frozen=True)
 class Kd(Direct):
-    """Distil the probabilities too, with the best of `alphas` weights from 0 to 0.5."""
+    """Also distil the probabilities, with the best of `alphas` loss weights from 0 to 0.5."""
 
     name = "kd"
 
@@ -88,7 +88,7 @@ class Kd(Direct):
 
 @dataclass(frozen=True)
 class Clamp(Direct):
-    """Dissanayake and Dutta (2024): a counterfactual lies on the boundary, not inside its class."""
+    """Treat each counterfactual as a point on the boundary (Dissanayake and Dutta, 2024)."""
 
     name = "clamp"
 
@@ -99,9 +99,9 @@ class Clamp(Direct):
 
 @dataclass(frozen=True)
 class DualCf(Direct):
-    """Wang, Qian and Miao (2022): every second call asks about the counterfactual just received.
+    """Spend every second call on the counterfactual just received (Wang, Qian and Miao, 2022).
 
-    Its answer lies close by, on the boundary's other side.
+    The counterfactual of a counterfactual lies close by, on the other side of the boundary.
     """
 
     name = "dual_cf"
@@ -113,14 +113,9 @@ class DualCf(Direct):
         firsts = super()._explained(outsider, [each[: len(each) // 2] for each in queries])
         found = [first.take(first.is_counterfactual).first_per_call() for first in firsts]
         seconds = super()._explained(outsider, [each.values for each in found])
-        return [
-            QueryLog.joined(
-                [
-                    first.renumbered(2 * first.call),
-                    second.renumbered(2 * asked.call[second.call] + 1).take(
-                        second.is_counterfactual
-                    ),
-                ]
-            )
-            for first, asked, second in zip(firsts, found, seconds, strict=True)
-        ]
+        logs = []
+        for first, asked, second in zip(firsts, found, seconds, strict=True):
+            even = replace(first, call=2 * first.call)
+            odd = replace(second, call=2 * asked.call[second.call] + 1)
+            logs.append(QueryLog.joined([even, odd.take(odd.is_counterfactual)]))
+        return logs

@@ -1,4 +1,4 @@
-"""Send queries, and keep what comes back as examples to learn from."""
+"""Send queries to the service, and log its answers as training examples for a surrogate."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
@@ -13,14 +13,14 @@ from counterleak.core.types import Bools, Floats, Ints
 
 @dataclass(frozen=True, eq=False, repr=False)
 class QueryLog:
-    """Encoded rows with the service's verdict on each."""
+    """Encoded queries and counterfactuals, with the service's prediction for each."""
 
     values: Floats
     classes: Ints
     probabilities: Floats
-    # The call that paid for the row, counted from 0.
+    # The number of the call that returned the row, counted from 0.
     call: Ints
-    # The cells in which a counterfactual differs from its query. None does in a query.
+    # The cells in which a counterfactual differs from its query. All are False for a query.
     changed: Bools
 
     def __len__(self) -> int:
@@ -38,14 +38,11 @@ class QueryLog:
         return type(self)(*(getattr(self, each.name)[rows] for each in fields(self)))
 
     def within(self, calls: int) -> Self:
-        """The usable rows that the first `calls` calls paid for."""
+        """Return the rows from the first `calls` calls, except those that the service refused."""
         return self.take((self.call < calls) & (self.classes != REFUSED))
 
     def first_per_call(self) -> Self:
         return self.take(first_of_each(self.call))
-
-    def renumbered(self, call: Ints) -> Self:
-        return replace(self, call=call)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -61,7 +58,10 @@ def query_service(
     explanations: bool,
     first_call: int = 0,
 ) -> list[QueryLog]:
-    """One call per query, and one transcript per batch: separate outsiders, who ask at once."""
+    """Make one call per query, and return one log per batch.
+
+    Each batch belongs to a separate repeat of an attack. They are sent together for speed.
+    """
     queries = np.vstack(batches)
     asked, rows = np.arange(len(queries)), outline.decode(queries)
     unchanged = np.zeros(queries.shape, bool)
@@ -77,9 +77,9 @@ def query_service(
     else:
         seen = service.predict(rows)
         parts = [QueryLog(queries, seen.classes, seen.probabilities, asked, unchanged)]
-    whole, start, transcripts = QueryLog.joined(parts), 0, []
+    whole, start, logs = QueryLog.joined(parts), 0, []
     for batch in batches:
         own = whole.take((whole.call >= start) & (whole.call < start + len(batch)))
-        transcripts.append(own.renumbered(own.call + first_call - start))
+        logs.append(replace(own, call=own.call + first_call - start))
         start += len(batch)
-    return transcripts
+    return logs

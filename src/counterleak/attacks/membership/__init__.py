@@ -1,4 +1,4 @@
-"""Membership attacks. Each is one module, and one line in `ATTACKS`."""
+"""Membership inference attacks. Each is one module, and one line in `ATTACKS`."""
 
 from counterleak.attacks.membership import (
     dist_lrt,

@@ -1,7 +1,7 @@
 """The counterfactual distance attack (Pawelczyk, Lakkaraju and Neel, 2023).
 
-Training moves the decision boundary, so a member's counterfactual lies at another distance than it
-does under shadows that never saw the target.
+Training on a row moves the decision boundary. A member's counterfactual therefore lies at a
+different distance than it does under shadow models that were not trained on that row.
 """
 
 import numpy as np
@@ -12,14 +12,15 @@ from counterleak.core.profile import Profile
 from counterleak.core.service import Service
 from counterleak.core.types import Bools, Floats
 
-# Per shadow, the targets it saw that are explained too. They only have to settle a sign.
-_INSIDERS = 200
+# How many of each shadow's own members are explained. They only decide the sign of the score.
+_MEMBERS_EXPLAINED = 200
 
 
 def score(outsider: Outsider, targets: People, rng: np.random.Generator) -> Floats:
+    """Return each target's log distance as a z-score against shadows that did not train on it."""
     profile = outsider.profile.extended(targets.rows)
     saw = np.array([shadow.saw for shadow in outsider.shadows])
-    asked = ~saw | (saw.cumsum(axis=1) <= _INSIDERS)
+    asked = ~saw | (saw.cumsum(axis=1) <= _MEMBERS_EXPLAINED)
     distances = np.array(
         [
             _log_distances(shadow.service, profile, targets, chosen)
@@ -27,19 +28,19 @@ def score(outsider: Outsider, targets: People, rng: np.random.Generator) -> Floa
         ]
     )
     mean, spread = moments(distances, ~saw)
-    # Which tail means member varies with the model and the explainer.
+    # Whether members lie nearer or further depends on the model and the explainer.
     direction = 1 if np.nansum(((distances - mean) / spread)[saw]) >= 0 else -1
     real = _log_distances(outsider.service, profile, targets, np.ones(len(targets), bool))
     return np.asarray(direction * (real - mean) / spread)
 
 
 def _log_distances(service: Service, profile: Profile, targets: People, asked: Bools) -> Floats:
-    """To each target's nearest counterfactual, or NaN if it got none."""
+    """Return the log distance to each target's nearest counterfactual, or NaN if it got none."""
     queries = targets.rows[asked]
     answers = service.explain(queries)
-    gaps = profile.distances(
+    steps = profile.distances(
         profile.encode(queries)[answers.answered], profile.encode(answers.counterfactuals)
     )
     distances = np.full(len(targets), np.nan)
-    np.fmin.at(distances, np.flatnonzero(asked)[answers.answered], gaps.sum(axis=1))
+    np.fmin.at(distances, np.flatnonzero(asked)[answers.answered], steps.sum(axis=1))
     return np.asarray(np.log(distances + 1e-9))

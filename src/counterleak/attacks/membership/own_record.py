@@ -1,9 +1,9 @@
-"""Ask for the explanation of the target's own record, and measure everything in the reply.
+"""Request the explanation of the target's own record, and measure everything in the reply.
 
-A service may treat people it has seen differently in any way: a stored answer, a smaller margin,
-fewer decimals, one more option, or no answer at all. Nobody can say beforehand which way points to
-a member, so this attack only measures. The auditor learns the rule, as an outsider could who knows
-a few members.
+A service may treat members differently in many ways: a cached answer, a smaller margin, fewer
+decimals, one more option, or no answer at all. The direction is not known in advance, so this
+attack only returns measurements. The auditor learns a score from them, as could an outsider who
+knows a few members.
 """
 
 import numpy as np
@@ -23,7 +23,7 @@ _MOST_COLUMNS = 24
 
 
 def measure(outsider: Outsider, targets: People, rng: np.random.Generator) -> Floats:
-    """Return one line of measurements for each target. NaN means that there was none to take."""
+    """Return one row of measurements per target, with NaN where one does not apply."""
     replies = [outsider.service.explain(targets.rows) for _ in range(CALLS_PER_TARGET)]
     profile = outsider.profile.extended(targets.rows, *(each.counterfactuals for each in replies))
     first, again = (_of_answers(profile, targets, each) for each in replies)

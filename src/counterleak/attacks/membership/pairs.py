@@ -1,7 +1,8 @@
-"""Read a target's values in what a counterfactual changed.
+"""Infer membership from the values that a counterfactual changed in its query.
 
 An instance-based explainer takes all the changed values from one training row near the query. A
-target that has them all is likely that row, the more so the rarer they are and the nearer it lies.
+target that has all those values is probably that row, especially if they are rare and it lies near
+the counterfactual.
 """
 
 import numpy as np
@@ -14,7 +15,7 @@ from counterleak.core.profile import Profile, same
 from counterleak.core.types import Floats
 from counterleak.search.neighbours import Neighbours
 
-# The known rows nearest to a counterfactual, among which its source is sought.
+# How many known records near each counterfactual are considered as its source.
 _CANDIDATES = 48
 # Features are correlated, so their joint surprisal is less than the sum.
 _INDEPENDENCE = 0.7
@@ -22,27 +23,27 @@ _CELLS = 4_000_000
 
 
 def score(outsider: Outsider, targets: People, rng: np.random.Generator) -> Floats:
-    """The sum, over pairs, of the log likelihood ratio of the target being the pair's source."""
+    """Sum, over all pairs, the log likelihood ratio that the target is the pair's source."""
     assert outsider.queries is not None
     known = targets.joined(outsider.reference).rows
     profile = Profile.of(outsider.schema, known).extended(outsider.queries, outsider.released)
-    known_records, before, after = map(profile.encode, (known, outsider.queries, outsider.released))
+    records, before, after = map(profile.encode, (known, outsider.queries, outsider.released))
     counts = [
-        pd.Series(cells).groupby(cells, dropna=False).transform("size") for cells in known_records.T
+        pd.Series(cells).groupby(cells, dropna=False).transform("size") for cells in records.T
     ]
-    surprisal = np.log((len(known_records) + 1) / np.column_stack(counts))
+    surprisal = np.log((len(records) + 1) / np.column_stack(counts))
 
-    scores = np.zeros(len(known_records))
-    candidates = Neighbours(profile, known_records).nearest(after, _CANDIDATES)[1]
-    known_records, before, after = map(single, (known_records, before, after))
-    for part in chunks(len(after), _CELLS // (_CANDIDATES * known_records.shape[1])):
+    scores = np.zeros(len(records))
+    candidates = Neighbours(profile, records).nearest(after, _CANDIDATES)[1]
+    records, before, after = map(single, (records, before, after))
+    for part in chunks(len(after), _CELLS // (_CANDIDATES * records.shape[1])):
         near, changed = candidates[part], ~same(before[part], after[part])
-        matches = (same(known_records[near], after[part, None]) | ~changed[:, None]).all(axis=2)
+        matches = (same(records[near], after[part, None]) | ~changed[:, None]).all(axis=2)
         pair, rank = np.nonzero(matches & changed.any(axis=1, keepdims=True))
         row = near[pair, rank]
         rarity = np.exp(
             -np.minimum(_INDEPENDENCE * (surprisal[row] * changed[pair]).sum(axis=1), 200)
         )
         coincidence = ((matches.sum(axis=1)[pair] - 1) / near.shape[1] + rarity) / 2
-        scores += np.bincount(row, np.log1p(1 / (2 + rank) ** 2 / coincidence), len(known_records))
+        scores += np.bincount(row, np.log1p(1 / (2 + rank) ** 2 / coincidence), len(records))
     return scores[: len(targets)]

@@ -1,6 +1,6 @@
-"""What the model gives away with no explanation: it is surer of its training rows.
+"""Membership inference from predictions alone: a model is more confident on its training rows.
 
-Some rows are easy for any model, so shadows say how sure of each target to expect it to be, as in
+Some rows are easy for any model, so shadow models calibrate the confidence for each target, as in
 LiRA (Carlini et al., 2022) and RMIA (Zarifzadeh, Liu and Shokri, 2024).
 """
 
@@ -18,12 +18,12 @@ _SMOOTHING = 1e-3
 
 
 def plain(outsider: Outsider, targets: People, rng: np.random.Generator) -> Floats:
-    """The probability of the true class or, without labels, of the likeliest."""
+    """Return the probability of the true class or, without labels, of the likeliest class."""
     return np.asarray(_signals(outsider.service, targets)[0])
 
 
 def score(outsider: Outsider, targets: People, rng: np.random.Generator) -> Floats:
-    """The signal and calibration that work best on the shadows, each attacked from the others."""
+    """Score with the signal and calibration that do best when each shadow is attacked in turn."""
     saw = np.array([shadow.saw for shadow in outsider.shadows])
     signals = np.array([_signals(shadow.service, targets) for shadow in outsider.shadows])
     merit = np.zeros(())
@@ -35,7 +35,7 @@ def score(outsider: Outsider, targets: People, rng: np.random.Generator) -> Floa
 
 
 def _signals(service: Service, targets: People) -> Floats:
-    """The probability of the true class, if that is known, and of the likeliest."""
+    """Return the probability of the true class, if that is known, and of the likeliest class."""
     probabilities = service.predict(targets.rows).probabilities
     likeliest = probabilities.max(axis=1)
     if targets.labels is None:
@@ -45,6 +45,7 @@ def _signals(service: Service, targets: People) -> Floats:
 
 
 def _calibrations(victim: Floats, shadows: Floats, saw: Bools) -> list[Floats]:
+    """Return each signal raw, as offline and online LiRA scores, and as an RMIA ratio."""
     guesses = []
     for seen, expected in zip(victim, shadows.transpose(1, 0, 2), strict=True):
         typical = (moments(expected, saw)[0] + moments(expected, ~saw)[0]) / 2

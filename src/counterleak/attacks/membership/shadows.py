@@ -1,4 +1,4 @@
-"""Shadow services: what the answers about a target look like with and without it in training."""
+"""Shadow models, which show what a target's answers look like as a member and as a non-member."""
 
 from collections.abc import Callable
 
@@ -18,13 +18,14 @@ _REFERENCE_SHARE = 0.75
 
 
 def shadow_rows(targets: int, reference: int) -> int:
+    """Return the number of rows that each shadow is trained on."""
     return min(MAX_ROWS, (targets + 1) // 2 + int(_REFERENCE_SHARE * reference))
 
 
 def fit_shadows(
     recipe: Recipe, targets: People, reference: People, rng: np.random.Generator, jobs: Jobs
 ) -> tuple[Shadow, ...]:
-    """Shadows come in twos that share out the targets, so each target is in exactly half."""
+    """Fit shadows in complementary pairs, so that each target is a member of exactly half."""
     halves = [rng.permutation(len(targets)) % 2 == 0 for _ in range(COUNT // 2)]
     others = max(shadow_rows(len(targets), len(reference)) - (len(targets) + 1) // 2, 0)
 
@@ -39,9 +40,9 @@ def fit_shadows(
 
 
 def moments(signals: Floats, counted: Bools) -> tuple[Floats, Floats]:
-    """Per target (axis 1): the mean and spread over the shadows counted, or NaN if there are none.
+    """Return each target's mean and spread over the counted shadows (axis 0), or NaN if none is.
 
-    A few shadows say little about one target's spread, so it is shrunk towards everyone's.
+    A few shadows say little about one target's spread, so it is shrunk towards the pooled spread.
     """
     counted = counted & np.isfinite(signals)
     count = counted.sum(axis=0)

@@ -1,4 +1,4 @@
-"""How attacks compare values."""
+"""The scale and precision at which attacks compare values."""
 
 from dataclasses import replace
 
@@ -9,11 +9,11 @@ from counterleak.core.types import Floats
 
 
 def standardised(profile: Profile) -> Profile:
-    """The profile with each column's spread as its span, which an outlier sways less."""
+    """Return a profile that measures distances in spreads, and not in ranges."""
     return replace(profile, low=np.zeros_like(profile.low), high=profile.spread)
 
 
 def single(values: Floats) -> Floats:
-    """A service may work in single precision, and its answers must still be recognised."""
+    """Round to single precision, so that values still match if the service uses float32."""
     with np.errstate(over="ignore"):
         return values.astype(np.float32)

@@ -1,7 +1,7 @@
-"""Look for a target's own values anywhere in the released rows.
+"""Look for each of a target's values anywhere in the released rows.
 
-An explainer that snaps to observed values, or draws them at random, hands out cells of training
-rows that may lie nowhere near the answer. A rare value that turns up is likely a member's.
+An explainer that snaps to observed values, or samples them, releases cells of training rows that
+may be far from the counterfactual. A rare value that is released probably belongs to a member.
 """
 
 import numpy as np
@@ -14,7 +14,7 @@ from counterleak.core.types import Floats
 
 
 def score(outsider: Outsider, targets: People, rng: np.random.Generator) -> Floats:
-    """Sum, over the target's values, how much likelier each is to be released than its peers."""
+    """Sum, over a target's values, how much more often each is released than equally rare ones."""
     known = targets.joined(outsider.reference).rows
     profile, values = Profile.with_values(outsider.schema, known)
     released = single(profile.encode(outsider.released))

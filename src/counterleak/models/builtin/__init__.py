@@ -1,7 +1,8 @@
-"""Stand-in classifiers, for auditing an explainer when the real model is not at hand."""
+"""Built-in classifiers, which are fitted as a stand-in when the user gives no model."""
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from counterleak.core.encoding import Layout, ranked_codes
 from counterleak.core.profile import Profile
 from counterleak.core.schema import Schema
 from counterleak.core.types import Floats, Ints
-from counterleak.models.builtin.network import NetworkClassifier, fit_deep, fit_mlp
+from counterleak.models.builtin.network import DEEP, SHALLOW, NetworkClassifier, fit_network
 from counterleak.models.model import Model, NetworkWeights
 from counterleak.nets.layers import Layers
 
@@ -30,6 +31,7 @@ def fit_builtin(
     rule: Decision,
     rng: np.random.Generator,
 ) -> Model:
+    """Fit the classifier that `LEARNERS` lists under `name`, and return it as a `Model`."""
     profile, values = Profile.with_values(schema, rows)
     present, compact = np.unique(labels, return_inverse=True)
     fitted = LEARNERS[name](profile, values, compact, rng)
@@ -94,8 +96,8 @@ def _fit(estimator: Any, prepare: Callable[[Floats], Any], values: Floats, label
 
 LEARNERS: dict[str, Learner] = {
     "logistic": _logistic,
-    "mlp": fit_mlp,
-    "deep": fit_deep,
+    "mlp": partial(fit_network, SHALLOW, "relu"),
+    "deep": partial(fit_network, DEEP, "gelu"),
     "forest": _forest,
     "boosting": _boosting,
 }

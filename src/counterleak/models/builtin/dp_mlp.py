@@ -1,4 +1,4 @@
-"""The built-in `dp-mlp`: a network whose inputs' scales and whose weights are both private."""
+"""The built-in `dp-mlp`, a network with differentially private input scales and weights."""
 
 from dataclasses import dataclass
 
@@ -30,7 +30,7 @@ _SKETCH_ROWS = 5_000
 
 
 class PrivateModel(Model):
-    """Built from private outputs alone, so it can be saved and passed on."""
+    """A network built only from differentially private outputs, so it is safe to save and share."""
 
     def __init__(
         self,
@@ -58,6 +58,8 @@ class PrivateModel(Model):
 
 @dataclass(frozen=True)
 class DpMlp(Specified):
+    """The settings of `dp-mlp`. `epsilon` is its whole privacy budget."""
+
     name = "dp-mlp"
 
     epsilon: float = 1.0
@@ -74,8 +76,8 @@ class DpMlp(Specified):
         public: Public,
         rng: np.random.Generator,
     ) -> PrivateModel:
-        """There is no early stopping, because looking at held-back rows would cost privacy too."""
-        from counterleak.nets.private_sgd import fit_privately
+        """Train with DP-SGD, without early stopping, since validation would cost privacy too."""
+        from counterleak.privacy.dp_sgd import fit_privately
 
         budget = Budget(_SCALES_SHARE * rho_for(self.epsilon), "model: ")
         table = synthesise(budget, schema, rows, public, linked=False)

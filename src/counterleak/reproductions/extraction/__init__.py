@@ -1,12 +1,12 @@
-"""The extraction paper. One unit is one run: a model, its generators, and every attack on them."""
+"""The model extraction paper. Each task fits a model and its generators, and runs every attack."""
 
 import pandas as pd
 
 from counterleak.reproductions.datasets import Source
 from counterleak.reproductions.extraction.parts import PARTS
 from counterleak.reproductions.extraction.trial import FORMS, Plan, one_run
-from counterleak.reproductions.paper import Order, Paper
-from counterleak.reproductions.units import Runner, Unit
+from counterleak.reproductions.study import Paper, Request
+from counterleak.reproductions.units import Runner, Task
 
 SOURCES = (
     Source("gmsc", "SeriousDlqin2yrs", width=10),
@@ -15,15 +15,15 @@ SOURCES = (
 )
 
 
-def measure(order: Order, runner: Runner) -> list[pd.DataFrame]:
-    plans = [Plan.quick(form) if order.quick else Plan(form) for form in FORMS]
-    units = [
-        Unit(one_run, dataset, seed, plan)
-        for dataset in order.datasets
+def measure(request: Request, runner: Runner) -> list[pd.DataFrame]:
+    plans = [Plan.quick(form) if request.quick else Plan(form) for form in FORMS]
+    tasks = [
+        Task(one_run, dataset, seed, plan)
+        for dataset in request.datasets
         for plan in plans
-        for seed in order.seeds
+        for seed in request.seeds
     ]
-    return runner.run("Runs", units)
+    return runner.run("Runs", tasks)
 
 
 PAPER = Paper(

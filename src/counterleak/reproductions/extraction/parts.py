@@ -1,8 +1,8 @@
-"""The tables of the extraction report. Their numbers are the paper's."""
+"""The tables of the extraction reproduction, numbered as in the paper."""
 
-from counterleak.reproductions.extraction.copying import FLOOR, NONE, PUBLISHED
-from counterleak.reproductions.paper import Part
+from counterleak.reproductions.extraction.measurements import FLOOR, NONE, PUBLISHED
 from counterleak.reproductions.results import Design, Measure, Plot
+from counterleak.reproductions.study import Part
 
 _EACH = ("dataset", "form")
 _LINES = ("explainer", "attack")

@@ -1,4 +1,4 @@
-"""Babaei et al.'s membership paper. Counterfactuals are made once, and every table reads those."""
+"""The membership inference paper of Babaei et al. Its tables share one set of counterfactuals."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,12 +7,11 @@ import pandas as pd
 
 from counterleak.core.parallel import deterministic
 from counterleak.reproductions.datasets import Source
-from counterleak.reproductions.membership import ablations, attacks, describing
-from counterleak.reproductions.membership.methods import DICE_GRID, METHODS, Method
+from counterleak.reproductions.membership import attacks, measurements
 from counterleak.reproductions.membership.parts import PARTS
-from counterleak.reproductions.membership.trial import counterfactuals
-from counterleak.reproductions.paper import Order, Paper
-from counterleak.reproductions.units import Runner, Unit
+from counterleak.reproductions.membership.trial import DICE_GRID, METHODS, Method, counterfactuals
+from counterleak.reproductions.study import Paper, Request
+from counterleak.reproductions.units import Runner, Task
 
 _ADULT = ("workclass", "education", "marital-status", "occupation", "relationship", "race", "sex")
 _ACS = ("COW", "SCHL", "MAR", "OCCP", "POBP", "RELP", "SEX", "RAC1P")
@@ -32,49 +31,49 @@ SOURCES = (
 
 _QUICK_ROWS = 2_500
 
-Work = Callable[[Unit[Method]], pd.DataFrame]
+Work = Callable[[Task[Method]], pd.DataFrame]
 # For each part, the work that fills its tables and the explainers that it is done for.
 _WORK: dict[str, tuple[tuple[Work, ...], tuple[Method, ...]]] = {
-    "table1": ((describing.accuracy,), METHODS[:1]),
-    "table3": ((describing.quality,), METHODS),
+    "table1": ((measurements.accuracy,), METHODS[:1]),
+    "table3": ((measurements.quality,), METHODS),
     "table4": ((attacks.no_box, attacks.with_calls), METHODS),
     "individual": ((attacks.no_box,), METHODS),
     "roc": ((attacks.no_box, attacks.with_calls), METHODS),
-    "distributions": ((describing.distributions,), METHODS),
-    "release-size": ((ablations.release_size,), METHODS),
-    "attack-size": ((ablations.attack_size,), METHODS),
-    "dice": ((ablations.dice_settings,), DICE_GRID),
-    "confidence": ((ablations.confidence_bins,), METHODS[:2]),
+    "distributions": ((measurements.distributions,), METHODS),
+    "release-size": ((measurements.release_size,), METHODS),
+    "attack-size": ((measurements.attack_size,), METHODS),
+    "dice": ((measurements.dice_settings,), DICE_GRID),
+    "confidence": ((measurements.confidence_bins,), METHODS[:2]),
 }
 
 
-def measure(order: Order, runner: Runner) -> list[pd.DataFrame]:
-    datasets = [each.sampled(_QUICK_ROWS) if order.quick else each for each in order.datasets]
+def measure(request: Request, runner: Runner) -> list[pd.DataFrame]:
+    datasets = [each.sampled(_QUICK_ROWS) if request.quick else each for each in request.datasets]
     # Parts share work, and work shares counterfactuals: each is listed once.
-    tasks = dict.fromkeys(
+    needed = dict.fromkeys(
         (work, (dataset, seed, method))
         for dataset in datasets
-        for part in order.parts
+        for part in request.parts
         if part.covers(dataset)
         for method in _WORK[part.name][1]
-        if not (order.quick and method.is_interior)
+        if not (request.quick and method.is_interior)
         for work in _WORK[part.name][0]
-        for seed in order.seeds
+        for seed in request.seeds
     )
-    makers = {case: Unit(counterfactuals, *case) for _, case in tasks}
+    makers = {case: Task(counterfactuals, *case) for _, case in needed}
     made = dict(zip(makers, runner.run("Counterfactuals", list(makers.values())), strict=True))
-    units = [replace(makers[case], work=work, earlier=made[case]) for work, case in tasks]
-    return runner.run("Measurements", units) + _own_attacks(order, units, runner)
+    tasks = [replace(makers[case], work=work, earlier=made[case]) for work, case in needed]
+    return runner.run("Measurements", tasks) + _own_attacks(request, tasks, runner)
 
 
-def _own_attacks(order: Order, units: list[Unit[Method]], runner: Runner) -> list[pd.DataFrame]:
-    """Never cached, since their code may change, and run here, since it may not be importable."""
-    names, sheets = [name for attack in order.attacks for name in attack.names], []
-    units = [unit for unit in units if unit.work is attacks.with_calls and names]
-    for done, unit in enumerate(units, 1):
+def _own_attacks(request: Request, tasks: list[Task[Method]], runner: Runner) -> list[pd.DataFrame]:
+    """Run the user's attacks here and uncached, as their code may change or not be importable."""
+    names, sheets = [name for attack in request.attacks for name in attack.names], []
+    tasks = [task for task in tasks if task.work is attacks.with_calls and names]
+    for done, task in enumerate(tasks, 1):
         with deterministic():
-            sheets.append(attacks.play(unit, order.attacks, names))
-        runner.progress(f"Your attacks: {done} of {len(units)} done ({unit.label})")
+            sheets.append(attacks.play(task, request.attacks, names))
+        runner.progress(f"Your attacks: {done} of {len(tasks)} done ({task.label})")
     return sheets
 
 

@@ -1,4 +1,4 @@
-"""Table 4, the individual attacks and the ROC curves: each attack, and beside it its control."""
+"""Table 4, the individual attacks and the ROC curves, with a no-leak control for each attack."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,10 +12,8 @@ from counterleak.attacks.membership import ATTACKS, Attack, nobox
 from counterleak.attacks.membership.shadows import fit_shadows
 from counterleak.auditor.membership.game import Game
 from counterleak.core.types import Bools, Floats
-from counterleak.reproductions.membership.methods import Method
-from counterleak.reproductions.membership.trial import SAMPLINGS, Trial, untouched
-from counterleak.reproductions.sheet import Sheet
-from counterleak.reproductions.units import Unit
+from counterleak.reproductions.membership.trial import SAMPLINGS, Method, Trial, untouched
+from counterleak.reproductions.units import Sheet, Task
 from counterleak.stats.roc import Roc
 
 RAW = "ensemble_raw"
@@ -23,14 +21,14 @@ _BUILT_IN = {attack.name: attack for attack in ATTACKS}
 _WITH_CALLS = ("dist_lrt", "pairs", "probe")
 _DRAWN = (RAW, "dist_lrt", "probe")
 _FALSE_ALARMS = (0.005, 0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.15, 0.2, 0.3, 0.5, 0.7, 1)
-# exp() of more than this is no float.
+# The exponential of a larger number overflows.
 _LARGEST_LOG = 700
 
 Scores = Mapping[str, Floats]
 
 
-def no_box(unit: Unit[Method]) -> pd.DataFrame:
-    trial, sheet = Trial(unit), Sheet(unit, explainer=unit.settings.name)
+def no_box(task: Task[Method]) -> pd.DataFrame:
+    trial, sheet = Trial(task), Sheet(task, explainer=task.settings.name)
     for sampling in SAMPLINGS:
         game = trial.game(sampling, trial.release)
         control = replace(game, release=untouched(trial.release))
@@ -38,17 +36,18 @@ def no_box(unit: Unit[Method]) -> pd.DataFrame:
     return sheet.to_frame()
 
 
-def with_calls(unit: Unit[Method]) -> pd.DataFrame:
-    return play(unit, [_BUILT_IN[name] for name in _WITH_CALLS], _WITH_CALLS)
+def with_calls(task: Task[Method]) -> pd.DataFrame:
+    return play(task, [_BUILT_IN[name] for name in _WITH_CALLS], _WITH_CALLS)
 
 
-def play(unit: Unit[Method], attacks: Sequence[Attack], names: Sequence[str]) -> pd.DataFrame:
-    """Any attacks, of whose scores those in `names` are reported.
+def play(task: Task[Method], attacks: Sequence[Attack], names: Sequence[str]) -> pd.DataFrame:
+    """Run the attacks and their controls, and record the scores listed in `names`.
 
-    Untouched rows are no control for an attack that reads changes or makes calls. That one faces
-    a service fitted on strangers: the rows that are explained, none of which is a target.
+    Releasing the unchanged queries is no control for an attack that reads changes or makes calls.
+    Such an attack instead faces a service that was fitted on the queries, none of which is a
+    target.
     """
-    trial, sheet = Trial(unit), Sheet(unit, explainer=unit.settings.name)
+    trial, sheet = Trial(task), Sheet(task, explainer=task.settings.name)
     accesses = {attack.access for attack in attacks}
     real = trial.service(trial.train) if "query" in accesses else None
     strangers, controls = None, {"released": untouched(trial.release)}
@@ -76,7 +75,7 @@ def play(unit: Unit[Method], attacks: Sequence[Attack], names: Sequence[str]) ->
 
 
 def no_box_scores(game: Game) -> Scores:
-    """The 21 scores and their ensembles, led by the mean as Synth-MIA takes it."""
+    """Return Synth-MIA's mean of raw scores, followed by the 21 scores and our ensembles."""
     scores = {each.name: each.scores for each in game.play([_BUILT_IN["no-box"]])}
     # A mean of raw scores depends on their scales, and Synth-MIA has other ones for these.
     raw = {name: scores[name] for name in nobox.SINGLES}

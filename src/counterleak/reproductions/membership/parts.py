@@ -1,7 +1,7 @@
-"""The tables of the membership report. Their numbers are the paper's."""
+"""The tables of the membership reproduction, numbered as in the paper."""
 
-from counterleak.reproductions.paper import Part
 from counterleak.reproductions.results import Design, Measure, Plot
+from counterleak.reproductions.study import Part
 
 _ATTACK = (
     Measure("auc", "AUC"),
@@ -31,8 +31,8 @@ def _ablation(
 _TABLE1 = Design(
     "table1",
     "Table 1: the data and the models",
-    "The last column is the share of test rows with a twin in training. The paper's sampling drops "
-    "those from the non-members.",
+    "The last column is the share of test rows that duplicate a training row. The paper's sampling "
+    "drops those from the non-members.",
     ("dataset",),
     (
         Measure.count("features", "Features"),

@@ -1,4 +1,4 @@
-"""The three piles of rows that a no-box attack compares, and the work that its scores share."""
+"""The three sets of rows that a no-box attack compares, and the searches that its scores share."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -22,7 +22,7 @@ _NEIGHBOURS = {1: 20, 2: 50}
 
 
 class Near(NamedTuple):
-    """Per target, nearest first."""
+    """The distances and positions of each target's neighbours, nearest first."""
 
     to_released: Floats
     released: Ints
@@ -37,20 +37,22 @@ class Dense(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NoBoxData:
-    # Its span is the unit of each column.
+    """The encoded targets, released rows and reference rows."""
+
+    # Distances in each column are divided by this profile's span.
     profile: Profile
     targets: Floats
     released: Floats
     reference: Floats
-    # For arrays that are used as they are: the length, in their own units, of a distance of 1.
-    unit: float | None = None
+    # For arrays, which are not standardised: the original length of a distance of 1.
+    scale: float | None = None
     _searched: dict[Norm, Near] = field(default_factory=dict)
 
     @classmethod
     def of_frames(
         cls, schema: Schema, targets: pd.DataFrame, released: pd.DataFrame, reference: pd.DataFrame
     ) -> Self:
-        """Numbers count in standard deviations of the reference rows, and a category counts 1."""
+        """Measure numbers in standard deviations of the reference rows, and a category as 1."""
         profile = standardised(Profile.of(schema, reference).extended(released, targets))
         return cls(
             profile, profile.encode(targets), profile.encode(released), profile.encode(reference)
@@ -58,15 +60,16 @@ class NoBoxData:
 
     @classmethod
     def of_arrays(cls, targets: Floats, released: Floats, reference: Floats) -> Self:
+        """Keep the arrays' own scale, as the published attacks do."""
         rows = pd.DataFrame(np.vstack([released, reference]))
         profile = Profile.of(Schema(tuple(rows.columns), infer_kinds(rows, {}), ()), rows)
-        # The search resolves distances to a fixed precision, so they are measured in a fine unit.
-        unit = min(profile.spread[profile.high > profile.low].tolist(), default=1.0)
-        profile = standardised(replace(profile, spread=np.full_like(profile.spread, unit)))
-        return cls(profile, targets, released, reference, unit)
+        # The search resolves distances to a fixed precision, so they need a fine scale.
+        scale = min(profile.spread[profile.high > profile.low].tolist(), default=1.0)
+        profile = standardised(replace(profile, spread=np.full_like(profile.spread, scale)))
+        return cls(profile, targets, released, reference, scale)
 
     def near(self, norm: Norm) -> Near:
-        """One search per norm serves every score."""
+        """Return the targets' neighbours. One search per norm serves every score."""
         if norm not in self._searched:
             released, reference = self._indexes
             self._searched[norm] = Near(
@@ -81,13 +84,13 @@ class NoBoxData:
 
     @cached_property
     def dense(self) -> Dense:
-        """Numbers only: one-hot categories, and a flag where a missing number was filled in."""
+        """The rows as numbers, with one-hot categories and a flag for each missing number."""
         values = np.vstack([self.targets, self.released, self.reference])
         numeric = ~self.profile.schema.categorical
         numbers = values[:, numeric] - self.profile.centre[numeric]
         missing = np.isnan(numbers)
         numbers[missing] = 0.0
-        if self.unit is None:
+        if self.scale is None:
             numbers /= self.profile.spread[numeric]
         one_hot = [
             values[:, [j]] == np.arange(min(len(levels), _DENSE_CATEGORIES))

@@ -22,36 +22,37 @@ _CELLS = 100_000
 
 
 class Densities:
-    def __init__(self, piles: NoBoxData, most_kernels: int | None = None) -> None:
-        """`most_kernels` caps the reference rows, since Gen-LRA's time grows with their number."""
-        self._piles = piles
+    """Kernel density estimates of the released and the reference rows."""
+
+    def __init__(self, data: NoBoxData, most_kernels: int | None = None) -> None:
+        """Use at most `most_kernels` reference rows, since Gen-LRA's time grows with them."""
+        self._data = data
         self._most_kernels = most_kernels
 
     def domias(self) -> Floats:
-        """The log of the ratio of densities."""
+        """Return the log ratio of the released to the reference density at each target."""
         rows, _ = self._space
         released, reference = self._kernels
-        return self._floored(released.log(rows.targets)) - self._floored(
-            reference.log(rows.targets)
-        )
+        numerator = self._floored(released.log(rows.targets))
+        return numerator - self._floored(reference.log(rows.targets))
 
     def gen_lra(self, k: int) -> Floats:
+        """Return how much adding the target raises the density at its `k` nearest released rows."""
         return np.asarray(self._lifts[:, :k].sum(axis=1))
 
     @cached_property
     def _lifts(self) -> Floats:
-        """Per target and nearby released row: the rise in log density once the target is added."""
+        """The rise in log density at each nearby released row once the target is added."""
         (rows, _), (_, reference) = self._space, self._kernels
-        nearest = self._piles.near(2).released
+        nearest = self._data.near(2).released
         needed, position = np.unique(nearest, return_inverse=True)
         points = rows.released[needed]
         before = reference.log(points)[position]
-        return self._floored(reference.log_with(rows.targets, points, position)) - self._floored(
-            before
-        )
+        after = reference.log_with(rows.targets, points, position)
+        return self._floored(after) - self._floored(before)
 
     def _floored(self, logs: Floats) -> Floats:
-        """The floor has a unit, so it applies only to densities in the caller's own units."""
+        """Add the published floor, which is meaningful only on the caller's own scale."""
         _, log_jacobian = self._space
         if log_jacobian is None or not all(each.has_full_rank for each in self._kernels):
             return logs
@@ -65,19 +66,19 @@ class Densities:
     @cached_property
     def _space(self) -> tuple[Dense, float | None]:
         """The rows whitened together, without the directions in which none of them varies."""
-        dense = self._piles.dense
-        pooled = np.vstack(dense)
-        centre = pooled.mean(axis=0)
-        varies = np.ptp(pooled, axis=0) > 0
-        spread = np.where(varies, pooled.std(axis=0), np.inf)
-        pooled = (pooled - centre) / spread
-        variances, axes = np.linalg.eigh(pooled.T @ pooled / len(pooled))
+        dense = self._data.dense
+        combined = np.vstack(dense)
+        centre = combined.mean(axis=0)
+        varies = np.ptp(combined, axis=0) > 0
+        spread = np.where(varies, combined.std(axis=0), np.inf)
+        combined = (combined - centre) / spread
+        variances, axes = np.linalg.eigh(combined.T @ combined / len(combined))
         kept = np.flatnonzero(variances > _FLAT * max(variances[-1], 1))
-        if self._piles.unit is None:
+        if self._data.scale is None:
             kept = kept[-_MOST_DIMENSIONS:]
         basis = axes[:, kept] / np.sqrt(variances[kept]) / spread[:, None]
         rows = Dense(*((each - centre) @ basis for each in dense))
-        if self._piles.unit is None or len(kept) < len(spread):
+        if self._data.scale is None or len(kept) < len(spread):
             return rows, None
         return rows, float(-np.log(variances).sum() / 2 - np.log(spread).sum())
 
@@ -88,7 +89,7 @@ class _Kernels:
         centred = rows - self._centre
         variances, axes = np.linalg.eigh(centred.T @ centred / max(len(rows) - 1, 1))
         self.has_full_rank = bool((variances > _FLAT).all())
-        # Where these rows do not vary, the kernel takes the spread of all three piles.
+        # Where these rows do not vary, the kernel takes the spread of all three sets.
         variances = np.where(variances > _FLAT, variances, 1.0)
         self._basis = axes / np.sqrt(variances)
         self._log_volume = np.log(variances).sum() / 2
@@ -109,7 +110,7 @@ class _Kernels:
         return np.asarray(logs - self._log_normaliser(count, width))
 
     def log_with(self, added: Floats, points: Floats, chosen: np.ndarray) -> Floats:
-        """For each added row u, the log density at `points[chosen[u]]` as refitted with u.
+        """Return the log density at `points[chosen[u]]` after refitting with each added row u.
 
         The refitted covariance is a multiple of I + b u u', whose inverse is I - c u u'.
         """
@@ -138,7 +139,7 @@ class _Kernels:
         return np.asarray(logs - self._log_normaliser(count + 1, width))
 
     def _width(self, count: int) -> float:
-        """The square of Silverman's factor."""
+        """Return the square of Silverman's factor."""
         dimensions = self._rows.shape[1]
         return float((count * (dimensions + 2) / 4) ** (-2 / (dimensions + 4)))
 
@@ -148,7 +149,7 @@ class _Kernels:
 
 
 def _log_sums(exponents: Floats, offsets: Floats) -> Floats:
-    """log(sum(exp(exponents - offsets))) over the last axis, in place: SciPy's takes far longer."""
+    """Return log-sum-exp of `exponents - offsets` on the last axis, in place for speed."""
     exponents -= offsets
     top = exponents.max(axis=-1, keepdims=True)
     exponents -= top

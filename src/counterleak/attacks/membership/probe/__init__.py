@@ -1,26 +1,34 @@
-"""The probe: ask for the counterfactual of a point just across the boundary from the target.
+"""The probe attack: request the counterfactual of a point just across the boundary from a target.
 
-If the target is a training row, it is that point's nearest neighbour with the wanted outcome, so an
+If the target is a member, it is that point's nearest training row with the desired outcome, so an
 instance-based explainer answers with the target's own values. The attack finds many such points
-with predictions alone, spends its few explanations on the most telling, and weighs the answers.
+with predictions alone, requests explanations for the most informative ones, and scores how well the
+answers match the target.
 """
 
 import numpy as np
 
-from counterleak.attacks.membership.probe.approximate_matches import blended, nudged
-from counterleak.attacks.membership.probe.crossings import SEARCH_CALLS, Crossings, find_crossings
-from counterleak.attacks.membership.probe.evidence import weigh
-from counterleak.attacks.membership.probe.known_records import KnownRecords
-from counterleak.attacks.membership.probe.moves import measure_moves, most_move_calls
-from counterleak.attacks.membership.probe.questions import ask
-from counterleak.attacks.membership.probe.shared_moves import LEAP_CALLS, find_leaps
+from counterleak.attacks.membership.probe.crossings import (
+    SEARCH_CALLS,
+    SHARED_MOVE_CALLS,
+    Crossings,
+    find_crossings,
+    find_shared_moves,
+)
+from counterleak.attacks.membership.probe.evidence import (
+    blended,
+    exact,
+    nudged,
+    request_explanations,
+)
+from counterleak.attacks.membership.probe.moves import KnownRecords, measure_moves, most_move_calls
 from counterleak.attacks.outsider import Outsider, People
 from counterleak.core.types import Floats
 
 EXPLANATIONS_PER_TARGET = 4
-# Each way of weighing the same answers, with the score of a target that got none.
+# Each way to score the same answers, with the score of a target that got no answer.
 _WEIGHINGS = {
-    "probe": (weigh, 0.0),
+    "probe": (exact, 0.0),
     "probe_nudged": (nudged, np.nan),
     "probe_blended": (blended, np.nan),
 }
@@ -28,25 +36,25 @@ NAMES = tuple(_WEIGHINGS)
 
 
 def most_calls(targets: int, reference: int, features: int) -> int:
-    each = 1 + SEARCH_CALLS + LEAP_CALLS + EXPLANATIONS_PER_TARGET
+    """Return an upper bound on the number of calls that `score` makes."""
+    each = 1 + SEARCH_CALLS + SHARED_MOVE_CALLS + EXPLANATIONS_PER_TARGET
     return int(each * targets) + reference + most_move_calls(targets, features)
 
 
 def score(outsider: Outsider, targets: People, rng: np.random.Generator) -> dict[str, Floats]:
-    known_records = KnownRecords(outsider, targets)
-    if not len(known_records.exposed):
+    """Return the scores for exact, nudged and blended copies of each target."""
+    known = KnownRecords(outsider, targets)
+    if not len(known.exposed):
         return dict.fromkeys(NAMES, np.zeros(len(targets)))
-    moves = measure_moves(outsider.service, known_records, rng)
+    moves = measure_moves(outsider.service, known, rng)
     crossings = Crossings.distinct(
         [
-            *find_crossings(outsider.service, known_records, moves, rng),
-            *find_leaps(outsider.service, known_records, moves, rng),
+            *find_crossings(outsider.service, known, moves, rng),
+            *find_shared_moves(outsider.service, known, moves, rng),
         ]
     )
-    replies = ask(outsider.service, known_records, crossings, EXPLANATIONS_PER_TARGET)
+    replies = request_explanations(outsider.service, known, crossings, EXPLANATIONS_PER_TARGET)
     return {
-        name: weighing(known_records, replies)
-        .reindex(range(len(targets)), fill_value=blank)
-        .to_numpy()
+        name: weighing(known, replies).reindex(range(len(targets)), fill_value=blank).to_numpy()
         for name, (weighing, blank) in _WEIGHINGS.items()
     }

@@ -1,8 +1,8 @@
-"""Train many small students as one vectorised JAX program. Imported on first use.
+"""Train many small students in one vectorised program. Import this lazily, as JAX loads slowly.
 
 The loss is that of knowledge distillation (extraction paper, equations 2 to 4): alpha times the
-cross-entropy with the decided class, plus 1 - alpha times a divergence from the teacher's softened
-probabilities. An alpha of 1 is ordinary supervised training.
+cross-entropy with the predicted class, plus 1 - alpha times a divergence from the teacher's
+softened probabilities. An alpha of 1 is ordinary supervised training.
 """
 
 from typing import Any, NamedTuple
@@ -15,7 +15,8 @@ import optax
 from counterleak.core.parallel import chunks, map_threads
 from counterleak.core.types import Floats, Ints
 from counterleak.nets.compilation import jit
-from counterleak.nets.network import Network
+from counterleak.nets.fitting import adam_step
+from counterleak.nets.layers import Layers
 
 # Students go in groups of one size, which stay in the cache and share one compiled program.
 _GROUP = 10
@@ -31,7 +32,7 @@ class Examples(NamedTuple):
 
 
 class Losses(NamedTuple):
-    """One value of each per student."""
+    """The settings of the loss, with one value of each per student."""
 
     alpha: Any
     temperature: Any
@@ -42,28 +43,34 @@ class Losses(NamedTuple):
 
 
 def train_stack(
-    stack: Network, examples: Examples, losses: Losses, batches: Ints, rates: Floats
-) -> Network:
-    """Take one Adam step per rate. `batches[n, s]` lists student n's examples in step s."""
+    stack: Layers, examples: Examples, losses: Losses, batches: Ints, rates: Floats
+) -> Layers:
+    """Take one Adam step per rate. `batches[n, s]` lists student n's examples in step s.
+
+    Every array of `stack` has a leading axis, with one entry per student.
+    """
     size = 2 ** max(len(examples.classes) - 1, 1).bit_length()
-    pool = jax.device_put(
+    padded = jax.device_put(
         jax.tree.map(lambda part: np.resize(part, (size, *part.shape[1:])), examples)
     )
 
     def train(part: slice) -> Any:
-        members = np.resize(np.arange(part.start, part.stop), _GROUP)
-        group = jax.tree.map(lambda each: each[members], (stack, losses, batches))
-        return jax.device_get(_run(*group, pool, rates.astype(np.float32)))
+        students = np.resize(np.arange(part.start, part.stop), _GROUP)
+        group = jax.tree.map(lambda each: each[students], (stack, losses, batches))
+        return jax.device_get(_run(*group, padded, rates.astype(np.float32)))
 
     first, *others = chunks(len(batches), _GROUP)
     # The first call compiles, which two threads would both do.
     groups = [train(first), *map_threads(train, others)]
-    trained: Network = jax.tree.map(lambda *parts: np.concatenate(parts)[: len(batches)], *groups)
+    trained: Layers = jax.tree.map(lambda *parts: np.concatenate(parts)[: len(batches)], *groups)
     return trained
 
 
-def _loss(network: Network, batch: Examples, settings: Losses) -> Any:
-    logits = network.logits(batch.numbers, network.table[batch.slots].sum(1))
+def _loss(network: Layers, batch: Examples, settings: Losses) -> Any:
+    # The first layer's rows for one-hot categories are looked up instead of multiplied.
+    of_numbers, of_slots = jnp.split(network.weights[0], [batch.numbers.shape[1]])
+    sums = batch.numbers @ of_numbers + of_slots[batch.slots].sum(1) + network.biases[0]
+    logits = network.after_first(sums, jnp)
     decided = jax.nn.one_hot(batch.classes, logits.shape[1])
     log_own = (decided * jax.nn.log_softmax(logits)).sum(1)
     short = jnp.minimum(log_own, np.log(_CLAMP))
@@ -81,17 +88,16 @@ def _loss(network: Network, batch: Examples, settings: Losses) -> Any:
 
 
 def _train_one(
-    network: Network, settings: Losses, batches: Any, examples: Examples, rates: Any
+    network: Layers, settings: Losses, batches: Any, examples: Examples, rates: Any
 ) -> Any:
-    adam = optax.scale_by_adam()
-
     def step(state: Any, batch: Any) -> tuple[Any, None]:
-        (network, moments), (rows, rate) = state, batch
-        gradient = jax.grad(_loss)(network, jax.tree.map(lambda a: a[rows], examples), settings)
-        direction, moments = adam.update(gradient, moments)
-        return (jax.tree.map(lambda w, d: w - rate * d, network, direction), moments), None
+        rows, rate = batch
+        chosen = jax.tree.map(lambda part: part[rows], examples)
+        return adam_step(state, lambda layers: _loss(layers, chosen, settings), rate), None
 
-    return jax.lax.scan(step, (network, adam.init(network)), (batches, rates))[0][0]
+    return jax.lax.scan(step, (network, optax.scale_by_adam().init(network)), (batches, rates))[0][
+        0
+    ]
 
 
 _run = jit(jax.vmap(_train_one, in_axes=(0, 0, 0, None, None)))
