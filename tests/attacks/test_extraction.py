@@ -75,8 +75,8 @@ def test_the_report_has_every_scenario_and_surrogates_improve_with_calls(leak_re
     assert "90% balanced agreement" in leak_report.to_html()
 
 
-@pytest.agreement.parametrize("policy", [None, Round(), LabelsOnly()])
-@pytest.agreement.parametrize("name", ATTACKS)
+@pytest.mark.parametrize("policy", [None, Round(), LabelsOnly()])
+@pytest.mark.parametrize("name", ATTACKS)
 def test_every_attack_extracts_three_classes_within_its_budget(name, policy):
     train, holdout = (make_people(1200, seed, ("low", "middle", "high")) for seed in (1, 2))
     model = make_pipeline().fit(features(train), train.outcome)
@@ -87,7 +87,7 @@ def test_every_attack_extracts_three_classes_within_its_budget(name, policy):
     assert outsider.service.predict_calls == outsider.service.explain_calls == 400
 
 
-@pytest.agreement.parametrize("attack", [Kd(alphas=1), Adaptive()])
+@pytest.mark.parametrize("attack", [Kd(alphas=1), Adaptive()])
 def test_surrogates_follow_the_decision_threshold(attack, model, train, holdout):
     rule = Decision(class_="declined", threshold=0.12, favourable="approved")
     outsider, agreement = deploy(model, train, holdout, rule)
@@ -143,7 +143,7 @@ def test_a_budget_covers_only_its_own_calls_and_their_counterfactuals(outsider):
     assert np.array_equal(dual.classes[:15], dual.classes[30:])
 
 
-@pytest.agreement.parametrize("symmetric", [True, False])
+@pytest.mark.parametrize("symmetric", [True, False])
 def test_the_loss_mixes_cross_entropy_and_a_softened_divergence(symmetric):
     rng = np.random.default_rng(0)
     inputs = Features(rng.normal(size=(8, 2)).astype("f4"), rng.integers(3, size=(8, 1)), 3)
@@ -169,7 +169,7 @@ def test_the_loss_mixes_cross_entropy_and_a_softened_divergence(symmetric):
     )
 
 
-@pytest.agreement.parametrize(
+@pytest.mark.parametrize(
     ("helped", "alone", "sentence"),
     [
         ((0.8, 0.88, 0.92), (0.7, 0.8, 0.91), "from about 810 to about 320"),
@@ -191,7 +191,7 @@ def test_the_calls_needed_are_never_extrapolated(leak_report, helped, alone, sen
     )
 
 
-@pytest.agreement.parametrize(
+@pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"policies": "round:decimals=9"}, "less than or equal to 6"),

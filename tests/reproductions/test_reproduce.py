@@ -220,7 +220,7 @@ def test_only_the_same_work_on_the_same_data_is_reused(compas, performed, tmp_pa
     assert len(performed) == 5
 
 
-@pytest.agreement.parametrize(
+@pytest.mark.parametrize(
     "content", [b"", b"PAR1 cut short", pd.DataFrame({"a": [1]}).to_parquet()]
 )
 def test_a_damaged_or_unrelated_cache_file_is_replaced(compas, tmp_path, content):
@@ -340,7 +340,7 @@ def test_the_pages_have_every_table_and_load_nothing(membership, extraction):
         assert not re.search(r"<script|https?:|\bnan\b", page)
 
 
-@pytest.agreement.parametrize(
+@pytest.mark.parametrize(
     ("words", "message"),
     [
         (["membreship"], "did you mean 'membership'"),
@@ -359,7 +359,7 @@ def test_bad_options_are_refused_before_any_work(data, tmp_path, words, message)
     assert not (tmp_path / "out").exists()
 
 
-@pytest.agreement.parametrize(
+@pytest.mark.parametrize(
     ("paper", "name", "only", "message"),
     [
         ("extraction", "mine", (), "membership paper only"),
@@ -372,7 +372,7 @@ def test_an_own_attack_that_could_not_show_is_refused(data, paper, name, only, m
         reproduce(paper, data, only=only, attacks=[Attack(name, "released", print)])
 
 
-@pytest.agreement.parametrize(
+@pytest.mark.parametrize(
     ("name", "table", "message"),
     [
         ("compas", defendants().drop(columns="low_risk"), "no column 'low_risk'"),
