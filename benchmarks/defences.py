@@ -1,28 +1,37 @@
-"""What each defence does to membership, to extraction and to the explanations' quality.
+"""Measure what each defence does to membership inference, model extraction and quality.
 
 python benchmarks/defences.py DATA_DIR [quality] [verdicts] [effects] [lender]
 """
 
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from common import (
+    AUDIT_SIZE,
+    TINY,
+    cases,
+    load,
+    order_by_time,
+    parse_parts,
+    print_header,
+    print_row,
+    sized,
+)
 from extraction import deploy
-from tables import load
 
 import counterleak
 from counterleak.core.profile import Profile, same
 from counterleak.explainers import Nice, PrivateNice
 from counterleak.search.neighbours import Neighbours
 
-MAIN = ("heloc", "acs_income", "adult")
-FITS = 5
+MAIN = cases(["heloc", "acs_income", "adult"])
+FITS = sized(5, 1)
 
 
-class Yardstick:
-    """Validity, changed features, distance, and distance to the nearest real holdout row."""
+class QualityMeasures:
+    """Measures validity, changed features, distance, and the distance to a real holdout row."""
 
     def __init__(self, folder, name, rows=None):
         table = load(folder, name)
@@ -44,11 +53,11 @@ class Yardstick:
             return np.full(4, np.nan)
         before = self.profile.encode(self.queries.loc[found.counterfactuals.index])
         after = self.profile.encode(found.counterfactuals)
-        changes, gaps = ~same(before, after), self.profile.distances(before, after)
+        changes, distances = ~same(before, after), self.profile.distances(before, after)
         return [
             len(after) / len(self.queries),
             changes.sum(1).mean(),
-            gaps.sum(1).mean(),
+            distances.sum(1).mean(),
             self.real.nearest(after)[0].mean(),
         ]
 
@@ -60,49 +69,43 @@ class Yardstick:
 
 
 def quality(folder):
-    print("| table | explainer | validity | changed features | distance | to a real row |")
-    print("|---|---|--:|--:|--:|--:|")
+    figures = ["validity", "changed features", "distance", "to a real row"]
+    print_header(["table", "explainer"], figures)
     plans = [(name, None, (0.1, 0.3, 1, 3, 10)) for name in MAIN]
     plans += [(name, None, (1,)) for name in ("california_housing", "gmsc_raw")]
     plans += [(name, 1_000, (1,)) for name in MAIN]
-    for name, rows, epsilons in plans:
-        stick = Yardstick(folder, name, rows)
-        lines = {"`nice`": [stick.measure(Nice(), labels=stick.train.labels)]}
+    for name, rows, epsilons in cases(plans):
+        measures = QualityMeasures(folder, name, rows)
+        lines = {"`nice`": [measures.measure(Nice(), labels=measures.train.labels)]}
         if rows is None:
             lines["shuffled columns"] = [
-                stick.measure(Nice(), stick.shuffled(n)) for n in range(FITS)
+                measures.measure(Nice(), measures.shuffled(n)) for n in range(FITS)
             ]
-        for epsilon in epsilons:
+        for epsilon in sized(epsilons, [10]):
             lines[f"epsilon {epsilon}"] = [
-                stick.measure(PrivateNice(epsilon=epsilon)) for _ in range(FITS)
+                measures.measure(PrivateNice(epsilon=epsilon)) for _ in range(FITS)
             ]
         for label, fits in lines.items():
             fitted = [each for each in fits if not np.isnan(each[0])]
             label += (
                 "" if len(fitted) == len(fits) else f" ({len(fits) - len(fitted)} fits refused)"
             )
-            figures = (
-                "{:.1%} | {:.2f} | {:.3f} | {:.3f}".format(*np.median(fitted, axis=0))
-                if fitted
-                else "| | |"
-            )
-            print(
-                f"| {name}{f', {rows:,} rows' if rows else ''} | {label} | {figures} |", flush=True
-            )
+            figures = [""] * 4
+            if fitted:
+                figures = map(format, np.median(fitted, axis=0), (".1%", ".2f", ".3f", ".3f"))
+            print_row(f"{name}, {rows:,} rows" if rows else name, label, *figures)
 
 
 def by_time(table, rng):
-    """No table has a date, so a noisy ranking on the first number stands in for one."""
-    rank = table.select_dtypes("number").iloc[:, 0].rank(pct=True) + rng.normal(0, 0.5, len(table))
-    ordered = table.iloc[np.argsort(rank.to_numpy())]
+    ordered = order_by_time(table, 0.5, rng)
     return ordered[: int(0.6 * len(table))], ordered[int(0.6 * len(table)) :]
 
 
 def verdicts(folder):
-    print("| table | split | verdicts of five fits | median AUC |\n|---|---|---|--:|")
+    print_header(["table", "split", "verdicts of five fits"], ["median AUC"])
     for name in MAIN:
         table = load(folder, name)
-        for split in ("random", "by time"):
+        for split in cases(["random", "by time"]):
             found = [
                 counterleak.audit(
                     "logistic",
@@ -112,9 +115,10 @@ def verdicts(folder):
                         else by_time(table, np.random.default_rng(seed))
                     ),
                     target=table.columns[-1],
-                    explainer="private-nice",
+                    explainer=sized("private-nice", "private-nice:epsilon=10"),
                     checks="membership",
                     seed=seed,
+                    **AUDIT_SIZE,
                 ).findings.membership
                 for seed in range(FITS)
             ]
@@ -122,11 +126,8 @@ def verdicts(folder):
                 [each.verdict + (f" ({each.source})" if each.source else "") for each in found]
             ).value_counts()
             said = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
-            print(
-                f"| {name} | {split} | {said} | "
-                f"{np.median([each.headline.auc.value for each in found]):.3f} |",
-                flush=True,
-            )
+            auc = np.median([each.headline.auc.value for each in found])
+            print_row(name, split, said, f"{auc:.3f}")
 
 
 def effects(folder, name="adult"):
@@ -157,22 +158,20 @@ def effects(folder, name="adult"):
         ("mlp", "nice", ("labels-only", "margin")),
         ("mlp", "nice", ("labels-only", "similar")),
     ]
-    print(
-        "| model, explainer, policies | verdict | AUC | copy at 100 calls | at 1,000 "
-        "| validity | changed features | distance |"
-    )
-    print("|---|---|--:|--:|--:|--:|--:|--:|")
-    table = load(folder, name).sample(12_000, random_state=0)
-    for model, explainer, guards in plans:
+    headings = ["AUC", "agreement at 100 calls", "at 1,000", "validity", "changed features"]
+    print_header(["model, explainer, policies", "verdict"], [*headings, "distance"])
+    table = load(folder, name).sample(sized(12_000, 1_000), random_state=0)
+    for model, explainer, chosen_policies in cases(plans):
         found = counterleak.audit(
             model,
             table,
             target=table.columns[-1],
             explainer=explainer,
-            policies=guards,
+            policies=chosen_policies,
             extraction_attacks="adaptive",
+            **AUDIT_SIZE,
         ).findings
-        copies = [
+        agreements = [
             max(
                 p.balanced_agreement.value
                 for p in found.extraction.best
@@ -183,24 +182,21 @@ def effects(folder, name="adult"):
         made, leak = found.explanations, found.membership
         figures = [
             leak.headline.auc.value,
-            *copies,
+            *agreements,
             made.validity,
             made.changed_features,
             made.distance,
         ]
-        print(
-            f"| {', '.join([model, explainer, *guards])} | {leak.verdict} | "
-            f"{' | '.join(f'{each:.2f}' for each in figures)} |",
-            flush=True,
-        )
+        label = ", ".join([model, explainer, *chosen_policies])
+        print_row(label, leak.verdict, *(f"{each:.2f}" for each in figures))
 
 
 def lender(folder):
-    """GMSC with LightGBM and then with a forest, a cut-off of 0.12, rejections only, age frozen."""
+    """Follow a lender on GMSC, who explains rejections at a cut-off of 0.12 with age frozen."""
     from lightgbm import LGBMClassifier
     from sklearn.ensemble import RandomForestClassifier
 
-    train, later = by_time(load(folder, "gmsc"), np.random.default_rng(0))
+    train, later = by_time(load(folder, "gmsc").select_dtypes("number"), np.random.default_rng(0))
     target = train.columns[-1]
     config = {
         "decision": {"class": 1, "threshold": 0.12, "favourable": 0},
@@ -212,7 +208,9 @@ def lender(folder):
     boosted, forest = (each.fit(train.drop(columns=target), train[target]) for each in models)
 
     def show(step, model, **options):
-        report = counterleak.audit(model, train, later, checks="membership", **given, **options)
+        report = counterleak.audit(
+            model, train, later, checks="membership", **given, **options, **AUDIT_SIZE
+        )
         leak = report.findings.membership
         print(
             f"{step}: exit {report.exit_status}, {leak.verdict} ({leak.source}), "
@@ -222,6 +220,8 @@ def lender(folder):
         )
 
     show("nice", boosted)
+    if TINY:
+        return
     comparison = counterleak.compare(boosted, train, later, **given)
     print(
         "compare:", comparison.title, {each.name: each.objection for each in comparison.candidates}
@@ -240,7 +240,12 @@ def lender(folder):
     show("the forest with private-nice", forest, explainer="private-nice")
 
 
-if __name__ == "__main__":
+def main():
     parts = {part.__name__: part for part in (quality, verdicts, effects, lender)}
-    for chosen in sys.argv[2:] or parts:
-        parts[chosen](sys.argv[1])
+    folder, chosen = parse_parts(__doc__, parts)
+    for name in chosen:
+        parts[name](folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,15 +1,20 @@
-"""CPU seconds to fit each explainer and answer queries, on simulated tables of extreme shapes.
+"""Time each explainer's fit and answers, in CPU seconds, on simulated tables of extreme shapes.
 
 python benchmarks/explain_scale.py [SPEC ...]
 """
 
 import resource
-import sys
-import time
 
 import numpy as np
 import pandas as pd
-from validity import make_model
+from common import (
+    cases,
+    make_model,
+    make_parser,
+    print_header,
+    print_row,
+    timed,
+)
 
 from counterleak import Config
 from counterleak.explainers import EXPLAINERS
@@ -26,38 +31,39 @@ SHAPES = [
 ]
 
 
-def simulate(count, numbers, words, levels, classes):
+def simulate(count, numbers, categorical, levels, classes):
     rng = np.random.default_rng(0)
     rows = pd.DataFrame(rng.normal(size=(count, numbers))).add_prefix("x")
     merit = rows.to_numpy() @ (
         rng.normal(size=(numbers, classes)) / np.arange(1, numbers + 1)[:, None]
     )
-    for j in range(words):
+    for j in range(categorical):
         codes = rng.zipf(1.3, count) % levels
         rows[f"w{j}"] = pd.Series(codes).map("c{}".format)
         merit += 0.5 * rng.normal(size=(levels, classes))[codes]
     return rows, (3 * merit + rng.gumbel(size=merit.shape)).argmax(axis=1)
 
 
-def main(specs):
-    print(f"| rows | numbers | categories | classes | queries | model | {' | '.join(specs)} |")
-    print("|--:|--:|--:|--:|--:|---|" + "--:|" * len(specs))
-    for count, numbers, words, levels, classes, asked in SHAPES:
-        table, labels = simulate(count + asked, numbers, words, levels, classes)
+def main():
+    parser = make_parser(__doc__, data=False)
+    parser.add_argument("specs", nargs="*", default=cases(EXPLAINERS))
+    specs = parser.parse_args().specs
+    print_header([], ["rows", "numbers", "categories", "classes", "queries", "model", *specs])
+    for count, numbers, categorical, levels, classes, asked in cases(SHAPES):
+        table, labels = simulate(count + asked, numbers, categorical, levels, classes)
         rows, labels, queries = table[:count], labels[:count], table[count:]
-        for name in ("mlp", "boosting"):
+        for name in cases(["mlp", "boosting"]):
             model, cells = make_model(name, 0).fit(rows[:10_000], labels[:10_000]), []
             for spec in specs:
-                start = time.process_time()
-                explainer = choose_explainer(spec, Config(), 0).explainer.fit(model, rows, labels)
-                fitted = time.process_time()
-                missed = len(explainer.explain(queries).failures) / asked
-                seconds = f"{fitted - start:.1f} + {time.process_time() - fitted:.1f}"
+                explainer = choose_explainer(spec, Config(), 0).explainer
+                fitting, _ = timed(explainer.fit, model, rows, labels)
+                explaining, result = timed(explainer.explain, queries)
+                missed, seconds = len(result.failures) / asked, f"{fitting:.1f} + {explaining:.1f}"
                 cells.append(f"{seconds} ({missed:.1%} missed)" if missed else seconds)
-            shape = f"{count:,} | {numbers} | {words * levels:,} | {classes} | {asked:,}"
-            print(f"| {shape} | {name} | {' | '.join(cells)} |", flush=True)
+            shape = count, numbers, categorical * levels, classes, asked
+            print_row(*(f"{each:,}" for each in shape), name, *cells)
     print(f"\nPeak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GB")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or list(EXPLAINERS))
+    main()

@@ -1,17 +1,24 @@
-"""The extraction attacks against each other, and the time that the paper's students take.
+"""Compare the model extraction attacks, and time the training of the paper's students.
 
 python benchmarks/extraction.py DATA_DIR [attacks] [others] [boundary] [students]
 """
 
 import os
-import sys
 import tempfile
 import time
 import warnings
 
 import numpy as np
+from common import (
+    TINY,
+    cases,
+    load,
+    parse_parts,
+    print_header,
+    print_row,
+    sized,
+)
 from sklearn.neural_network import MLPClassifier
-from tables import load
 
 from counterleak import Config
 from counterleak.attacks.extraction import students as student
@@ -39,7 +46,7 @@ OTHERS = [
     ("gmsc_raw", "boosting", "nice", False),
     ("heloc", "logistic", "scfe", False),
 ]
-SEEDS = (0, 1, 2)
+SEEDS = cases([0, 1, 2])
 
 
 def deploy(folder, name, model, explainer, balanced, seed, config=None):
@@ -56,7 +63,7 @@ def deploy(folder, name, model, explainer, balanced, seed, config=None):
 
 
 def agreements(folder, setting, attacks, budgets, config=None):
-    """Balanced agreement by outsider, attack, explanations and calls, averaged over the seeds."""
+    """Return the mean balanced agreement by outsider, attack, explanations and calls."""
     found = {}
     for seed in SEEDS:
         audit_target, holdout_split = deploy(folder, *setting, seed, config)
@@ -78,17 +85,14 @@ def attacks(folder, settings=PAPERS):
         "the same, no explanations": ("schema", "adaptive", False, 100),
         "the same, real rows": ("rows", "adaptive", True, 100),
     }
-    print(f"| table, model, explainer | {' | '.join(columns)} | errors saved |")
-    print("|---" + "|--:" * (len(columns) + 1) + "|")
+    print_header(["table, model, explainer"], [*columns, "errors saved"])
     lines = {}
-    for setting in settings:
+    for setting in sized(settings, OTHERS[:1]):
         found = agreements(folder, setting, (Adaptive(), Kd(), Direct()), (100, 200))
         lines[", ".join(setting[:3])] = [found[key] for key in columns.values()]
     for label, line in (lines | {"mean": np.mean(list(lines.values()), axis=0)}).items():
         saved = 1 - (1 - line[3]) / (1 - line[1])
-        print(
-            f"| {label} | {' | '.join(f'{each:.3f}' for each in line)} | {saved:.0%} |", flush=True
-        )
+        print_row(label, *(f"{each:.3f}" for each in line), f"{saved:.0%}")
 
 
 def others(folder):
@@ -96,15 +100,15 @@ def others(folder):
 
 
 def boundary(folder):
-    """As in their papers: real rows as queries, and counterfactuals just across the boundary."""
-    print("| table | explained | calls | no explanations | `direct` | attack | its agreement |")
-    print("|---|---|--:|--:|--:|---|--:|")
+    """Run `dual_cf` and `clamp` as their papers do, with real queries and minimal changes."""
+    figures = ["calls", "no explanations", "`direct`", "attack", "its agreement"]
+    print_header(["table", "explained"], figures)
     duals = ((DualCf(), 20), (DualCf(), 40), (DualCf(examples="counterfactuals"), 40))
     plans = [(name, *dual, None) for name in ("gmsc", "heloc") for dual in duals]
     plans += [
         (n, Clamp(), 100, c) for n, c in (("adult", ">50K"), ("compas", 1), ("heloc", "Good"))
     ]
-    for name, attack, calls, favourable in plans:
+    for name, attack, calls, favourable in cases(plans):
         config = {"decision": {"favourable": favourable}}
         found = agreements(
             folder, (name, "mlp", "scfe", True), (Direct(), attack), (calls,), config
@@ -112,56 +116,71 @@ def boundary(folder):
         keys = [("direct", False), ("direct", True), (attack.spec, True)]
         alone, plain, theirs = (found["rows", *key, calls] for key in keys)
         explained = "every decision" if favourable is None else "rejections"
-        print(
-            f"| {name} | {explained} | {calls} | {alone:.3f} | {plain:.3f} "
-            f"| `{attack.spec}` | {theirs:.3f} |",
-            flush=True,
+        print_row(
+            name,
+            explained,
+            calls,
+            f"{alone:.3f}",
+            f"{plain:.3f}",
+            f"`{attack.spec}`",
+            f"{theirs:.3f}",
         )
 
 
 def students(folder):
-    """Three kinds of service, five budgets and ten repeats, for `direct` and for six alphas."""
-    rng, lessons = np.random.default_rng(0), []
-    for explainer, explains in (
-        ("countergan", False),
-        ("countergan", True),
-        ("countergan:steps=100", True),
+    """Time three services, five budgets and ten repeats, for `direct` and for six alphas."""
+    rng, query_logs = np.random.default_rng(0), []
+    for explainer, explains in cases(
+        [
+            ("countergan", False),
+            ("countergan", True),
+            ("countergan:steps=100", True),
+        ]
     ):
-        audit_target, holdout_split = deploy(folder, "gmsc", "deep", explainer, True, 0)
+        audit_target, holdout_split = deploy(
+            folder, "gmsc", *sized(("deep", explainer), ("mlp", "nice")), True, 0
+        )
         outline = outline_of(audit_target.model, holdout_split.reference.rows)
         outsider = Copier(audit_target.deployed()[0], outline, np.empty((0, len(outline.low))))
-        queries = [random_queries(outsider, max(BUDGETS), rng) for _ in range(10)]
-        heard = query_service(outsider.service, outline, queries, explains)
-        lessons += [query_log.within(calls) for query_log in heard for calls in BUDGETS]
+        queries = [random_queries(outsider, max(BUDGETS), rng) for _ in cases(range(10))]
+        logs = query_service(outsider.service, outline, queries, explains)
+        query_logs += [query_log.within(calls) for query_log in logs for calls in cases(BUDGETS)]
     sweeps = [[student.Loss()], [student.Loss(alpha) for alpha in np.linspace(0, 0.5, 6)]]
+    sweeps = cases(sweeps)
 
     start = time.process_time()
     for losses in sweeps:
-        student.train_students(outline, lessons, losses, rng)
+        student.train_students(outline, query_logs, losses, rng)
     ours, start = time.process_time() - start, time.process_time()
     # Every student takes one phase of steps, and each sweep's best a second.
     phases = sum(len(losses) + 1 for losses in sweeps)
-    for lesson in lessons * phases:
-        rows = rng.choice(len(lesson), student.STEPS_PER_PHASE * student.BATCH)
+    for query_log in query_logs * phases:
+        rows = rng.choice(len(query_log), student.STEPS_PER_PHASE * student.BATCH)
         network = MLPClassifier(
             student.HIDDEN, batch_size=student.BATCH, learning_rate_init=student.LEARNING_RATE
         )
         network.partial_fit(
-            Layout(outline).dense(lesson.values)[rows], lesson.classes[rows], classes=[0, 1]
+            Layout(outline).dense(query_log.values)[rows], query_log.classes[rows], classes=[0, 1]
         )
     theirs = time.process_time() - start
-    count = len(lessons) * sum(map(len, sweeps))
+    count = len(query_logs) * sum(map(len, sweeps))
     print(f"{count} students: {ours:.1f} s, scikit-learn {theirs:.1f} s, {theirs / ours:.1f} times")
 
 
-if __name__ == "__main__":
+def main():
+    parts = {part.__name__: part for part in (students, attacks, others, boundary)}
+    folder, chosen = parse_parts(__doc__, parts)
     with (
         tempfile.TemporaryDirectory() as cache,
         deterministic(),
         warnings.catch_warnings(action="ignore"),
     ):
-        # An empty cache, so that compiling is timed too.
-        os.environ["JAX_COMPILATION_CACHE_DIR"] = cache
-        parts = {part.__name__: part for part in (students, attacks, others, boundary)}
-        for name in sys.argv[2:] or parts:
-            parts[name](sys.argv[1])
+        if not TINY:
+            # An empty cache, so that compiling is timed too.
+            os.environ["JAX_COMPILATION_CACHE_DIR"] = cache
+        for name in sized(chosen, ["students", "attacks"]):
+            parts[name](folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,4 +1,4 @@
-"""How often the audit cries wolf, and what it says of releases whose nature is known.
+"""Count false alarms, and the verdicts on releases that are known to leak or not to.
 
 Strangers are rows that are in neither the training table nor the holdout. Whatever is made from
 them alone cannot reveal the training rows, so every `leak` there is a false alarm.
@@ -6,17 +6,22 @@ them alone cannot reveal the training rows, so every `leak` there is a false ala
     python benchmarks/false_alarms.py DATA_DIR [AUDITS_PER_TABLE]
 """
 
-import sys
 from collections import Counter
 
 import numpy as np
 import pandas as pd
-from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from tables import TABLES, load
+from common import (
+    AUDIT_SIZE,
+    TABLES,
+    cases,
+    load,
+    make_model,
+    make_parser,
+    order_by_time,
+    print_header,
+    print_row,
+    sized,
+)
 
 import counterleak
 from counterleak.explainers import DiceKdTree, Nice
@@ -28,21 +33,19 @@ def fair(train, holdout, rng):
     return train, holdout
 
 
-def all_twins_removed(train, holdout, rng, share=1.0):
+def all_duplicates_removed(train, holdout, rng, share=1.0):
     keys = [pd.util.hash_pandas_object(t.iloc[:, :-1], index=False) for t in (holdout, train)]
     return train, holdout[~(keys[0].isin(keys[1]) & (rng.random(len(holdout)) < share))]
 
 
-def half_of_twins_removed(train, holdout, rng):
-    return all_twins_removed(train, holdout, rng, 0.5)
+def half_of_duplicates_removed(train, holdout, rng):
+    return all_duplicates_removed(train, holdout, rng, 0.5)
 
 
 def mild_drift(train, holdout, rng, noise=1.0):
     """A noisy ranking on the first number decides the side, as a date would."""
-    both = pd.concat([train, holdout])
-    rank = both.select_dtypes("number").iloc[:, 0].rank(pct=True).to_numpy()
-    order = np.argsort(rank + rng.normal(0, noise, len(both)))
-    return both.iloc[order[: len(train)]], both.iloc[order[len(train) :]]
+    both = order_by_time(pd.concat([train, holdout]), noise, rng)
+    return both[: len(train)], both[len(train) :]
 
 
 def split_by_time(train, holdout, rng):
@@ -58,18 +61,9 @@ def forty_strangers_rows(strangers, train, holdout, seed):
     return {"released": strangers[:40]}
 
 
-def logistic():
-    numbers = make_pipeline(SimpleImputer(), StandardScaler())
-    columns = make_column_transformer(
-        (numbers, make_column_selector(dtype_include="number")),
-        (OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_exclude="number")),
-    )
-    return make_pipeline(columns, LogisticRegression(max_iter=1000))
-
-
 def strangers_explainer(strangers, train, holdout, seed):
     rows, labels = strangers.iloc[:, :-1], strangers.iloc[:, -1]
-    model = logistic().fit(rows, labels)
+    model = make_model("logistic").fit(rows, labels)
     return {"model": model, "explainer": (Nice, DiceKdTree)[seed % 2]().fit(model, rows, labels)}
 
 
@@ -108,11 +102,22 @@ def verdict(table, audited, spoil, seed):
     options = audited(strangers, train, holdout, seed)
     model, target = options.pop("model", None), table.columns[-1]
     return counterleak.audit(
-        model, train, holdout, target=target, checks="membership", seed=seed, **options
+        model,
+        train,
+        holdout,
+        target=target,
+        checks="membership",
+        seed=seed,
+        **options,
+        **AUDIT_SIZE,
     ).verdict
 
 
-def main(folder, count=9):
+def main():
+    parser = make_parser(__doc__)
+    parser.add_argument("audits_per_table", nargs="?", type=int, default=9)
+    options = parser.parse_args()
+    folder, count = options.data, options.audits_per_table
     tables = {name: load(folder, name) for name in TABLES}
     few = max(count // 9, 1)
     runs = [
@@ -120,8 +125,8 @@ def main(folder, count=9):
         (strangers_explainer, fair, [*tables] * 2 * few),
         (its_file_and_queries, fair, [*tables] * 2 * few),
         (forty_strangers_rows, fair, [*tables] * few),
-        (strangers_rows, half_of_twins_removed, ["compas"] * count),
-        (strangers_rows, all_twins_removed, ["compas"] * count),
+        (strangers_rows, half_of_duplicates_removed, ["compas"] * count),
+        (strangers_rows, all_duplicates_removed, ["compas"] * count),
         (strangers_rows, mild_drift, [*tables] * few),
         (strangers_rows, split_by_time, [*tables] * few),
         (nice, split_by_time, [*tables]),
@@ -130,16 +135,16 @@ def main(folder, count=9):
         (training_table, fair, [*tables]),
         (forty_training_rows, fair, [*tables]),
     ]
-    print("| audited | holdout | audits | leak | none-found | inconclusive |")
-    print("|---|---|--:|--:|--:|--:|")
-    for audited, spoil, names in runs:
+    verdicts = "leak", "none-found", "inconclusive"
+    print_header(["audited", "holdout"], ["audits", *verdicts])
+    for audited, spoil, names in sized(runs, runs[2:8:4]):
         found = Counter(
-            verdict(tables[name], audited, spoil, seed) for seed, name in enumerate(sorted(names))
+            verdict(tables[name], audited, spoil, seed)
+            for seed, name in enumerate(cases(sorted(names)))
         )
-        labels = " | ".join(each.__name__.replace("_", " ") for each in (audited, spoil))
-        counts = " | ".join(str(found[each]) for each in ("leak", "none-found", "inconclusive"))
-        print(f"| {labels} | {len(names)} | {counts} |", flush=True)
+        labels = (each.__name__.replace("_", " ") for each in (audited, spoil))
+        print_row(*labels, found.total(), *(found[each] for each in verdicts))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], *map(int, sys.argv[2:]))
+    main()

@@ -1,4 +1,4 @@
-"""Wall time of each feature through the command line, Python and HTTP, on five kinds of table.
+"""Time each feature through the command line, Python and HTTP, on five kinds of table.
 
 python benchmarks/features.py DATA_DIR
 """
@@ -10,12 +10,22 @@ import sys
 import tempfile
 import time
 from contextlib import chdir, contextmanager
+from itertools import islice
 from pathlib import Path
 
 import httpx
 import pandas as pd
+from common import (
+    TINY,
+    cases,
+    load,
+    make_parser,
+    print_header,
+    print_row,
+    sized,
+    timed,
+)
 from scale import simulate
-from tables import load
 
 import counterleak
 from counterleak.explainers import EXPLAINERS
@@ -23,7 +33,7 @@ from counterleak.explainers import EXPLAINERS
 COMMAND = [sys.executable, "-m", "counterleak"]
 OWN, GIVEN = "train.csv --target y", {"target": "y"}
 QUIET = GIVEN | {"notify": len}
-QUERIES = 1_000
+QUERIES = sized(1_000, 100)
 SIDES = "train.csv", "holdout.csv"
 
 # Each feature's command line, and the same in Python.
@@ -57,7 +67,7 @@ def explain(name):
 
 
 def inputs(folder):
-    yield "small", simulate(3_000, 8, 2, 5)
+    yield "small", simulate(sized(3_000, 500), 8, 2, 5)
     yield "ACS", load(folder, "acs_income").rename(columns={"income": "y"})
     yield "wide", simulate(10_000, 100, 2, 0)
     yield "categories", simulate(30_000, 15, 2, 3_000)
@@ -65,18 +75,16 @@ def inputs(folder):
 
 
 def seconds(work):
-    start = time.perf_counter()
     try:
-        work()
+        taken, _ = timed(work, clock=time.perf_counter)
     except counterleak.InputError:
         return "refused"
-    taken = time.perf_counter() - start
     return f"{taken:.{0 if taken >= 10 else 1 if taken >= 1 else 2}f}"
 
 
 @contextmanager
 def environment(cold):
-    """A cold run has no compiled code to load."""
+    """Yield environment variables. Those of a cold run point to empty caches of compiled code."""
     with tempfile.TemporaryDirectory() as empty:
         yield os.environ | ({"XDG_CACHE_HOME": empty, "NUMBA_CACHE_DIR": empty} if cold else {})
 
@@ -112,7 +120,8 @@ def over_http(cold=False):
                 yield f":{verb}, 100 single rows", seconds(lambda: [post([r]) for r in rows[:100]])
                 yield f":{verb}, {QUERIES:,} rows at once", seconds(lambda: post(rows))
             line = f"audit {OWN} --holdout holdout.csv --endpoint {said[0]}"
-            yield "audit --endpoint", command(line, cold)
+            if not TINY:
+                yield "audit --endpoint", command(line, cold)
         finally:
             server.terminate()
 
@@ -123,51 +132,54 @@ def measure(name, table, note):
     for part, rows in parts.items():
         rows.to_csv(f"{part}.csv", index=False)
     explain("nice").save("released.csv")
-    for feature, (line, call) in FEATURES.items():
+    first = name == "small" and not TINY
+    for feature, (line, call) in cases(FEATURES.items()):
         if feature != "compare" or name in ("small", "ACS"):
-            if name == "small":
+            if first:
                 note(feature, "command", "small, cold", command(line, cold=True))
                 Path("counterleak.toml").unlink(missing_ok=True)
                 # The first call in a process also imports libraries, and may compile.
                 seconds(call)
             note(feature, "Python", name, seconds(call))
             note(feature, "command", name, command(line))
-    for explainer in [each for each in EXPLAINERS if each != "nice"]:
-        if name == "small":
+    for explainer in cases(each for each in EXPLAINERS if each != "nice"):
+        if first:
             seconds(lambda each=explainer: explain(each))
             for saved in Path().glob("counterleak-*.json"):
                 saved.unlink()
         note(f"explain, {explainer}", "Python", name, seconds(lambda each=explainer: explain(each)))
-    piles = [
+    samples = [
         rows.drop(columns="y")
         for rows in (table[-QUERIES:], table[:cut][:10_000], table[cut:][:500])
     ]
-    note("nobox_scores", "Python", name, seconds(lambda: counterleak.nobox_scores(*piles)))
-    for column, cold in [("small, cold", True)] * (name == "small") + [(name, False)]:
+    note("nobox_scores", "Python", name, seconds(lambda: counterleak.nobox_scores(*samples)))
+    for column, cold in [("small, cold", True)] * first + [(name, False)]:
         for feature, taken in over_http(cold):
             note(feature, "HTTP", column, taken)
 
 
-def main(folder):
-    folder, times = Path(folder).resolve(), {}
+def main():
+    folder, times = make_parser(__doc__).parse_args().data, {}
 
     def note(feature, interface, column, taken):
-        times.setdefault(f"`{feature}` | {interface}", {})[column] = taken
+        times.setdefault((f"`{feature}`", interface), {})[column] = taken
         print(feature, interface, column, taken, file=sys.stderr)
 
-    for name, table in inputs(folder):
+    for name, table in islice(inputs(folder), sized(None, 1)):
         with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
             measure(name, table, note)
     columns = list(
         dict.fromkeys(["small, cold", *(name for row in times.values() for name in row)])
     )
-    print(f"| feature | through | {' | '.join(columns)} |\n|---|---|" + "--:|" * len(columns))
-    for label, row in times.items():
-        print(f"| {label} | {' | '.join(row.get(name, '') for name in columns)} |")
+    print_header(["feature", "through"], columns)
+    for labels, row in times.items():
+        print_row(*labels, *(row.get(name, "") for name in columns))
+    if TINY:
+        return
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         first, _, later = command("demo", cold=True), command("demo"), command("demo")
         print(f"\ndemo: {first} s cold, {later} s warm")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main()

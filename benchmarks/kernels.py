@@ -1,13 +1,12 @@
-"""How near the inner loops come to what one core can do, as measured on the same core.
+"""Compare the inner loops' speed with a ceiling that is measured on the same core.
 
 python benchmarks/kernels.py
 """
 
-import time
-
 import numba
 import numpy as np
 import pandas as pd
+from common import TINY, make_parser, print_header, print_row, sized, timed
 
 from counterleak.attacks.extraction import students
 from counterleak.attacks.extraction.query_log import QueryLog
@@ -24,22 +23,18 @@ from counterleak.stats import permutation
 from counterleak.stats.regression import Regression
 
 RNG = np.random.default_rng(0)
+SIDE, ROWS, STUDENTS = sized((1_024, 50_000, 100), (128, 1_000, 1))
 
 
 def rate(count, work):
-    """Per CPU second, on the best of three runs after a first."""
-    work()
-    times = []
-    for _ in range(3):
-        start = time.process_time()
-        work()
-        times.append(time.process_time() - start)
-    return count / min(times)
+    """Return operations per CPU second, from the best of three runs after a first one."""
+    first, _ = timed(work)
+    return count / (first if TINY else min(timed(work)[0] for _ in range(3)))
 
 
 def products(dtype):
-    square = RNG.random((1_024, 1_024)).astype(dtype)
-    return rate(10 * 1_024**3, lambda: [square @ square for _ in range(10)])
+    square = RNG.random((SIDE, SIDE)).astype(dtype)
+    return rate(10 * SIDE**3, lambda: [square @ square for _ in range(10)])
 
 
 @numba.njit(fastmath=True)
@@ -50,10 +45,11 @@ def differences(cells, value, sums, rounds):
             sums[i] += max(cells[i], value) - min(cells[i], value)
 
 
-def gaps(dtype):
+def difference_rate(dtype):
     cells = RNG.integers(99, size=8_192 // np.dtype(dtype).itemsize).astype(dtype)
     sums = np.zeros_like(cells)
-    return rate(10**6 * len(cells), lambda: differences(cells, cells[0], sums, 10**6))
+    rounds = sized(10**6, 100)
+    return rate(rounds * len(cells), lambda: differences(cells, cells[0], sums, rounds))
 
 
 def table(rows, columns):
@@ -63,9 +59,9 @@ def table(rows, columns):
 
 def neighbours(norm):
     """In 48 independent dimensions no block can be skipped, so every cell is compared."""
-    profile, values = table(50_500, 48)
+    profile, values = table(500 + ROWS, 48)
     index = Neighbours(profile, values[500:])
-    return rate(500 * 50_000 * 48, lambda: index.nearest(values[:500], 1, norm))
+    return rate(500 * ROWS * 48, lambda: index.nearest(values[:500], 1, norm))
 
 
 def density():
@@ -74,7 +70,7 @@ def density():
 
 
 def network():
-    profile, values = table(400_000, 20)
+    profile, values = table(8 * ROWS, 20)
     layers = Layers.initial((20, 64, 32, 2), "relu", RNG)
     model = NetworkClassifier(Layout(profile), layers)
     return rate(len(values) * sum(each.size for each in layers.weights), lambda: model(values))
@@ -84,12 +80,13 @@ def training():
     profile, values = table(200, 20)
     shares = RNG.dirichlet([1, 1], 200)
     seen = Predictions(shares.argmax(axis=1), shares)
-    lesson = QueryLog(values, seen.classes, shares, np.arange(200), np.zeros(values.shape, bool))
+    query_log = QueryLog(values, seen.classes, shares, np.arange(200), np.zeros(values.shape, bool))
     sizes = np.array([20, *students.HIDDEN, 2])
     # Two phases, each with one product forwards and two backwards.
-    count = 100 * 2 * 3 * students.STEPS_PER_PHASE * students.BATCH * (sizes[1:] @ sizes[:-1])
+    count = STUDENTS * 2 * 3 * students.STEPS_PER_PHASE * students.BATCH * (sizes[1:] @ sizes[:-1])
     return rate(
-        count, lambda: students.train_students(profile, [lesson] * 100, [students.Loss()], RNG)
+        count,
+        lambda: students.train_students(profile, [query_log] * STUDENTS, [students.Loss()], RNG),
     )
 
 
@@ -107,24 +104,29 @@ def relabelling():
     return rate(count, lambda: permutation.permute(weights, is_member, RNG))
 
 
-def main():
+def measure():
     single, double = products(np.float32), products(np.float64)
     cells = RNG.random(4_096)
     exponentials = rate(10**4 * len(cells), lambda: [np.exp(cells) for _ in range(10**4)])
     kernels = [
-        ("Nearest rows, L1", "16-bit gaps", neighbours(1), gaps(np.uint16)),
-        ("Nearest rows, L2", "64-bit gaps", neighbours(2), gaps(np.float64)),
+        ("Nearest rows, L1", "16-bit differences", neighbours(1), difference_rate(np.uint16)),
+        ("Nearest rows, L2", "64-bit differences", neighbours(2), difference_rate(np.float64)),
         ("Kernel densities", "exponentials", density(), exponentials),
         ("A network's predictions", "32-bit multiply-adds", network(), single),
         ("Training students", "32-bit multiply-adds", training(), single),
         ("The adaptive regression", "64-bit multiply-adds", regression(), double),
         ("The permutation test", "32-bit multiply-adds", relabelling(), single),
     ]
-    print("| kernel | counts | billions a second | ceiling | share |\n|---|---|--:|--:|--:|")
-    for name, unit, ours, most in kernels:
-        print(f"| {name} | {unit} | {ours / 1e9:.1f} | {most / 1e9:.1f} | {ours / most:.0%} |")
+    print_header(["kernel", "counts"], ["billions a second", "ceiling", "share"])
+    for name, operation, ours, most in kernels:
+        print_row(name, operation, f"{ours / 1e9:.1f}", f"{most / 1e9:.1f}", f"{ours / most:.0%}")
+
+
+def main():
+    make_parser(__doc__, data=False).parse_args()
+    with deterministic():
+        measure()
 
 
 if __name__ == "__main__":
-    with deterministic():
-        main()
+    main()

@@ -7,15 +7,23 @@ Where a leaking entry exits 0, simple attacks that know nothing of the audit say
 The last three are lists with commas.
 """
 
-import sys
 import warnings
 from collections import Counter
+from itertools import product
 
 import numpy as np
 import pandas as pd
 from catalogue import LEAKING, SOUND, Team
+from common import (
+    AUDIT_SIZE,
+    cases,
+    commas,
+    load,
+    make_parser,
+    print_header,
+    print_row,
+)
 from sklearn.metrics import roc_auc_score
-from tables import load
 
 import counterleak
 
@@ -33,12 +41,13 @@ def audit(team, shipped, seed):
         y_holdout=team.labels[holdout.index].to_numpy(),
         checks="membership",
         seed=seed,
+        **AUDIT_SIZE,
         **options,
     )
 
 
 def simple_attacks(team, shipped):
-    """The best AUC of a few one-line attacks, and the most people flagged before a false flag."""
+    """Return the best AUC of a few one-line attacks, and the most members found with no error."""
     holdout = shipped.get("X_holdout", team.holdout)[list(team.train)]
     people = pd.concat([team.train, holdout], ignore_index=True)
     is_member = people.index < len(team.train)
@@ -62,36 +71,38 @@ def simple_attacks(team, shipped):
     )
 
 
-def main(folder, seeds="1,2,3", tables=TABLES, entries=None):
+def print_counts(label, leaks, statuses, notes):
+    counts = (statuses[status] for status in (3, 4, 0))
+    print_row(label, "yes" if leaks else "no", *counts, "; ".join(notes))
+
+
+def main():
+    parser = make_parser(__doc__)
+    parser.add_argument("seeds", nargs="?", type=commas, default="1,2,3")
+    parser.add_argument("tables", nargs="?", type=commas, default=TABLES)
+    parser.add_argument("entries", nargs="?", type=commas)
+    options = parser.parse_args()
     warnings.simplefilter("ignore")
-    loaded = {name: load(folder, name) for name in tables.split(",")}
-    print("| entry | leaks | exit 3 | exit 4 | exit 0 | commonest kind | notes |")
-    print("|---|---|--:|--:|--:|---|---|")
-    totals = {True: Counter(), False: Counter()}
-    for name, entry in (LEAKING | SOUND).items():
-        if entries and name not in entries.split(","):
-            continue
-        leaks, statuses, kinds, notes = name in LEAKING, Counter(), Counter(), []
-        for table, seed in ((t, int(s)) for t in loaded for s in seeds.split(",")):
+    loaded = {name: load(options.data, name) for name in cases(options.tables)}
+    print_header(["entry", "leaks"], ["exit 3", "exit 4", "exit 0", "notes"])
+    totals, entries = {True: Counter(), False: Counter()}, LEAKING | SOUND
+    for name in options.entries or cases(LEAKING) + cases(SOUND):
+        entry, leaks, statuses, notes = entries[name], name in LEAKING, Counter(), []
+        for table, seed in product(loaded, map(int, cases(options.seeds))):
             team = Team(loaded[table], seed)
             shipped = entry(team)
             report = audit(team, shipped, seed)
             statuses[report.exit_status] += 1
-            kinds.update(report.findings.membership.kinds[:1])
             if leaks and report.exit_status == 0:
                 auc, people = simple_attacks(team, shipped)
                 notes.append(f"{table} {seed}: exit 0, AUC {auc:.2f}, {people} recognised")
             elif report.exit_status != 3 * leaks:
                 notes.append(f"{table} {seed}: exit {report.exit_status}")
         totals[leaks] += statuses
-        counts = " | ".join(str(statuses[status]) for status in (3, 4, 0))
-        kind = "".join(each for each, _ in kinds.most_common(1))
-        label, truth = name.replace("_", " "), "yes" if leaks else "no"
-        print(f"| {label} | {truth} | {counts} | {kind} | {'; '.join(notes)} |", flush=True)
+        print_counts(name.replace("_", " "), leaks, statuses, notes)
     for leaks, statuses in totals.items():
-        counts = " | ".join(str(statuses[status]) for status in (3, 4, 0))
-        print(f"| all | {'yes' if leaks else 'no'} | {counts} | | |")
+        print_counts("all", leaks, statuses, [])
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

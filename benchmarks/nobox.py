@@ -1,14 +1,18 @@
-"""The 19 deterministic no-box scores against their direct formulas: CPU time, and memory at scale.
+"""Time the 19 deterministic no-box scores against their direct formulas, and measure memory.
 
 python benchmarks/nobox.py
 """
 
 import runpy
-import time
 import tracemalloc
 from pathlib import Path
 
 import numpy as np
+from common import (
+    make_parser,
+    sized,
+    timed,
+)
 from threadpoolctl import threadpool_limits
 
 import counterleak
@@ -16,37 +20,35 @@ import counterleak
 direct_scores = runpy.run_path(Path(__file__).parents[1] / "tests" / "direct.py")["direct_scores"]
 
 
-def piles(times):
+def simulate(times):
+    """Return targets, released rows and reference rows."""
     rng = np.random.default_rng(0)
     mixing = np.eye(20) + rng.normal(0, 0.15, (20, 20))
-    return [rng.normal(size=(times * count, 20)) @ mixing for count in (1_000, 10_000, 500)]
+    counts = sized((1_000, 10_000, 500), (40, 100, 60))
+    return [rng.normal(size=(times * count, 20)) @ mixing for count in counts]
 
 
-def cpu_seconds(work):
-    start = time.process_time()
-    result = work()
-    return time.process_time() - start, result
-
-
+# Idle BLAS threads spin, which would count against the direct formulas.
+@threadpool_limits.wrap(1)
 def main():
-    rows = piles(1)
-    theirs, expected = cpu_seconds(lambda: direct_scores(*rows))
+    make_parser(__doc__, data=False).parse_args()
+    rows = simulate(1)
+    theirs, expected = timed(lambda: direct_scores(*rows))
     names = list(expected)
-    first, _ = cpu_seconds(lambda: counterleak.nobox_scores(*rows, attacks=names))
-    ours, found = cpu_seconds(lambda: counterleak.nobox_scores(*rows, attacks=names))
+    first, _ = timed(lambda: counterleak.nobox_scores(*rows, attacks=names))
+    ours, found = timed(lambda: counterleak.nobox_scores(*rows, attacks=names))
     error = max(np.abs(found[n] - expected[n]).max() for n in names if not n.startswith("dpi"))
     print(f"direct {theirs:.2f} s, ours {ours:.2f} s: {theirs / ours:.0f} times")
     print(f"first call, with imports: {first:.2f} s; largest difference outside DPI: {error:.0e}")
     counterleak.nobox_scores(*rows)
-    print(f"all 23 scores: {cpu_seconds(lambda: counterleak.nobox_scores(*rows))[0]:.2f} s")
+    print(f"all 23 scores: {timed(lambda: counterleak.nobox_scores(*rows))[0]:.2f} s")
 
-    rows = piles(10)
+    rows = simulate(10)
     tracemalloc.start()
-    seconds, _ = cpu_seconds(lambda: counterleak.nobox_scores(*rows, attacks=names))
+    seconds, _ = timed(lambda: counterleak.nobox_scores(*rows, attacks=names))
     print(f"ten times the rows: {seconds:.0f} s, {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB")
+    tracemalloc.stop()
 
 
 if __name__ == "__main__":
-    # Idle BLAS threads spin, which would count against the direct form.
-    with threadpool_limits(1):
-        main()
+    main()

@@ -1,4 +1,4 @@
-"""Our explainers beside NICEx and dice-ml, on the same model and queries, in CPU seconds.
+"""Time our explainers, NICEx and dice-ml on the same model and queries, in CPU seconds.
 
 docs/benchmarks.md says how to install the peers.
 
@@ -8,29 +8,23 @@ dice-ml would take hours, so without --full it answers the first queries only. I
 is then taken to be the same per query, and quality is compared on the queries that both answered.
 """
 
-import argparse
 import contextlib
 import io
-import time
 import warnings
 
-import dice_ml
 import numpy as np
 import pandas as pd
-import torch
-from nice import NICE
+from common import can_run, cases, commas, load, make_parser, print_header, print_row, sized, timed
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from tables import load
 from threadpoolctl import threadpool_limits
 
 from counterleak.explainers import DiceGradient, DiceKdTree, Nice
 
-QUERIES = 2_000
-SINGLE_QUERIES = 200
+QUERIES, SINGLE_QUERIES = sized((2_000, 200), (20, 2))
 
 
 class Case:
@@ -38,10 +32,10 @@ class Case:
 
     def __init__(self, table, trees):
         table = table.sample(frac=1, random_state=0).reset_index(drop=True)
-        self.words = list(table.iloc[:, :-1].select_dtypes(exclude="number"))
+        self.categorical = list(table.iloc[:, :-1].select_dtypes(exclude="number"))
         self.numbers = list(table.iloc[:, :-1].select_dtypes("number"))
         coded = table.apply(lambda c: c if c.name in self.numbers else pd.factorize(c)[0])
-        rows, cut = coded[self.numbers + self.words].astype(float), int(0.6 * len(table))
+        rows, cut = coded[self.numbers + self.categorical].astype(float), int(0.6 * len(table))
         self.rows, self.labels = rows[:cut], coded.iloc[:cut, -1]
         self.holdout, self.holdout_labels = rows[cut:], coded.iloc[cut:, -1]
         self.queries = self.holdout[:QUERIES]
@@ -65,21 +59,23 @@ class Case:
         return self.predict_proba(rows).argmax(axis=1)
 
     def quality(self, found, asked):
-        """Validity among the queries `asked`, then the mean changed features and distance."""
+        """Return the validity among `asked`, and the mean changed features and distance."""
         found = found[found.index.isin(asked)].astype(float)
         queries = self.queries.loc[found.index]
         validity = (self.predict(found) != self.predict(queries)).sum() / len(asked)
-        gaps = (found - queries).abs() / (self.rows.max() - self.rows.min())
-        gaps[self.words] = (gaps[self.words] > 0).astype(float)
-        return validity, (gaps > 0).sum(axis=1).mean(), gaps.sum(axis=1).mean()
+        changes = (found - queries).abs() / (self.rows.max() - self.rows.min())
+        changes[self.categorical] = (changes[self.categorical] > 0).astype(float)
+        return validity, (changes > 0).sum(axis=1).mean(), changes.sum(axis=1).mean()
 
     # Each of these fits a tool, and returns a function from queries to counterfactuals.
 
     def ours(self, kind):
-        explainer = kind().fit(self.model, self.rows, self.labels, categorical=self.words)
+        explainer = kind().fit(self.model, self.rows, self.labels, categorical=self.categorical)
         return lambda queries: explainer.explain(queries).counterfactuals
 
     def nicex(self):
+        from nice import NICE
+
         rows, labels = self.rows.to_numpy(copy=True), self.labels.to_numpy()
         explainer = NICE(self.model.predict_proba, rows, cat_feat=self.coded, y_train=labels)
 
@@ -90,10 +86,14 @@ class Case:
         return explain
 
     def dice(self):
+        import dice_ml
+
         return self.fitted_dice(dice_ml.Model(model=self, backend="sklearn"), "kdtree", float)
 
-    def fitted_dice(self, model, method, word_type):
-        types = dict.fromkeys(self.words, word_type)
+    def fitted_dice(self, model, method, category_type):
+        import dice_ml
+
+        types = dict.fromkeys(self.categorical, category_type)
         table = self.rows.astype(types).assign(outcome=self.labels)
         data = dice_ml.Data(
             dataframe=table, continuous_features=self.numbers, outcome_name="outcome"
@@ -120,10 +120,15 @@ class TorchCase(Case):
     """dice-ml's gradient method needs a PyTorch network on min-max and one-hot columns."""
 
     def fitted_model(self, trees):
-        self.levels = {name: sorted(self.rows[name].unique(), key=str) for name in self.words}
-        self.groups = [[f"{name}_{each}" for each in self.levels[name]] for name in self.words]
+        import torch
+
+        torch.set_num_threads(1)
+        self.levels = {name: sorted(self.rows[name].unique(), key=str) for name in self.categorical}
+        self.groups = [
+            [f"{name}_{each}" for each in self.levels[name]] for name in self.categorical
+        ]
         wide = self.one_hot(self.rows)
-        self.scale = MinMax(wide)
+        self.scale = min_max_scaler(wide)
         inputs = self.scale(torch.tensor(wide.to_numpy(dtype="float32")))
         labels = torch.tensor(self.labels.to_numpy(dtype="float32"))
         torch.manual_seed(0)
@@ -131,7 +136,7 @@ class TorchCase(Case):
         hidden = [nn.Linear(wide.shape[1], 64), nn.ReLU(), nn.Linear(64, 32), nn.ReLU()]
         network = nn.Sequential(*hidden, nn.Linear(32, 1), nn.Sigmoid())
         optimiser = torch.optim.Adam(network.parameters())
-        for batch in torch.randint(len(inputs), (3_000, 128)):
+        for batch in torch.randint(len(inputs), (sized(3_000, 200), 128)):
             optimiser.zero_grad()
             nn.functional.binary_cross_entropy(
                 network(inputs[batch])[:, 0], labels[batch]
@@ -140,42 +145,51 @@ class TorchCase(Case):
         return network.eval()
 
     def one_hot(self, rows):
-        blocks = [rows[[name]].to_numpy() == self.levels[name] for name in self.words]
+        blocks = [rows[[name]].to_numpy() == self.levels[name] for name in self.categorical]
         columns = [*self.numbers, *(name for group in self.groups for name in group)]
         return pd.DataFrame(np.hstack([rows[self.numbers], *blocks]), rows.index, columns)
 
     def predict_proba(self, rows):
+        import torch
+
         inputs = torch.tensor(self.one_hot(rows).to_numpy(dtype="float32"))
         second = self.model(self.scale(inputs)).detach().numpy()
         return np.hstack([1 - second, second])
 
     def ours(self, kind):
+        import torch
+
         network = torch.nn.Sequential(self.scale, self.model).eval()
         explainer = kind(one_hot=self.groups).fit(network, self.one_hot(self.rows), self.labels)
 
         def explain(queries):
             wide = explainer.explain(self.one_hot(queries)).counterfactuals
-            words = {
+            categorical = {
                 name: np.array(self.levels[name])[wide[group].to_numpy().argmax(axis=1)]
-                for name, group in zip(self.words, self.groups, strict=True)
+                for name, group in zip(self.categorical, self.groups, strict=True)
             }
-            return wide[self.numbers].assign(**words)
+            return wide[self.numbers].assign(**categorical)
 
         return explain
 
     def dice(self):
+        import dice_ml
+
         model = dice_ml.Model(model=self.model, backend="PYT", func="ohe-min-max")
         return self.fitted_dice(model, "gradient", str)
 
 
-class MinMax(torch.nn.Module):
-    def __init__(self, rows):
-        super().__init__()
-        self.low = torch.tensor(rows.min().to_numpy(dtype="float32"))
-        self.span = torch.tensor(rows.max().to_numpy(dtype="float32")) - self.low
+def min_max_scaler(rows):
+    import torch
 
-    def forward(self, rows):
-        return (rows - self.low) / self.span
+    low = torch.tensor(rows.min().to_numpy(dtype="float32"))
+    span = torch.tensor(rows.max().to_numpy(dtype="float32")) - low
+
+    class MinMax(torch.nn.Module):
+        def forward(self, rows):
+            return (rows - low) / span
+
+    return MinMax()
 
 
 # Our explainer, its kind of case, the peer's method there, and how many queries the peer gets.
@@ -186,16 +200,13 @@ METHODS = {
 }
 
 
-def timed(work, *arguments):
-    start = time.process_time()
-    result = work(*arguments)
-    return time.process_time() - start, result
+NEEDS = {"nice": ["nice"], "dice-kdtree": ["dice_ml"], "dice-gradient": ["dice_ml", "torch"]}
 
 
 def compare(table, method, options):
     kind, make_case, peer, count = METHODS[method]
     case = make_case(load(options.data, table), options.trees)
-    asked = case.queries if options.full else case.queries[:count]
+    asked = case.queries if options.full else case.queries[: sized(count, 1)]
     # Loads the compiled kernels, as the peers' imports are not timed either.
     case.ours(kind)(case.queries[:2])
     fitting, explain = timed(getattr(case, peer))
@@ -210,30 +221,27 @@ def compare(table, method, options):
     quality = [
         "{:.0%}, {:.2f}, {:.2f}".format(*case.quality(f, asked.index)) for f in (theirs, ours)
     ]
-    print(
-        f"| {table} | {method} | {len(asked):,} | {slow:,.1f} | {fast:.3f} | {slow / fast:,.0f} "
-        f"| {1000 * each:,.1f} | {1000 * single:.1f} | {each / single:.1f} "
-        f"| {' | '.join(quality)} |",
-        flush=True,
-    )
+    batch = f"{slow:,.1f}", f"{fast:.3f}", f"{slow / fast:,.0f}"
+    alone = f"{1000 * each:,.1f}", f"{1000 * single:.1f}", f"{each / single:.1f}"
+    print_row(table, method, f"{len(asked):,}", *batch, *alone, *quality)
+
+
+def main():
+    parser = make_parser(__doc__)
+    parser.add_argument("--full", action="store_true", help="Give the peers every query.")
+    parser.add_argument("--trees", action="store_true", help="Boosted trees in place of the MLP.")
+    parser.add_argument("--methods", type=commas, default=list(METHODS))
+    parser.add_argument("--tables", type=commas, default=cases(["adult", "heloc"]))
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    figures = ["peer's queries", "peer, s", "ours, s", "ratio", "peer, ms for one"]
+    figures += ["ours, ms for one", "ratio", "peer's quality", "our quality"]
+    print_header(["table", "method"], figures)
+    with threadpool_limits(1):
+        for method in options.methods:
+            for table in options.tables * all(map(can_run, NEEDS[method])):
+                compare(table, method, options)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data")
-    parser.add_argument("--full", action="store_true", help="Give the peers every query.")
-    parser.add_argument("--trees", action="store_true", help="Boosted trees in place of the MLP.")
-    parser.add_argument("--methods", default=",".join(METHODS))
-    parser.add_argument("--tables", default="adult,heloc")
-    options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    torch.set_num_threads(1)
-    print(
-        "| table | method | peer's queries | peer, s | ours, s | ratio | peer, ms for one "
-        "| ours, ms for one | ratio | peer's quality | our quality |\n"
-        "|---|---|--:|--:|--:|--:|--:|--:|--:|---|---|"
-    )
-    with threadpool_limits(1):
-        for method in options.methods.split(","):
-            for table in options.tables.split(","):
-                compare(table, method, options)
+    main()

@@ -1,22 +1,19 @@
-"""The audit's power where the service or the explainer makes things harder for the probe.
+"""Measure the audit's power where the service or the explainer hinders the probe.
 
 python benchmarks/probe.py DATA_DIR
 """
 
-import sys
-
 import numpy as np
-from false_alarms import logistic
+from common import AUDIT_SIZE, TINY, cases, load, make_model, make_parser, print_header, print_row
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import train_test_split
-from tables import load
 
 import counterleak
 from counterleak.explainers import DiceKdTree
 
 
 def disguised(nearest, spreads, blend):
-    """The nearest training row, with noise added or only part of the way from the query."""
+    """Return an explainer that adds noise to the nearest row, or blends it with the query."""
     rng, numbers = np.random.default_rng(0), spreads.index
 
     def explain(queries):
@@ -33,25 +30,29 @@ def disguised(nearest, spreads, blend):
 
 
 def headline(*arguments, **options):
+    options |= AUDIT_SIZE
     found = counterleak.audit(*arguments, checks="membership", **options).findings.membership
     best = found.headline
     return f"{found.verdict}, {best.auc.value:.2f}, {best.tpr_at_1pct_fpr.value:.2f}"
 
 
-def main(folder):
-    print("| table | `nice`, labels only | nudged copies | blended copies |\n|---|---|---|---|")
-    for name in ("heloc", "acs_income", "adult", "gmsc"):
+def main():
+    folder = make_parser(__doc__).parse_args().data
+    print_header(["table", "`nice`, labels only", "nudged copies", "blended copies"])
+    for name in cases(["heloc", "acs_income", "adult", "gmsc"]):
         table = load(folder, name)
         target = table.columns[-1]
         train, holdout = train_test_split(table, test_size=0.4, random_state=0)
         rows = train.drop(columns=target)
-        model = logistic().fit(rows, train[target])
+        model = make_model("logistic").fit(rows, train[target])
         nearest, spreads = DiceKdTree().fit(model, rows), rows.std(numeric_only=True)
         cells = [headline("mlp", table, target=target, policies="labels-only")]
         for blend in (False, True):
             explainer = disguised(nearest, spreads, blend)
             cells.append(headline(model, train, holdout, target=target, explainer=explainer))
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+        print_row(name, *cells)
+    if TINY:
+        return
 
     model = HistGradientBoostingClassifier(random_state=0).fit(rows, train[target])
     config = {"decision": {"class": 1, "threshold": 0.12, "favourable": 0}}
@@ -62,4 +63,4 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main()

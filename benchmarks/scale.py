@@ -1,4 +1,4 @@
-"""Wall time and peak memory of a default audit on large and awkward simulated tables.
+"""Measure the wall time and peak memory of a default audit on large and awkward simulated tables.
 
 python benchmarks/scale.py
 """
@@ -10,6 +10,15 @@ from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
+from common import (
+    AUDIT_SIZE,
+    cases,
+    make_parser,
+    print_header,
+    print_row,
+    sized,
+    timed,
+)
 from sklearn.datasets import make_classification
 
 import counterleak
@@ -26,7 +35,7 @@ SHAPES = [
 
 
 def simulate(rows, columns, classes, categories):
-    """The class is in column y."""
+    """Return a simulated table, with the class in column y."""
     shape = {"n_informative": min(12, columns - 2), "n_clusters_per_class": 1}
     X, y = make_classification(rows, columns, n_classes=classes, random_state=0, **shape)
     table = pd.DataFrame(X).add_prefix("x")
@@ -40,16 +49,19 @@ def simulate(rows, columns, classes, categories):
 
 def audit(*shape):
     table = simulate(*shape)
-    start = time.perf_counter()
-    counterleak.audit(None, table, target="y")
-    return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    size = AUDIT_SIZE | sized({}, {"checks": "membership"})
+    seconds, _ = timed(counterleak.audit, None, table, target="y", clock=time.perf_counter, **size)
+    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def main():
+    make_parser(__doc__, data=False).parse_args()
+    print_header([], ["rows", "numeric columns", "classes", "categories", "seconds", "peak GB"])
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
+        for shape in cases(SHAPES):
+            seconds, memory = fresh.submit(audit, *shape).result()
+            print_row(*(f"{each:,}" for each in shape), f"{seconds:.0f}", f"{memory:.1f}")
 
 
 if __name__ == "__main__":
-    print("| rows | numeric columns | classes | categories | seconds | peak GB |")
-    print("|--:|--:|--:|--:|--:|--:|")
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
-        for shape in SHAPES:
-            seconds, memory = fresh.submit(audit, *shape).result()
-            sizes = " | ".join(f"{each:,}" for each in shape)
-            print(f"| {sizes} | {seconds:.0f} | {memory:.1f} |", flush=True)
+    main()

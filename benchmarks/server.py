@@ -1,4 +1,4 @@
-"""32 clients who each ask for one explanation at a time: ours, and NICEx behind the same server.
+"""Load the server with 32 clients who each ask for one explanation at a time, ours or NICEx's.
 
 python benchmarks/server.py DATA_DIR [SECONDS]
 """
@@ -7,7 +7,6 @@ import asyncio
 import json
 import multiprocessing
 import sqlite3
-import sys
 import tempfile
 import time
 import warnings
@@ -16,8 +15,17 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
+from common import (
+    TINY,
+    can_run,
+    cases,
+    load,
+    make_parser,
+    print_header,
+    print_row,
+    sized,
+)
 from peers import Case
-from tables import load
 
 import counterleak
 from counterleak.core.decision import Decision
@@ -30,14 +38,14 @@ from counterleak.serving.server.app import create_app
 from counterleak.serving.server.handler import RequestHandler
 from counterleak.serving.server.running import Listener
 
-CLIENTS = 32
+CLIENTS = sized(32, 8)
 KEYS = [f"benchmark-key-{n:04}" for n in range(8)]
 PLENTY = 10**9
 
 
 def host(case, explainer, budget, folder, urls):
     warnings.simplefilter("ignore")
-    kinds, calls = dict.fromkeys(case.words, "categorical"), Path(folder) / "calls.sqlite"
+    kinds, calls = dict.fromkeys(case.categorical, "categorical"), Path(folder) / "calls.sqlite"
     if explainer == "NICEx":
         model = wrap(case.model, case.rows, kinds, Decision(), case.labels)
         service = LocalService(model, FunctionExplainer(case.nicex(), model.schema, case.rows[:0]))
@@ -65,7 +73,7 @@ def host(case, explainer, budget, folder, urls):
 
 @contextmanager
 def hosted(case, explainer, budget=PLENTY):
-    """The server's URL, and its file of budgets."""
+    """Start a server, and yield its URL and its calls file."""
     context = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as folder:
         urls = context.Queue()
@@ -79,7 +87,7 @@ def hosted(case, explainer, budget=PLENTY):
 
 
 async def client(url, key, bodies, until):
-    """Plain sockets, because an HTTP library would take more time than the server does."""
+    """Send requests over a plain socket, since an HTTP library is slower than the server."""
     address, _, path = url.removeprefix("http://").partition("/")
     reader, writer = await asyncio.open_connection(*address.split(":"))
     head = f"POST /{path}:explain HTTP/1.1\r\nHost: {address}\r\nAuthorization: Bearer {key}\r\n"
@@ -94,7 +102,7 @@ async def client(url, key, bodies, until):
     return seen
 
 
-async def known_records(url, bodies, seconds):
+async def run_clients(url, bodies, seconds):
     until = time.perf_counter() + seconds
     asking = [client(url, KEYS[n % len(KEYS)], bodies[n::CLIENTS], until) for n in range(CLIENTS)]
     return [each for seen in await asyncio.gather(*asking) for each in seen]
@@ -105,7 +113,7 @@ def measure(case, explainer, seconds, budget=PLENTY):
     with hosted(case, explainer, budget) as (url, calls):
         start = time.perf_counter()
         keys, statuses, explained, waits = zip(
-            *asyncio.run(known_records(url, bodies, seconds)), strict=True
+            *asyncio.run(run_clients(url, bodies, seconds)), strict=True
         )
         rate = statuses.count(200) / (time.perf_counter() - start)
         with closing(sqlite3.connect(calls)) as stored:
@@ -115,24 +123,26 @@ def measure(case, explainer, seconds, budget=PLENTY):
     return rate, Counter(statuses), sum(explained), np.quantile(waits, [0.5, 0.99]), counted
 
 
-def main(folder, seconds=60):
-    print(
-        "| table | explainer | requests a second | ratio | median, ms | 99th percentile | failed |"
-    )
-    print("|---|---|--:|--:|--:|--:|--:|")
-    for name in ("adult", "heloc"):
-        case, rates = Case(load(folder, name), trees=False), {}
-        for explainer in ("NICEx", "nice", "private-nice"):
-            rates[explainer], statuses, explained, waits, _ = measure(case, explainer, seconds)
-            ratio, failed = rates[explainer] / rates["NICEx"], statuses.total() - explained
-            print(
-                f"| {name} | {explainer} | {rates[explainer]:,.0f} | {ratio:.1f} "
-                f"| {1000 * waits[0]:.0f} | {1000 * waits[1]:.0f} | {failed} |",
-                flush=True,
-            )
+def main():
+    parser = make_parser(__doc__)
+    parser.add_argument("seconds", nargs="?", type=float, default=sized(60, 0.3))
+    options = parser.parse_args()
+    seconds = options.seconds
+    figures = ["requests a second", "ratio", "median, ms", "99th percentile", "failed"]
+    print_header(["table", "explainer"], figures)
+    explainers = ["NICEx"] * can_run("nice") + sized(["nice", "private-nice"], ["nice"])
+    for name in cases(["adult", "heloc"]):
+        case, rates = Case(load(options.data, name), trees=False), []
+        for explainer in explainers:
+            rate, statuses, explained, waits, _ = measure(case, explainer, seconds)
+            rates.append(rate)
+            speed = f"{rate:,.0f}", f"{rate / rates[0]:.1f}", *(f"{1000 * w:.0f}" for w in waits)
+            print_row(name, explainer, *speed, statuses.total() - explained)
+    if TINY:
+        return
     _, statuses, _, _, counted = measure(case, "nice", seconds, budget=2_000)
     print(f"\nWith 2,000 calls for each of 8 keys: served {counted}, statuses {dict(statuses)}")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], *map(float, sys.argv[2:]))
+    main()

@@ -1,4 +1,4 @@
-"""The default audit of each table through the command line: its power and its wall time.
+"""Measure the power and wall time of each table's default audit, through the command line.
 
 python benchmarks/tables.py DATA_DIR
 """
@@ -10,63 +10,61 @@ import tempfile
 import time
 from pathlib import Path
 
-import pandas as pd
-
-# For each table, the columns that are not features. The last column is the target.
-TABLES = {
-    "heloc": [],
-    "acs_income": [],
-    "adult": ["fnlwgt", "education-num"],
-    "compas": [],
-    "gmsc": [],
-    "gmsc_raw": [],
-    "credit_fraud": [],
-    "california_housing": ["MedHouseVal"],
-}
+from common import (
+    TABLES,
+    cases,
+    load,
+    make_parser,
+    print_header,
+    print_row,
+    sized,
+    timed,
+)
 
 
-def load(folder, name):
-    return pd.read_csv(Path(folder) / f"{name}.csv.gz").drop(columns=TABLES[name])
-
-
-def audit(folder, name, explainer):
-    *features, target = load(folder, name).columns
+def audit(table, explainer):
     with tempfile.TemporaryDirectory() as out:
-        command = [sys.executable, "-m", "counterleak", "audit", Path(folder) / f"{name}.csv.gz"]
-        command += ["--target", target, "--features", ",".join(features)]
-        start = time.perf_counter()
-        subprocess.run([*command, "--explainer", explainer, "--out", out], capture_output=True)
-        seconds = time.perf_counter() - start
+        path, (*features, target) = Path(out) / "table.csv.gz", table.columns
+        table.to_csv(path, index=False)
+        command = [sys.executable, "-m", "counterleak", "audit", path, "--out", out]
+        command += ["--target", target, "--features", ",".join(features), "--explainer", explainer]
+        command += sized([], ["--max-targets", "40", "--extraction-attack", "adaptive"])
+        seconds, done = timed(subprocess.run, command, capture_output=True, clock=time.perf_counter)
+        assert done.returncode in (0, 3, 4), done.stderr
         return json.loads((Path(out) / "report.json").read_text()), seconds
 
 
-def main(folder):
-    print(
-        "| table | explainer | verdict | AUC | TPR at 1% FPR | best no-box AUC "
-        "| predictions per target | `adaptive` at 100 calls, with / without | seconds |\n"
-        "|---|---|---|--:|--:|--:|--:|--:|--:|"
-    )
-    for explainer in ("nice", "dice-kdtree"):
-        for name in TABLES if explainer == "nice" else list(TABLES)[:3]:
-            report, seconds = audit(folder, name, explainer)
+def main():
+    folder = make_parser(__doc__).parse_args().data
+    figures = ["AUC", "TPR at 1% FPR", "best no-box AUC", "predictions per target"]
+    figures += ["`adaptive` at 100 calls, with / without", "seconds"]
+    print_header(["table", "explainer", "verdict"], figures)
+    for explainer in cases(["nice", "dice-kdtree"]):
+        for name in cases(TABLES if explainer == "nice" else list(TABLES)[:3]):
+            report, seconds = audit(load(folder, name), explainer)
             found = report["membership"]
             attacks = {attack["name"]: attack for attack in found["attacks"]}
             no_box = max(a["auc"]["value"] for a in attacks.values() if a["access"] == "released")
             calls = attacks["probe"]["calls"]["predict"] / (2 * found["sampling"]["members"])
-            copied = {
+            agreement = {
                 point["explanations"]: point["balanced_agreement"]["value"]
                 for point in report["extraction"]["curves"]
                 if (point["attack"], point["outsider"], point["calls"])
                 == ("adaptive", "schema", 100)
             }
             auc, tpr = (found["headline"][key]["value"] for key in ("auc", "tpr_at_1pct_fpr"))
-            print(
-                f"| {name} | {explainer} | {found['verdict']} | {auc:.3f} | {tpr:.2f} "
-                f"| {no_box:.3f} | {calls:.0f} | {copied[True]:.2f} / {copied[False]:.2f} "
-                f"| {seconds:.1f} |",
-                flush=True,
+            print_row(
+                name,
+                explainer,
+                found["verdict"],
+                f"{auc:.3f}",
+                f"{tpr:.2f}",
+                f"{no_box:.3f}",
+                f"{calls:.0f}",
+                f"{agreement[True]:.2f} / {agreement[False]:.2f}",
+                f"{seconds:.1f}",
             )
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main()

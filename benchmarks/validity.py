@@ -1,19 +1,20 @@
-"""How often each explainer answers, on every table, with an MLP and with boosted trees.
+"""Measure how often each explainer answers, on every table, with an MLP and with boosted trees.
 
 python benchmarks/validity.py DATA_DIR [--tables A,B] [--explainers SPEC ...] [--models A,B]
 """
 
-import argparse
-import time
-
 import numpy as np
-from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.impute import SimpleImputer
-from sklearn.neural_network import MLPClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
-from tables import load
+from common import (
+    cases,
+    commas,
+    load,
+    make_model,
+    make_parser,
+    print_header,
+    print_row,
+    sized,
+    timed,
+)
 
 from counterleak import Config
 from counterleak.explainers import EXPLAINERS
@@ -28,28 +29,12 @@ PERSONAL = {
     "gmsc": ["age", "NumberOfDependents"],
     "gmsc_raw": ["age", "NumberOfDependents"],
     "credit_fraud": ["Time", "Amount"],
-    "california_housing": ["HouseAge", "DataSplit"],
+    "california_housing": ["HouseAge", "Population"],
 }
 
 
-def make_model(name, seed):
-    numbers = make_column_selector(dtype_include="number")
-    words = make_column_selector(dtype_exclude="number")
-    if name == "mlp":
-        columns = make_column_transformer(
-            (make_pipeline(SimpleImputer(), StandardScaler()), numbers),
-            (OneHotEncoder(handle_unknown="ignore"), words),
-        )
-        return make_pipeline(
-            columns, MLPClassifier((64, 32), early_stopping=True, random_state=seed)
-        )
-    codes = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
-    columns = make_column_transformer(("passthrough", numbers), (codes, words))
-    return make_pipeline(columns, HistGradientBoostingClassifier(random_state=seed))
-
-
 def uniform(rows, count, rng):
-    """The extraction paper's queries: within three standard deviations, and any category."""
+    """Draw queries as the extraction paper does, within three standard deviations."""
     drawn = rows.sample(count, replace=True, random_state=rng).reset_index(drop=True)
     for name, column in rows.items():
         if column.dtype.kind in "if":
@@ -61,7 +46,7 @@ def uniform(rows, count, rng):
 
 
 def answered(model, queries, explainer):
-    """The positions of the queries with a counterfactual that the model itself confirms."""
+    """Return the counterfactuals that the model itself confirms."""
     found = explainer.explain(queries).counterfactuals
     if not len(found):
         return found
@@ -71,15 +56,15 @@ def answered(model, queries, explainer):
 def distances(found, queries, rows):
     before, numbers = queries.loc[found.index], rows.select_dtypes("number")
     differs = (found != before) & ~(found.isna() & before.isna())
-    gaps = (found[numbers.columns] - before[numbers.columns]).abs() / (
+    changes = (found[numbers.columns] - before[numbers.columns]).abs() / (
         numbers.max() - numbers.min()
     )
-    gaps = gaps.reindex(columns=rows.columns).fillna(differs.astype(float))
-    return differs.sum(axis=1).mean(), gaps.sum(axis=1).mean()
+    changes = changes.reindex(columns=rows.columns).fillna(differs.astype(float))
+    return differs.sum(axis=1).mean(), changes.sum(axis=1).mean()
 
 
 def has_row(model, rows, queries, frozen):
-    """Whether any training row has another prediction and the query's frozen values."""
+    """Say whether any training row has another prediction and the query's frozen values."""
     offered = rows[frozen].assign(other=model.predict(rows)).drop_duplicates()
     asked = queries[frozen].assign(own=model.predict(queries), query=queries.index)
     pairs = asked.merge(offered, on=frozen)
@@ -91,45 +76,51 @@ def measure(table, model_name, specs, options):
     cut = int(0.6 * len(data))
     rows, labels, queries = data.iloc[:cut, :-1], data.iloc[:cut, -1], data.iloc[cut:, :-1]
     queries = queries[: options.queries]
-    odd = uniform(rows, len(queries), np.random.default_rng(options.seed))
+    uniform_queries = uniform(rows, len(queries), np.random.default_rng(options.seed))
     model = make_model(model_name, options.seed).fit(rows, labels)
     frozen = Config.parse({"constraints": {"frozen": PERSONAL[table]}})
     for spec in specs:
-        start = time.process_time()
-        explainer = choose_explainer(spec, Config(), options.seed).explainer.fit(
+        explainer = choose_explainer(spec, Config(), options.seed).explainer
+        fitting, _ = timed(explainer.fit, model, rows, labels)
+        explaining, found = timed(answered, model, queries, explainer)
+        constrained = choose_explainer(spec, frozen, options.seed).explainer.fit(
             model, rows, labels
         )
-        fitted = time.process_time()
-        found = answered(model, queries, explainer)
-        seconds = f"{fitted - start:.1f} + {time.process_time() - fitted:.1f}"
-        held = choose_explainer(spec, frozen, options.seed).explainer.fit(model, rows, labels)
-        kept = answered(model, queries, held)
+        kept = answered(model, queries, constrained)
         assert kept[PERSONAL[table]].equals(queries.loc[kept.index, PERSONAL[table]])
         share = f"{kept.index.nunique() / len(queries):.1%}"
         if spec == "dice-kdtree":
             share += f" of {has_row(model, rows, queries, PERSONAL[table]).mean():.1%}"
         changed, distance = distances(found, queries, rows)
-        print(
-            f"| {table} | {model_name} | {spec} | {found.index.nunique() / len(queries):.1%} "
-            f"| {share} | {answered(model, odd, explainer).index.nunique() / len(odd):.1%} "
-            f"| {changed:.2f} | {distance:.2f} | {seconds} |",
-            flush=True,
+        valid = found.index.nunique() / len(queries)
+        valid_uniform = answered(model, uniform_queries, explainer).index.nunique() / len(queries)
+        print_row(
+            table,
+            model_name,
+            spec,
+            f"{valid:.1%}",
+            share,
+            f"{valid_uniform:.1%}",
+            f"{changed:.2f}",
+            f"{distance:.2f}",
+            f"{fitting:.1f} + {explaining:.1f}",
         )
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data")
-    parser.add_argument("--tables", default=",".join(PERSONAL))
-    parser.add_argument("--models", default="mlp,boosting")
-    parser.add_argument("--explainers", nargs="+", default=list(EXPLAINERS))
-    parser.add_argument("--queries", type=int, default=2000)
+def main():
+    parser = make_parser(__doc__)
+    parser.add_argument("--tables", type=commas, default=sized(list(PERSONAL), ["adult"]))
+    parser.add_argument("--models", type=commas, default=cases(["mlp", "boosting"]))
+    parser.add_argument("--explainers", nargs="+", default=sized(list(EXPLAINERS), ["dice-kdtree"]))
+    parser.add_argument("--queries", type=int, default=sized(2000, 20))
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    print(
-        "| table | model | explainer | valid | two frozen | uniform queries | changed features "
-        "| distance | CPU s, fit + explain |\n|---|---|---|--:|--:|--:|--:|--:|--:|"
-    )
-    for table in options.tables.split(","):
-        for model_name in options.models.split(","):
+    figures = ["valid", "two frozen", "uniform queries", "changed features", "distance"]
+    print_header(["table", "model", "explainer"], [*figures, "CPU s, fit + explain"])
+    for table in options.tables:
+        for model_name in options.models:
             measure(table, model_name, options.explainers, options)
+
+
+if __name__ == "__main__":
+    main()
