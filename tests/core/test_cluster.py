@@ -82,7 +82,7 @@ def test_results_equal_a_serial_runs_though_a_worker_is_killed(
 
 
 def test_a_cluster_that_cannot_work_says_why(address, monkeypatch):
-    monkeypatch.setattr(cluster, "_PATIENCE", 1.5)
+    monkeypatch.setattr(cluster, "_WAIT_SECONDS", 1.5)
     with closing(cluster.Cluster(address)) as idle:
         with pytest.raises(InputError, match="no worker"):
             map_jobs(abs, [1], idle)

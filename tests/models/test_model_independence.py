@@ -129,8 +129,8 @@ def test_a_model_that_knows_synthetic_rows_forgets_the_real_dtypes():
     def score(rows):
         return 0.1 + 0.8 * (rows.branch.astype(str) == "2").to_numpy()
 
-    gap = pd.concat([ROWS, ROWS[:1].assign(branch=np.nan)], ignore_index=True)
-    for real in (ROWS, gap):
+    with_missing = pd.concat([ROWS, ROWS[:1].assign(branch=np.nan)], ignore_index=True)
+    for real in (ROWS, with_missing):
         model = wrap(score, real, {}, Decision(), private=True)
         assert list(model.knowing(ROWS).predict(ROWS).classes) == list(ROWS.branch == 2)
         assert model.knowing(ROWS).decides_like(model)

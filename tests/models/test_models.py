@@ -99,7 +99,7 @@ def test_a_trusted_pickle_loads(model, tmp_path):
     assert list(load_estimator(tmp_path / "model.joblib", True).classes_) == list(model.classes_)
 
 
-def test_a_skops_file_with_foreign_code_needs_trust(tmp_path):
+def test_a_skops_file_with_untrusted_code_needs_trust(tmp_path):
     skops.io.dump(FunctionTransformer(np.load), tmp_path / "model.skops")
     with pytest.raises(InputError, match=r"numpy\.load.*--trust-pickle"):
         load_estimator(tmp_path / "model.skops", False)
@@ -137,21 +137,21 @@ def test_a_threshold_applies_to_its_class_and_the_rest_compete():
 
 @pytest.mark.parametrize("activation", ["relu", "tanh", "logistic"])
 @pytest.mark.parametrize("classes", [("no", "yes"), ("low", "mid", "high")])
-def test_a_mirror_gives_the_probabilities_of_its_pipeline(activation, classes):
+def test_the_fast_predictor_gives_the_probabilities_of_its_pipeline(activation, classes):
     table, unseen = (make_people(400, seed, classes) for seed in (0, 1))
     unseen.loc[0, "job"], unseen.loc[1, "income"] = "astronaut", np.nan
     estimator = make_pipeline(MLPClassifier((8, 8), activation, tol=0.1, random_state=0))
     model = wrap(estimator.fit(features(table), table.outcome), table, {}, Decision())
     profile, values = Profile.with_values(model.schema, features(table))
-    shortcut = FastPredictor.of(model, profile, values)
-    mirrored = shortcut.predict_encoded(*profile.covering(features(unseen))).probabilities
-    np.testing.assert_allclose(mirrored, estimator.predict_proba(features(unseen)), atol=1e-5)
+    predictor = FastPredictor.of(model, profile, values)
+    fast = predictor.predict_encoded(*profile.covering(features(unseen))).probabilities
+    np.testing.assert_allclose(fast, estimator.predict_proba(features(unseen)), atol=1e-5)
 
 
 @pytest.mark.parametrize(
     "step", [MinMaxScaler(clip=True), PolynomialFeatures(2, include_bias=False)]
 )
-def test_a_pipeline_that_is_not_linear_gets_no_mirror(step):
+def test_a_pipeline_that_is_not_linear_gets_no_fast_predictor(step):
     rows = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 2))).add_prefix("x")
     estimator = pipeline.make_pipeline(step, LogisticRegression()).fit(rows, rows.x0 > rows.x1**2)
     model = wrap(estimator, rows, {}, Decision())
@@ -170,7 +170,7 @@ def test_a_rule_that_no_training_row_shows_is_still_honoured():
     assert estimator.predict(found.to_numpy()).sum() == 50
 
 
-def test_where_a_mirror_is_wrong_the_model_has_the_last_word():
+def test_where_the_fast_predictor_is_wrong_the_model_decides():
     rows = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 2))).add_prefix("x")
 
     def flip_far_out(rows):

@@ -7,7 +7,8 @@ import pytest
 from libraries import THREE, TWO, library, people, xgboost_booster, xgboost_classifier
 
 from counterleak import Decision, InputError
-from counterleak.models.adapters import adapted, retraining
+from counterleak.models import cloning
+from counterleak.models.adapters import adapted
 from counterleak.models.cloning import cloner
 from counterleak.models.estimators import wrap
 from counterleak.models.loading import load_estimator
@@ -70,10 +71,10 @@ def test_a_refit_overfits_as_much_as_the_file(
     # As from a CSV file: the categories are text, with no list.
     first, second = ((r.astype({"job": object}), labels) for r, labels in (first, second))
     model, again = refit(estimator, *first, *second)
-    gap = confidence(model, *first) - confidence(model, *second)
-    assert least < gap < most
-    gap_again = confidence(again, *second) - confidence(again, *first)
-    assert gap_again == pytest.approx(gap, abs=0.12)
+    overfitting = confidence(model, *first) - confidence(model, *second)
+    assert least < overfitting < most
+    overfitting_again = confidence(again, *second) - confidence(again, *first)
+    assert overfitting_again == pytest.approx(overfitting, abs=0.12)
     assert capfd.readouterr() == ("", "")
     assert len(list(tmp_path.iterdir())) == 1
 
@@ -105,7 +106,7 @@ def test_a_booster_in_memory_keeps_its_trees_constraints_and_categories():
     data = lightgbm.Dataset(rows, codes, categorical_feature=["job", "tenure", "branch code"])
     booster = lightgbm.train(settings, data, 15)
     booster.best_iteration = 6
-    again = retraining.retrained(adapted(booster), rows, codes, np.random.default_rng(0))
+    again = cloning.retrained(adapted(booster), rows, codes, np.random.default_rng(0))
     np.testing.assert_allclose(again.predict(rows), booster.predict(rows), atol=1e-6)
 
 
@@ -120,7 +121,7 @@ def test_a_file_chooses_no_path_machine_or_device(tmp_path, monkeypatch):
         assert f"[{name}: {old}]" in text
         text = text.replace(f"[{name}: {old}]", f"[{name}: {new}]")
     booster = library("lightgbm").Booster(model_str=text)
-    again = retraining.retrained(adapted(booster), rows, codes, rng)
+    again = cloning.retrained(adapted(booster), rows, codes, rng)
     assert again.num_trees() == 5
     assert again.params.keys().isdisjoint([*changes, "forcedsplits_filename", "num_machines"])
 
@@ -132,7 +133,7 @@ def test_a_file_chooses_no_path_machine_or_device(tmp_path, monkeypatch):
     model.save_model("model.cbm")
     model = load_estimator(tmp_path / "model.cbm", False)
     assert model.get_params()["train_dir"] == "logs"
-    again = retraining.retrained(adapted(model), rows, codes, rng)
+    again = cloning.retrained(adapted(model), rows, codes, rng)
     assert again.tree_count_ == 5
     assert all(again.get_params().get(name) != value for name, value in extra.items())
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model.cbm", "model.txt"]

@@ -13,7 +13,7 @@ from servers import client
 from counterleak import InputError
 from counterleak.config import Endpoint
 from counterleak.serving.client.transport import Transport
-from counterleak.serving.server.connections import MAX_HEADER_BYTES, LimitedConnection
+from counterleak.serving.server.running import MAX_HEADER_BYTES, LimitedConnection
 
 POST = b"POST / HTTP/1.1\r\nhost: localhost\r\n"
 REFUSED = b"POST /keyed HTTP/1.1\r\nhost: localhost\r\n"

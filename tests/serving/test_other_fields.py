@@ -9,7 +9,7 @@ from servers import proxy
 from counterleak import Decision
 from counterleak.config import Endpoint
 from counterleak.core.schema import Schema
-from counterleak.serving.client.other_fields import MAX_COLUMNS, MAX_NAME, OVERFLOW
+from counterleak.serving.client.replies import MAX_COLUMNS, MAX_NAME, OVERFLOW
 from counterleak.serving.client.service import RemoteService
 from counterleak.serving.client.transport import Transport
 from counterleak.serving.codec import MAX_TEXT, JsonCodec

@@ -99,7 +99,7 @@ def test_policies_combine_with_a_users_function(model, train, holdout):
     assert set(guarded.explain(queries).answered) == set(range(0, 40, 2))
 
 
-def test_prototypes_hand_out_a_few_values_that_are_nobodys(model, train, holdout):
+def test_prototypes_hand_out_a_few_values_that_no_training_row_has(model, train, holdout):
     queries = features(holdout)
     found = Prototypes(count=5).fit(model, train).explain(queries).counterfactuals
     incomes = found.income[found.income != queries.income]

@@ -24,8 +24,7 @@ from counterleak.core.service import REFUSED, Predictions
 from counterleak.explainers import Nice
 from counterleak.serving.codec import JsonCodec
 from counterleak.serving.server.access import Keys, QuotaStore
-from counterleak.serving.server.batching import Batcher
-from counterleak.serving.server.handler import Ask, RequestHandler
+from counterleak.serving.server.handler import Batcher, Call, RequestHandler
 from counterleak.serving.server.running import _allow_open_files
 
 KEYS = ["first-key-0123456789", "second-key-0123456789"]
@@ -66,8 +65,8 @@ def test_merged_requests_each_get_the_librarys_answer(served, http, files, model
         return answer["explanations"][0]["counterfactuals"][0]
 
     asked = instances(holdout[:64])
-    with ThreadPoolExecutor(16) as pool:
-        found = list(pool.map(ask, asked))
+    with ThreadPoolExecutor(16) as executor:
+        found = list(executor.map(ask, asked))
     assert [each["instance"] for each in found] == instances(expected)
     for query, each in zip(asked, found, strict=True):
         assert each["changed"] == [name for name in query if query[name] != each["instance"][name]]
@@ -194,10 +193,10 @@ def test_budgets_hold_under_load_and_survive_a_kill(files, http):
         headers = {"Authorization": f"Bearer {key}"}
         return http.post(f"{url}:predict", json={"instances": [ROW] * rows}, headers=headers)
 
-    with serving(files, line) as (url, _, _), ThreadPoolExecutor(16) as pool:
+    with serving(files, line) as (url, _, _), ThreadPoolExecutor(16) as executor:
         assert ask(url, "not-a-key-0123456789").status_code == 401
         assert http.post(f"{url}:explain", json={"instances": [ROW]}).status_code == 401
-        statuses = list(pool.map(lambda n: ask(url, KEYS[0], 3).status_code, range(40)))
+        statuses = list(executor.map(lambda n: ask(url, KEYS[0], 3).status_code, range(40)))
         assert sorted(statuses) == [200] * 16 + [429] * 24
         assert ask(url, KEYS[1], 20).json()["predictions"][0]["probabilities"] is None
     with serving(files, line) as (url, _, _):
@@ -277,7 +276,7 @@ def test_requests_that_arrive_together_share_a_call_and_a_failure_stays_alone(ca
     async def ask(numbers):
         with ThreadPoolExecutor(1) as worker:
             batcher = Batcher(lambda asks: handler.answer(asks, explains=False), worker)
-            return await asyncio.gather(*(batcher.ask(Ask("", [[n]]), 1) for n in numbers))
+            return await asyncio.gather(*(batcher.submit(Call("", [[n]])) for n in numbers))
 
     replies = asyncio.run(ask(range(10)))
     assert [each.content["predictions"][0]["class"] for each in replies] == ["even", "odd"] * 5
@@ -295,5 +294,5 @@ def test_no_row_is_refused_because_of_another_callers():
 
     codec = JsonCodec(Schema(("x",), ("numeric",), ("no", "yes")), pd.DataFrame({"x": [1.0]}), None)
     handler = RequestHandler(AllOrNothing(), codec, None, False)
-    replies = handler.answer([Ask("", [[-1]]), Ask("", [[1]])], explains=False)
+    replies = handler.answer([Call("", [[-1]]), Call("", [[1]])], explains=False)
     assert [reply.content["predictions"][0]["class"] for reply in replies] == [None, "yes"]

@@ -1,4 +1,4 @@
-"""The rule that turns a model's probabilities into a decision."""
+"""Define the rule that turns a model's probabilities into a decision."""
 
 from typing import Annotated, Literal, Self
 
@@ -21,7 +21,7 @@ class Settings(BaseModel):
 
 
 def problems(error: ValidationError) -> str:
-    """Every problem that pydantic found, on one line."""
+    """Describe every problem that pydantic found, on one line."""
     plain = {
         "extra_forbidden": "there is no such setting",
         "model_type": "it should be a table of settings",
@@ -36,12 +36,29 @@ def problems(error: ValidationError) -> str:
 
 
 class Decision(Settings):
-    """Decide `class_` when its probability reaches `threshold`, else the likeliest other class.
+    """The rule that turns a model's probabilities into a decision.
 
-    With no threshold, the model's own prediction stands. With a `favourable` class, only the rows
-    outside it are explained, and each counterfactual leads into it. `classes` names the model's
-    outputs in their order, for a model that only numbers them. `outputs` says what a function, a
-    PyTorch module or an ONNX graph returns, where its answers do not make that clear.
+    Parameters
+    ----------
+    class_ : str, bool, int or float, optional
+        The class that `threshold` applies to. In a config file, the key is `class`.
+    threshold : float, optional
+        Decide `class_` when its probability is at least this, and otherwise the most probable
+        other class. By default, the model's own prediction is used.
+    favourable : str, bool, int or float, optional
+        The outcome that people want. Only rows with another outcome are explained, and every
+        counterfactual leads to this one.
+    classes : tuple, optional
+        The names of the model's outputs in order, for a model that only numbers them.
+    outputs : {"probabilities", "logits", "classes"}, optional
+        What a function, a PyTorch module or an ONNX graph returns. By default, it is inferred.
+
+    Examples
+    --------
+    >>> from counterleak import Decision
+    >>> rule = Decision(class_="default", threshold=0.12, favourable="repaid")
+    >>> rule.apply(np.array([[0.2, 0.8], [0.1, 0.9]]), ("default", "repaid")).tolist()
+    [0, 1]
     """
 
     class_: Annotated[Label | None, Field(alias="class")] = None
@@ -57,6 +74,20 @@ class Decision(Settings):
         return self
 
     def apply(self, probabilities: Floats, classes: tuple[str, ...]) -> Ints:
+        """Decide a class for each row.
+
+        Parameters
+        ----------
+        probabilities : ndarray of shape (n_rows, n_classes)
+            The probability of each class.
+        classes : tuple of str
+            The name of each column of `probabilities`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The position in `classes` of each row's decision.
+        """
         if self.threshold is not None:
             position = class_position(self.class_, classes)
             probabilities = probabilities.copy()
@@ -65,6 +96,13 @@ class Decision(Settings):
         return np.asarray(probabilities.argmax(axis=1))
 
     def describe(self) -> str:
+        """Describe the rule in words.
+
+        Returns
+        -------
+        str
+            A phrase that says which class is decided, and when.
+        """
         if self.threshold is None:
             return "the class that the model predicts"
         return f"“{class_name(self.class_)}” when its probability is at least {self.threshold:g}"

@@ -11,7 +11,7 @@ from counterleak.core.types import Bools
 
 
 def cast_like(rows: pd.DataFrame, template: pd.DataFrame) -> pd.DataFrame:
-    """`rows` in the dtypes of `template`. A column that would lose something keeps a wider one."""
+    """Cast `rows` to the dtypes of `template`. A column that would lose values gets a wider one."""
     wanted = template.dtypes
     wanted = wanted if rows.columns.equals(template.columns) else wanted[rows.columns]
     # Equal category dtypes may still list their categories in different orders.
@@ -29,7 +29,7 @@ def cast_like(rows: pd.DataFrame, template: pd.DataFrame) -> pd.DataFrame:
 
 
 def overlay(column: pd.Series, changed: Bools, cells: np.ndarray) -> Any:
-    """`column` with the `changed` cells replaced, so that the others stay exact to the bit."""
+    """Replace the `changed` cells of `column`, and keep the others exactly as they are."""
     if (numbers := as_numbers(cells, column.dtype)) is not None:
         result = column.to_numpy(copy=True)
         result[changed] = numbers
@@ -40,14 +40,14 @@ def overlay(column: pd.Series, changed: Bools, cells: np.ndarray) -> Any:
 
 
 def cast(column: pd.Series, dtype: Any) -> pd.Series:
-    """`column` in `dtype`, or in a wider one if it would lose something."""
+    """Cast `column` to `dtype`, or to a wider one if values would be lost."""
     cells = _cast(column, dtype)
     # Without its dtype, an array of objects would be taken for text.
     return pd.Series(cells, column.index, object if types.is_object_dtype(cells.dtype) else None)
 
 
 def as_numbers(cells: np.ndarray, dtype: Any) -> np.ndarray | None:
-    """Floats in a plain numeric dtype, or None if they are not floats or it cannot hold them."""
+    """Cast floats to a NumPy numeric dtype, or return None if that cannot hold them."""
     if cells.dtype != float or not isinstance(dtype, np.dtype) or dtype.kind not in "iuf":
         return None
     if dtype == cells.dtype:
@@ -90,7 +90,7 @@ def _fits(column: pd.Series, dtype: Any) -> bool:
 
 
 def narrow_floats(dtypes: Sequence[Any], skipped: Bools) -> dict[int, Any]:
-    """By position of each float dtype of fewer than 64 bits: the NumPy type behind it."""
+    """Return the NumPy type of each float dtype of fewer than 64 bits, by its position."""
     plain = (getattr(dtype, "numpy_dtype", dtype) for dtype in dtypes)
     return {
         j: dtype.type
@@ -100,7 +100,7 @@ def narrow_floats(dtypes: Sequence[Any], skipped: Bools) -> dict[int, Any]:
 
 
 def limits_of(kind: Any, low: float, high: float) -> tuple[float, float]:
-    """The widest range within `low` and `high` whose ends the float type `kind` can hold."""
+    """Return the widest range within `low` and `high` whose ends the float type `kind` can hold."""
     with np.errstate(over="ignore"):
         least, most = kind(low), kind(high)
     least = np.nextafter(least, kind(np.inf)) if float(least) < low else least
@@ -109,7 +109,7 @@ def limits_of(kind: Any, low: float, high: float) -> tuple[float, float]:
 
 
 def none_columns(rows: pd.DataFrame) -> list[Hashable]:
-    """The columns whose missing values are None. To an encoder, NaN would be another category."""
+    """Return the columns whose missing value is None. To an encoder, NaN is another category."""
     return [
         name
         for name, dtype in rows.dtypes.items()

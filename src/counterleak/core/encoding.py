@@ -1,4 +1,4 @@
-"""Encoded rows as inputs for learners: standardised numbers, and one slot per category."""
+"""Turn encoded rows into inputs for learners: standardised numbers, and a slot per category."""
 
 from dataclasses import dataclass
 
@@ -14,6 +14,8 @@ MAX_CATEGORIES = 250
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Features:
+    """A learner's inputs, with the one-hot part stored as the positions of its ones."""
+
     numbers: Floats
     # For each categorical column, the slot that is set in a one-hot vector of length `width`.
     slots: Ints
@@ -26,7 +28,7 @@ class Features:
         return sparse.csr_array((ones, self.slots.ravel(), starts), shape=(count, self.width))
 
     def __matmul__(self, weights: Floats) -> Floats:
-        """The product of the numbers and the one-hot vector, side by side, with `weights`."""
+        """Multiply the numbers and the one-hot vector, side by side, with `weights`."""
         count = self.numbers.shape[1]
         product: Floats = self.numbers @ weights[:count]
         for slots in self.slots.T:
@@ -38,12 +40,12 @@ class Features:
 
 
 def ranked_codes(codes: Floats) -> Floats:
-    """Category codes with all rare and unseen ones merged."""
+    """Merge the codes of all rare and unseen categories into one."""
     return np.where((codes < 0) | (codes >= MAX_CATEGORIES), MAX_CATEGORIES, codes)
 
 
 class Layout:
-    """Where each column lies among a learner's inputs: numbers, then gap flags, then slots."""
+    """The order of a learner's inputs: numbers, then missing-value flags, then category slots."""
 
     def __init__(self, profile: Profile, most_categories: int = MAX_CATEGORIES) -> None:
         self.profile = profile
@@ -66,6 +68,7 @@ class Layout:
         self.spread = profile.spread[self.numeric].astype(np.float32)
 
     def features(self, values: Floats) -> Features:
+        """Standardise the numbers of encoded rows, and find the slots of their categories."""
         plain = values[:, self.numeric] if len(self.categorical) else values
         numbers = np.empty(plain.shape, np.float32)
         np.subtract(plain, self.centre, out=numbers, casting="same_kind")
@@ -80,25 +83,20 @@ class Layout:
         return Features(numbers, slots.astype(np.int32), self.size - self.first_slot)
 
     def active_inputs(self, features: Features) -> tuple[Ints, Floats]:
-        """For each cell of the rows: the one input that it sets, and to what."""
+        """Return, for each cell of the rows, the one input that it sets and that input's value."""
         count, shape = len(self.numeric), (len(features.numbers), len(self.profile.centre))
         inputs, sizes = np.empty(shape, np.intp), np.ones(shape, np.float32)
-        inputs[:, self.numeric], sizes[:, self.numeric] = (
-            np.arange(count),
-            features.numbers[:, :count],
-        )
+        inputs[:, self.numeric] = np.arange(count)
+        sizes[:, self.numeric] = features.numbers[:, :count]
         inputs[:, self.categorical] = features.slots + self.first_slot
         row, flag = np.nonzero(features.numbers[:, count:])
         inputs[row, self.flagged[flag]], sizes[row, self.flagged[flag]] = count + flag, 1
         return inputs, sizes
 
     def dense(self, values: Floats) -> Floats:
+        """Return the inputs for encoded rows as one matrix."""
         features = self.features(values)
         inputs = np.zeros((len(values), self.size), np.float32)
         inputs[:, : self.first_slot] = features.numbers
         np.put_along_axis(inputs, features.slots + self.first_slot, 1, axis=1)
         return inputs
-
-
-def featurise(profile: Profile, values: Floats) -> Features:
-    return Layout(profile).features(values)

@@ -1,4 +1,4 @@
-"""The one error that users are expected to see, and helpers to word it."""
+"""Define the error that users see for bad input, and helpers to word it."""
 
 import difflib
 import re
@@ -8,7 +8,17 @@ _MOST_LISTED = 8
 
 
 class InputError(ValueError):
-    """Bad input. The message is one sentence with the cause, and holds no training value."""
+    """The error that counterleak raises for bad input.
+
+    The message is one sentence that names the cause and what to change. It holds no training value,
+    so it is safe to log.
+
+    Examples
+    --------
+    >>> import counterleak
+    >>> issubclass(counterleak.InputError, ValueError)
+    True
+    """
 
 
 def listed(names: Iterable[object]) -> str:
@@ -21,7 +31,7 @@ def listed(names: Iterable[object]) -> str:
 def unknown(
     what: str, name: object, known: Iterable[object], where: str = "", otherwise: str = ""
 ) -> InputError:
-    """The error for a name that is not among the known ones. `otherwise` replaces their list."""
+    """Build the error for an unknown name. It suggests a close one, `otherwise` or all of them."""
     choices = [str(choice) for choice in known]
     folded = {choice.casefold(): choice for choice in choices}
     close = difflib.get_close_matches(str(name).casefold(), folded, n=1, cutoff=0.75)
@@ -31,7 +41,12 @@ def unknown(
     return InputError(f"There is no {what} {str(name)!r}{place}; {hint}")
 
 
+def first_line(error: BaseException) -> str:
+    """Describe an error that cannot quote any data, by its type and its first line."""
+    return f"{type(error).__name__}: {error}".partition("\n")[0]
+
+
 def redacted(error: BaseException) -> str:
-    """Another library's complaint, cut off where it might start to quote the data."""
+    """Describe another library's error, cut off where it might start to quote the data."""
     words = re.split(r"""[\n:'"\[({=]|\d|\.\s""", str(error), maxsplit=1)[0].strip(" .,-")
     return f"{type(error).__name__}: {words}" if words else type(error).__name__

@@ -12,7 +12,7 @@ from counterleak.core.errors import InputError
 
 @contextmanager
 def accessing(path: Path, verb: str = "read") -> Iterator[None]:
-    """Turn the operating system's refusal into one sentence."""
+    """Turn an error of the operating system into an InputError that names `path`."""
     try:
         yield
     except OSError as error:
@@ -20,6 +20,7 @@ def accessing(path: Path, verb: str = "read") -> Iterator[None]:
 
 
 def sha256(path: Path) -> str:
+    """Return the SHA-256 digest of a file, in hexadecimal."""
     with accessing(path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

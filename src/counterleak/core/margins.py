@@ -1,4 +1,4 @@
-"""Read a service's decision threshold off its answers, as any outsider can."""
+"""Estimate a service's decision threshold from its answers, as any outsider can."""
 
 import numpy as np
 
@@ -7,24 +7,24 @@ from counterleak.core.types import Floats
 
 
 def leads(probabilities: Floats) -> Floats:
-    """Each class's log-odds against the likeliest other class."""
+    """Return each class's lead: its log-odds against the most probable other class."""
     logs = np.log(probabilities + 1e-9)
     second, first = np.sort(logs, axis=1)[:, -2:].T[:, :, None]
     return np.asarray(logs - np.where(logs == first, second, first))
 
 
-def boundaries(seen: Predictions) -> Floats:
-    """The lead from which each class is decided: the one nearest to 0 that fits the answers."""
-    scored = seen.classes != REFUSED
-    lead = leads(seen.probabilities[scored])
-    decided = seen.classes[scored, None] == np.arange(lead.shape[1])
-    inside = np.min(lead, axis=0, where=decided, initial=np.inf)
-    outside = np.max(lead, axis=0, where=~decided, initial=-np.inf)
-    return np.asarray(np.clip(0.0, np.minimum(outside, inside), inside))
+def boundaries(predictions: Predictions) -> Floats:
+    """Estimate the lead at which each class is decided: the nearest to 0 that fits the answers."""
+    scored = predictions.classes != REFUSED
+    lead = leads(predictions.probabilities[scored])
+    decided = predictions.classes[scored, None] == np.arange(lead.shape[1])
+    lowest_decided = np.min(lead, axis=0, where=decided, initial=np.inf)
+    highest_other = np.max(lead, axis=0, where=~decided, initial=-np.inf)
+    return np.asarray(np.clip(0.0, np.minimum(highest_other, lowest_decided), lowest_decided))
 
 
-def recentred(seen: Predictions) -> Floats:
-    """The probabilities, reweighted so that the decided class is the likeliest."""
+def recentred(predictions: Predictions) -> Floats:
+    """Reweight the probabilities so that the decided class is the most probable one."""
     # Rounding may have left a row with nothing but zeros.
-    weighted = (seen.probabilities + 1e-12) * np.exp(-np.minimum(boundaries(seen), 0))
+    weighted = (predictions.probabilities + 1e-12) * np.exp(-np.minimum(boundaries(predictions), 0))
     return np.asarray(weighted / weighted.sum(axis=1, keepdims=True))

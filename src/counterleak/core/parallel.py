@@ -21,11 +21,13 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Seconds to wait for the scheduler, and for a worker when there is none.
-_PATIENCE = 30
+_WAIT_SECONDS = 30
 _QUEUED = 16
 
 
 class Cluster:
+    """A connection to a Dask scheduler."""
+
     def __init__(self, address: str) -> None:
         try:
             from distributed import Client
@@ -34,7 +36,7 @@ class Cluster:
                 "A cluster needs Dask; install counterleak's 'cluster' extra."
             ) from None
         try:
-            self._client = Client(address, timeout=_PATIENCE / 3, set_as_default=False)
+            self._client = Client(address, timeout=_WAIT_SECONDS / 3, set_as_default=False)
         except (OSError, ValueError) as error:
             raise InputError(
                 f"There is no Dask scheduler at {address!r} ({redacted(error)})."
@@ -44,11 +46,11 @@ class Cluster:
         self._client.close()
 
     def __reduce__(self) -> tuple[type[int], tuple[int]]:
-        """Work that arrives on a worker runs there, as one job."""
+        """Pickle as `jobs=1`, so that work which arrives on a worker runs serially there."""
         return int, (1,)
 
     def stream(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        """Results in order. Dask runs the jobs of a lost worker again on the others."""
+        """Yield the results in order. Dask runs the jobs of a lost worker again on the others."""
         import cloudpickle
 
         ours, ahead = version("counterleak"), _QUEUED + 2 * sum(self._client.nthreads().values())
@@ -70,13 +72,13 @@ class Cluster:
     def _result(self, future: Any) -> bytes:
         import distributed
 
-        staffed = time.monotonic()
+        last_had_worker = time.monotonic()
         while True:
             try:
                 return bytes(future.result(timeout=1))
             except TimeoutError:
                 if self._client.status == "running" and self._client.nthreads():
-                    staffed = time.monotonic()
+                    last_had_worker = time.monotonic()
             except ImportError as error:
                 raise InputError(
                     f"The cluster's workers lack {error.name!r}; install it on each."
@@ -86,8 +88,8 @@ class Cluster:
                     "The cluster lost its scheduler, or one job kept killing its workers; "
                     "check their logs and their memory."
                 ) from None
-            if time.monotonic() - staffed > _PATIENCE:
-                raise InputError(f"The cluster has had no worker for {_PATIENCE} seconds.")
+            if time.monotonic() - last_had_worker > _WAIT_SECONDS:
+                raise InputError(f"The cluster has had no worker for {_WAIT_SECONDS} seconds.")
 
 
 def _packed(work: object) -> bytes:
@@ -102,20 +104,22 @@ def _packed(work: object) -> bytes:
         ) from None
 
 
-def _run(shared: bytes, parcel: bytes, theirs: str) -> bytes:
+def _run(shared: bytes, item: bytes, client_version: str) -> bytes:
     import cloudpickle
 
-    if (ours := version("counterleak")) != theirs:
-        raise InputError(f"A worker has counterleak {ours}, not {theirs}; install the same on all.")
+    if (ours := version("counterleak")) != client_version:
+        raise InputError(
+            f"A worker has counterleak {ours}, not {client_version}; install the same on all."
+        )
     # A worker may not start processes, and a forest that asks for some would warn of that.
     with deterministic(), joblib.parallel_config("threading"):
-        return bytes(cloudpickle.dumps(cloudpickle.loads(shared)(cloudpickle.loads(parcel))))
+        return bytes(cloudpickle.dumps(cloudpickle.loads(shared)(cloudpickle.loads(item))))
 
 
 # How many pieces of work run at once on this machine, or the cluster that runs them.
 Jobs = int | Cluster
 
-# One for each map that the current thread works for.
+# The stop signal of each call to `map_threads` that the current thread works for.
 _stops: ContextVar[tuple[Event, ...]] = ContextVar("stops", default=())
 
 
@@ -126,10 +130,10 @@ def cores() -> int:
 
 @contextmanager
 def deterministic() -> Iterator[None]:
-    """Settings under which any number of jobs gives the same result.
+    """Apply the settings under which any number of jobs gives the same result.
 
-    Work is spread over threads at a higher level than BLAS, whose sums would otherwise depend on
-    its share of the cores. Warning filters are global, so jobs must not restore each other's.
+    BLAS gets one thread, because its sums would otherwise depend on its share of the cores. Warning
+    filters are restored once here, because they are global and jobs would restore each other's.
     """
     with threadpool_limits(1, "blas"), warnings.catch_warnings():
         yield
@@ -155,9 +159,9 @@ def map_threads(
         checkpoint()
         return work(item)
 
-    with ThreadPoolExecutor(threads or cores()) as pool:
+    with ThreadPoolExecutor(threads or cores()) as executor:
         try:
-            futures = [pool.submit(run, item) for item in items]
+            futures = [executor.submit(run, item) for item in items]
             for future in as_completed(futures):
                 future.result()
         finally:
@@ -166,7 +170,7 @@ def map_threads(
 
 
 def map_jobs(work: Callable[[Item], Result], items: Sequence[Item], jobs: Jobs) -> list[Result]:
-    """Short jobs. On this machine they are threads, and share their data."""
+    """Run short jobs on the cluster, or else in threads that share their data."""
     if isinstance(jobs, Cluster):
         return list(jobs.stream(work, items))
     if jobs == 1 or len(items) < 2:
@@ -178,7 +182,7 @@ def map_jobs(work: Callable[[Item], Result], items: Sequence[Item], jobs: Jobs) 
 def stream_jobs(
     work: Callable[[Item], Result], items: Sequence[Item], jobs: Jobs
 ) -> Iterator[Result]:
-    """Long jobs, each in a process of its own. Results come in order, as soon as they are ready."""
+    """Run long jobs in separate processes, and yield the results in order as they are ready."""
     if isinstance(jobs, Cluster):
         yield from jobs.stream(work, items)
     else:
@@ -186,5 +190,6 @@ def stream_jobs(
 
 
 def chunks(count: int, size: int) -> list[slice]:
+    """Split `count` positions into consecutive slices of at most `size`."""
     size = max(size, 1)
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]

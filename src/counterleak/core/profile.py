@@ -1,8 +1,7 @@
-"""What is measured from rows: ranges, scales and categories.
+"""Measure the ranges, scales and categories of rows, encode rows as matrices, and compare them.
 
-A profile also translates between frames and the matrices that the algorithms work on. In a matrix,
-numbers are themselves, a category is its position in `levels`, and NaN is missing. Each party
-profiles only the rows that it may see.
+In a matrix, a number stays as it is, a category is its position in `levels`, and NaN is a missing
+value. Each party profiles only the rows that it may see.
 """
 
 from collections.abc import Hashable, Sequence
@@ -24,8 +23,30 @@ LEAST_SCALE = 1e-30
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Profile:
+    """The ranges, scales and categories that were measured from some rows.
+
+    Attributes
+    ----------
+    schema : Schema
+        The columns that were measured.
+    levels : dict of int to Index
+        The categories of each categorical column, most common first, by the column's position.
+    low, high : ndarray of shape (n_columns,)
+        The minimum and maximum of each encoded column.
+    centre, spread : ndarray of shape (n_columns,)
+        The mean and standard deviation of each encoded column. A constant one has a spread of 1.
+    has_missing : ndarray of shape (n_columns,)
+        Whether each column has a missing value.
+
+    Examples
+    --------
+    >>> schema = Schema(("age", "job"), ("integer", "categorical"), ("no", "yes"))
+    >>> rows = pd.DataFrame({"age": [30, 40, 50], "job": ["cook", "nurse", "nurse"]})
+    >>> Profile.of(schema, rows).encode(rows).tolist()
+    [[30.0, 1.0], [40.0, 0.0], [50.0, 0.0]]
+    """
+
     schema: Schema
-    # By position of each categorical column: its values, most common first.
     levels: dict[int, pd.Index]
     low: Floats
     high: Floats
@@ -35,11 +56,12 @@ class Profile:
 
     @classmethod
     def of(cls, schema: Schema, rows: pd.DataFrame) -> Self:
+        """Measure `rows`, which has the columns of `schema` in order."""
         return cls.with_values(schema, rows)[0]
 
     @classmethod
     def with_values(cls, schema: Schema, rows: pd.DataFrame) -> tuple[Self, Floats]:
-        """The profile of `rows`, and those rows encoded."""
+        """Return the profile of `rows`, and those rows encoded."""
         values, levels = _numbers(rows, schema.categorical), {}
         for j in np.flatnonzero(schema.categorical).tolist():
             levels[j], values[:, j] = _ranked(rows.iloc[:, j])
@@ -60,7 +82,7 @@ class Profile:
         return np.where(self.high - self.low > LEAST_SCALE, self.high - self.low, 1.0)
 
     def extended(self, *frames: pd.DataFrame) -> Self:
-        """The same profile, with a code for every category in `frames` too."""
+        """Return the same profile, with a code for every category in `frames` too."""
         levels = dict(self.levels)
         for rows in frames:
             for j, known in levels.items():
@@ -69,7 +91,7 @@ class Profile:
         return replace(self, levels=levels)
 
     def covering(self, rows: pd.DataFrame) -> tuple[Self, Floats]:
-        """The profile, extended if `rows` need that, and those rows encoded."""
+        """Return the profile, extended to any new categories in `rows`, and those rows encoded."""
         values = self.encode(rows)
         if not (values[:, self.schema.categorical] == UNSEEN).any():
             return self, values
@@ -77,17 +99,28 @@ class Profile:
         return wider, wider.encode(rows)
 
     def outline(self) -> Self:
-        """The profile without anyone's own number in it.
+        """Return the profile without its minima and maxima, which are single people's values.
 
-        Its ranges are three spreads either side of the centre, but not below zero in a column that
-        is never negative.
+        The new ranges reach three standard deviations either side of the mean, but not below zero
+        in a column that is never negative.
         """
         floor = np.where(self.low >= 0, 0.0, -np.inf)
         low = np.maximum(self.centre - 3 * self.spread, floor)
         return replace(self, low=low, high=self.centre + 3 * self.spread)
 
     def encode(self, rows: pd.DataFrame) -> Floats:
-        """A category that the profile lacks becomes `UNSEEN`."""
+        """Encode a frame as a matrix of floats.
+
+        Parameters
+        ----------
+        rows : DataFrame
+            The rows, with the schema's columns in order.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_columns)
+            The encoded rows. A category that the profile lacks becomes -1 (`UNSEEN`).
+        """
         values = _numbers(rows, self.schema.categorical)
         for j, known in self._codes.items():
             codes, found = pd.factorize(rows[rows.columns[j]])
@@ -109,7 +142,7 @@ class Profile:
         }
 
     def cells(self, values: Floats, column: int, exact: bool = False) -> np.ndarray:
-        """One column's encoded values. Categories are objects if `exact`, or if not numbers."""
+        """Decode one column's values. Categories are objects if `exact`, or if not numbers."""
         if column not in self.levels:
             return values
         if column in self._numbered and not exact:
@@ -117,9 +150,19 @@ class Profile:
         return np.append(self.levels[column].to_numpy(), [np.nan])[whole_codes(values)]
 
     def decode(self, values: Floats, dtypes: Sequence[Any] | None = None) -> pd.DataFrame:
-        """A frame of float64 and `category` columns, but in `dtypes` wherever that is easy.
+        """Decode a matrix as a frame.
 
-        `cast_like` deals with the other cases.
+        Parameters
+        ----------
+        values : ndarray of shape (n_rows, n_columns)
+            The encoded rows.
+        dtypes : sequence, optional
+            The preferred dtype of each column, which is used if it can hold the values.
+
+        Returns
+        -------
+        DataFrame
+            The rows. Columns without a usable preferred dtype are float64 or `category`.
         """
         if dtypes and len(set(dtypes)) == 1 and len(self._numbered) == len(self.levels):
             plain = values.copy() if self.levels else values
@@ -159,23 +202,41 @@ class Profile:
         return pd.Series(levels.array.take(cells.astype(np.intp)), dtype=dtype)
 
     def distances(self, a: Floats, b: Floats, column: int | slice = slice(None)) -> Floats:
-        """Per column: |a - b| over the range; or 1 for another category, or one missing value."""
-        gap = np.abs(a - b) / self.span[column]
-        return np.where(self.schema.categorical[column] | np.isnan(gap), ~same(a, b), gap)
+        """Measure the distance between encoded rows in each column.
+
+        Parameters
+        ----------
+        a, b : ndarray
+            Encoded rows, or the values of one column. They are broadcast together.
+        column : int or slice, default=all columns
+            The columns that `a` and `b` hold.
+
+        Returns
+        -------
+        ndarray
+            The absolute difference divided by the column's range. It is 1 for different
+            categories, and where only one of the two values is missing.
+        """
+        distance = np.abs(a - b) / self.span[column]
+        return np.where(self.schema.categorical[column] | np.isnan(distance), ~same(a, b), distance)
 
 
 def same(a: Floats, b: Floats) -> Bools:
-    """Equality in which missing equals missing."""
+    """Compare cell by cell, counting two missing values as equal."""
     return np.asarray((a == b) | (np.isnan(a) & np.isnan(b)))
 
 
 def duplicate_groups(values: Floats) -> Ints:
-    """Number the rows 0, 1, ... in order of appearance, with one number for identical rows."""
+    """Number the rows 0, 1, ... in order of appearance, with one number for identical rows.
+
+    This is how rows are tested for equality: exactly, with cells compared as by `same`. Encode
+    frames with one `Profile` first.
+    """
     rows, groups = np.arange(len(values)), np.zeros(len(values), np.int64)
     for column in values.T:
         codes, distinct = pd.factorize(column[rows], use_na_sentinel=False)
         groups = pd.factorize(groups * len(distinct) + codes)[0]
-        # A row that is alone already needs no further look.
+        # A row that is alone in its group is distinct, whatever its later columns hold.
         shared = np.bincount(groups)[groups] > 1
         rows, groups = rows[shared], groups[shared]
     labels = -1 - np.arange(len(values))
@@ -184,17 +245,17 @@ def duplicate_groups(values: Floats) -> Ints:
 
 
 def first_of_each(groups: Ints) -> Ints:
-    """The position at which each group first appears."""
+    """Return the position at which each group first appears."""
     return np.unique(groups, return_index=True)[1]
 
 
 def whole_codes(codes: Floats) -> Ints:
-    """Category codes as positions, with -1 for a missing value."""
+    """Convert category codes to integer positions, with -1 for a missing value."""
     return np.where(np.isnan(codes), -1, codes).astype(np.intp)
 
 
 def _ranked(column: pd.Series) -> tuple[pd.Index, Floats]:
-    """The column's values, most common first, and each cell's position among them."""
+    """Return the column's values, most common first, and each cell's position among them."""
     # Only values that occur: a `category` dtype may list those of other people's rows.
     codes, values = pd.factorize(column)
     order = np.argsort(-np.bincount(codes + 1, minlength=len(values) + 1)[1:], kind="stable")
@@ -203,7 +264,7 @@ def _ranked(column: pd.Series) -> tuple[pd.Index, Floats]:
 
 
 def _numbers(rows: pd.DataFrame, skipped: Bools) -> Floats:
-    """The frame as floats, in which the `skipped` columns are left for the caller to fill."""
+    """Convert the frame to floats, and leave the `skipped` columns for the caller to fill."""
     if skipped.any():
         values = np.empty(rows.shape, order="F")
         numeric = np.flatnonzero(~skipped)

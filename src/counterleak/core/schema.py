@@ -1,4 +1,4 @@
-"""What is public about a table: column names, their kinds and the class labels.
+"""Describe what is public about a table: its column names, their kinds and the class labels.
 
 Anything measured from rows belongs in a `Profile` instead.
 """
@@ -27,22 +27,56 @@ MAX_MAGNITUDE = 1e35
 
 @dataclass(frozen=True)
 class Schema:
+    """The public description of a model's features and classes.
+
+    Attributes
+    ----------
+    columns : tuple
+        The names of the features, in order.
+    kinds : tuple of {"numeric", "integer", "categorical"}
+        The kind of each feature.
+    classes : tuple of str
+        The names of the classes, in the order of the model's probabilities.
+    favourable : int or None
+        The position in `classes` of the outcome that people want. Only rows with another outcome
+        are explained.
+
+    Examples
+    --------
+    >>> Schema(("age", "job"), ("integer", "categorical"), ("no", "yes")).categorical.tolist()
+    [False, True]
+    """
+
     columns: tuple[Hashable, ...]
     kinds: tuple[Kind, ...]
     classes: tuple[str, ...]
-    # Position in `classes` of the outcome that people want. Only the other rows are explained.
     favourable: int | None = None
 
     @cached_property
     def categorical(self) -> Bools:
+        """A mask of the categorical columns."""
         return np.array([kind == "categorical" for kind in self.kinds])
 
     @cached_property
     def integer(self) -> Bools:
+        """A mask of the integer columns."""
         return np.array([kind == "integer" for kind in self.kinds])
 
     def select(self, rows: pd.DataFrame, what: str) -> pd.DataFrame:
-        """The features of `rows`, matched by name and checked against their kinds."""
+        """Select the features by name, and check that the numeric ones hold numbers.
+
+        Parameters
+        ----------
+        rows : DataFrame
+            A table with the features, and perhaps other columns.
+        what : str
+            What an error calls the table, such as "the queries".
+
+        Returns
+        -------
+        DataFrame
+            The features, in the schema's order.
+        """
         rows = select_columns(rows, self.columns, what)
         dtypes = rows.dtypes.tolist()
         # Integers are all within bounds, and floats are checked together.
@@ -58,6 +92,7 @@ class Schema:
 
 
 def select_columns(rows: pd.DataFrame, columns: Iterable[Hashable], what: str) -> pd.DataFrame:
+    """Select `columns`, or raise if one is absent or repeated. The error calls the table `what`."""
     columns = list(columns)
     if rows.columns.is_unique and rows.columns.tolist() == columns:
         return rows
@@ -70,23 +105,23 @@ def select_columns(rows: pd.DataFrame, columns: Iterable[Hashable], what: str) -
 
 
 def infer_kinds(rows: pd.DataFrame, declared: Mapping[str, Kind]) -> tuple[Kind, ...]:
-    """Each column's declared kind, or else the one that its dtype implies."""
+    """Return each column's declared kind, or else the one that its dtype implies."""
     if not 0 < rows.shape[1] <= MAX_COLUMNS:
         raise InputError(f"There must be 1 to {MAX_COLUMNS:,} features, not {rows.shape[1]:,}.")
     return tuple(declared.get(str(name)) or _kind_of(column) for name, column in rows.items())
 
 
 def class_name(label: object) -> str:
-    """One spelling for a label, whether it comes from a model, a file or the config."""
+    """Spell a label in one way, whether it comes from a model, a file or the config."""
     if isinstance(label, float | np.floating) and float(label).is_integer():
         label = int(label)
     return str(label).strip()
 
 
 def meanings(found: Iterable[Hashable], wanted: Iterable[Hashable]) -> dict[Hashable, Hashable]:
-    """For each name `found` that can only be one of those `wanted`, that one.
+    """Map each name in `found` to the name in `wanted` that it matches, if exactly one does.
 
-    Letter case does not matter, and nor does what stands between the words.
+    Letter case is ignored, and so are the spaces and punctuation between words.
     """
     found, wanted = dict.fromkeys(found), dict.fromkeys(wanted)
     spare = {name: _loose_name(name) for name in found if name not in wanted}
@@ -98,7 +133,7 @@ def meanings(found: Iterable[Hashable], wanted: Iterable[Hashable]) -> dict[Hash
 
 
 def matched(rows: pd.DataFrame, wanted: Iterable[Hashable]) -> pd.DataFrame:
-    """`rows` with its columns spelt as in `wanted`."""
+    """Return `rows` with its column names spelt as in `wanted`."""
     other = {old: new for old, new in meanings(rows.columns, wanted).items() if old != new}
     return rows.rename(columns=other) if other else rows
 
@@ -108,11 +143,12 @@ def _loose_name(name: Hashable) -> str:
 
 
 def bare_name(name: Hashable) -> str:
-    """A column's name without the spaces and punctuation that model files replace."""
+    """Normalise the spaces and punctuation in a column's name, which model files replace."""
     return re.sub(r"[\W_]+", "_", str(name)).strip("_")
 
 
 def class_position(label: object, classes: tuple[str, ...]) -> int:
+    """Return the position of `label` in `classes`, or raise an error that lists them."""
     if class_name(label) not in classes:
         raise unknown("class", class_name(label), classes)
     return classes.index(class_name(label))

@@ -1,4 +1,4 @@
-"""The only way in which an attack reaches a model or an explainer."""
+"""Define a service, which is the only way for an attack to reach a model or an explainer."""
 
 from dataclasses import dataclass
 from typing import Never, Protocol
@@ -14,30 +14,55 @@ REFUSED = -1
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """Per row: the position of the decided class, and every class's probability.
+    """The decisions and probabilities for a batch of rows.
 
-    A row that the model cannot score has the class `REFUSED` and NaN probabilities.
+    Attributes
+    ----------
+    classes : ndarray of shape (n_rows,)
+        The position of each decided class in `schema.classes`, or -1 (`REFUSED`) for a row that
+        the model cannot score.
+    probabilities : ndarray of shape (n_rows, n_classes)
+        The probability of each class, or NaN for a refused row.
+
+    Examples
+    --------
+    >>> predictions = Predictions(np.array([1, 0]), np.array([[0.2, 0.8], [0.9, 0.1]]))
+    >>> predictions.take(predictions.classes == 1).probabilities.tolist()
+    [[0.2, 0.8]]
     """
 
     classes: Ints
     probabilities: Floats
 
     def take(self, rows: Ints | Bools | slice) -> "Predictions":
+        """Return the predictions for `rows`, given as positions, a mask or a slice."""
         return Predictions(self.classes[rows], self.probabilities[rows])
 
     def joined(self, other: "Predictions") -> "Predictions":
+        """Return these predictions followed by those of `other`."""
         classes = np.append(self.classes, other.classes)
         return Predictions(classes, np.vstack([self.probabilities, other.probabilities]))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Answers:
-    """What explain calls return. `counterfactuals` is indexed by the position of its query."""
+    """The result of a call to a service's `explain`.
+
+    Attributes
+    ----------
+    predictions : Predictions
+        The predictions for the queries.
+    counterfactuals : DataFrame
+        The counterfactuals, indexed by the position of their query.
+    counterfactual_predictions : Predictions
+        The predictions for the counterfactuals, in the same order.
+    other_columns : DataFrame or None
+        Anything else that came with each counterfactual, such as a score or an ID.
+    """
 
     predictions: Predictions
     counterfactuals: pd.DataFrame
     counterfactual_predictions: Predictions
-    # Whatever else came back with each counterfactual, such as a score or an ID, in the same order.
     other_columns: pd.DataFrame | None = None
 
     @property
@@ -47,17 +72,43 @@ class Answers:
 
 
 class ServiceStopped(Exception):
-    """A remote service cannot go on. The message completes "The service ...", and has no value."""
+    """A remote service cannot go on. The message completes "The service ..." and quotes no data."""
 
 
 class Service(Protocol):
-    def predict(self, rows: pd.DataFrame) -> Predictions: ...
+    """A model and its explainer as an outsider calls them. Each row sent is one call."""
 
-    def explain(self, rows: pd.DataFrame) -> Answers: ...
+    def predict(self, rows: pd.DataFrame) -> Predictions:
+        """Score rows.
+
+        Parameters
+        ----------
+        rows : DataFrame
+            The rows, with the schema's columns in order.
+
+        Returns
+        -------
+        Predictions
+            One decision and one line of probabilities per row.
+        """
+
+    def explain(self, rows: pd.DataFrame) -> Answers:
+        """Score rows, and find counterfactuals for those that need explaining.
+
+        Parameters
+        ----------
+        rows : DataFrame
+            The queries, with the schema's columns in order.
+
+        Returns
+        -------
+        Answers
+            The predictions, and any number of counterfactuals per query.
+        """
 
 
 class NoService:
-    """What an outsider has who may make no calls."""
+    """The service of an outsider who may make no calls. Every call raises an error."""
 
     def predict(self, rows: pd.DataFrame) -> Never:
         raise InputError('Calls to the service need the access "query".')

@@ -1,4 +1,4 @@
-"""Methods that users choose by `name` or `name:key=value,key=value`."""
+"""Parse the specs by which users choose methods: `name` or `name:key=value,key=value`."""
 
 import sys
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from typing import Any, ClassVar, TypeVar, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
-from counterleak.core.errors import InputError, unknown
+from counterleak.core.errors import InputError, first_line, unknown
 
 
 class Specified:
@@ -20,12 +20,12 @@ class Specified:
 
     @classmethod
     def own_settings(cls) -> dict[str, Any]:
-        """The method's own settings, with their defaults."""
+        """Return the settings that a spec can set, with their defaults."""
         return {each.name: each.default for each in fields(cls) if not each.kw_only}
 
     @property
     def spec(self) -> str:
-        """The name and its own settings that are not the defaults, as an option takes them."""
+        """The spec that selects this method: its name and any settings that are not defaults."""
         changed = [key for key, value in self.own_settings().items() if getattr(self, key) != value]
         settings = ",".join(f"{key}={getattr(self, key)}" for key in changed)
         return f"{self.name}:{settings}" if settings else self.name
@@ -35,6 +35,7 @@ Method = TypeVar("Method", bound=Specified)
 
 
 def parse_spec(spec: object, kinds: Mapping[str, type[Method]], what: str, **given: Any) -> Method:
+    """Build the method among `kinds` that `spec` names. An error calls it a `what`."""
     if not isinstance(spec, str):
         raise InputError(f"Give the {what} by name, not as a {type(spec).__name__}.")
     name, _, rest = (part.strip() for part in spec.partition(":"))
@@ -56,14 +57,13 @@ def parse_spec(spec: object, kinds: Mapping[str, type[Method]], what: str, **giv
 
 
 def import_attribute(name: str, what: str) -> Any:
-    """Modules in the working folder count too, as they do for `python -m`."""
+    """Import `module:attribute`. The working folder is searched too, as by `python -m`."""
     if ":" not in name:
         raise InputError(f"Give the {what} as module:attribute, not {name!r}.")
     sys.path.insert(0, str(Path.cwd()))
     try:
         return resolve_name(name)
     except Exception as error:
-        cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
-        raise InputError(f"Cannot import the {what} {name!r} ({cause}).") from error
+        raise InputError(f"Cannot import the {what} {name!r} ({first_line(error)}).") from error
     finally:
         sys.path.remove(str(Path.cwd()))

@@ -1,4 +1,4 @@
-"""Decode users' text, and keep it from acting where it is shown."""
+"""Decode users' text, and escape it for spreadsheets and terminals."""
 
 import re
 from pathlib import Path
@@ -12,9 +12,9 @@ _FORMULA = re.compile(r"(^(?=[\t\r])|(?:^|[;\t])(?=(?:[^\S\t]|\")*[-=+@\uff1d\uf
 
 
 def decoded(content: bytes, encoding: str | None, path: Path) -> str:
-    """Unicode is recognised, and anything else is read as `encoding`.
+    """Decode `content` as Unicode if it is that, and otherwise as `encoding`.
 
-    A code page is never guessed: the few words of a table are too little to tell them apart.
+    A code page is never guessed, because a table has too few words to tell them apart.
     """
     # Imported here, because the command line's help needs this module.
     import chardet
@@ -39,22 +39,20 @@ def decoded(content: bytes, encoding: str | None, path: Path) -> str:
     # One row in a code page must not garble the UTF-8 of all the others.
     if encoding and not content.isascii():
         as_utf8 = content.decode(errors="replace")
-        if (
-            0
-            < (broken := as_utf8.count("\ufffd") - text.count("\ufffd"))
-            < (len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) - broken)
-        ):
+        broken = as_utf8.count("\ufffd") - text.count("\ufffd")
+        non_ascii = len(as_utf8) - len(as_utf8.encode("ascii", "ignore"))
+        if 0 < broken < non_ascii - broken:
             raise InputError(f"{path} mixes UTF-8 with another encoding; save all of it as UTF-8.")
     return text
 
 
 def inert(cell: object) -> object:
-    """Text with an apostrophe wherever a spreadsheet would start a formula."""
+    """Escape text with an apostrophe wherever a spreadsheet would start a formula."""
     if isinstance(cell, str) and not _NUMBER.fullmatch(cell.strip()):
         return _FORMULA.sub(r"\1'", cell)
     return cell
 
 
 def printable(text: str) -> str:
-    """Users' names and labels may hold line breaks and escape codes, which must not act."""
+    """Escape line breaks and control codes, so that a terminal shows them as text."""
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

@@ -10,7 +10,7 @@ Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
 
-# Told the name of each long step as it starts.
+# Called with the name of each long step as it starts.
 Progress = Callable[[str], None]
-# Told what the user must not miss: where a file went, or what something costs.
+# Called with a message that the user must see, such as where a file went or what a step costs.
 Notify = Callable[[str], None]

@@ -1,1 +1,1 @@
-"""Users' classifiers and the built-in ones, behind one interface."""
+"""Put users' classifiers and the built-in ones behind one interface, `Model`."""

@@ -1,4 +1,4 @@
-"""Any fitted classifier, pipeline or prediction function as a `Model`."""
+"""Wrap any fitted classifier, pipeline or prediction function as a `Model`."""
 
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
@@ -15,33 +15,34 @@ from counterleak.core.errors import InputError, listed, redacted
 from counterleak.core.schema import Kind, Schema, class_name, infer_kinds, select_columns
 from counterleak.core.service import REFUSED, Predictions
 from counterleak.core.types import Bools, Floats, Ints
-from counterleak.models import codes
 from counterleak.models.adapters import Adapter, Function, adapted
 from counterleak.models.adapters.base import no_classifier
 from counterleak.models.inspection import (
     FIRST_ROWS,
     can_predict,
+    categories_in_code_order,
     check_coverage_is_clear,
+    declared_categories,
     encoded_columns,
     learnt_categories,
     may_have_own_rule,
     needed_columns,
     network_weights_of,
+    read_by_code,
     recorded_columns,
+    with_categories,
 )
-from counterleak.models.model import Model
-from counterleak.models.naming import class_names
-from counterleak.models.refusals import failing
-from counterleak.models.signature import MAX_CLASSES, schema_for
+from counterleak.models.model import Model, failing_cases
+from counterleak.models.signature import MAX_CLASSES, class_names, schema_for
 
-# Rows on which to look for a rule of the model's own. A plain network has none to find.
+# How many rows are checked for a decision rule of the model's own. A plain network has none.
 _CHECKED_ROWS, _CHECKED_FOR_NETWORKS = 5_000, 500
 _CHECKED_PER_LABEL = 100
-_SIFTED_ROWS = 200
+_TRIED_SYNTHETIC_ROWS = 200
 
 
 def prepared(model: Any, rows: pd.DataFrame) -> Any:
-    """The model with scikit-learn's face, and with the column names of `rows`."""
+    """Return the model with scikit-learn's attributes, and with the column names of `rows`."""
     estimator = adapted(model)
     if isinstance(estimator, Adapter):
         return estimator.matched(rows)
@@ -63,56 +64,81 @@ def wrap(
     private: bool = False,
     synthetic: bool = False,
 ) -> Model:
-    """Check the estimator on its training `rows`, whose dtypes it is given from then on.
+    """Check an estimator on its training rows, and wrap it as a `Model`.
 
-    Args:
-        labels: The rows' true classes, which name those of a model that only numbers them.
-        categories: By column, the declared categories, for a model that reads their codes.
-        private: Whether the rows are for a private fit, which may take no list from their values.
-        synthetic: Whether the rows are a saved explainer's, which lack the rare categories and
-            may hold combinations that the model refuses.
+    Parameters
+    ----------
+    estimator : object
+        A fitted classifier, pipeline or prediction function.
+    rows : DataFrame
+        Its training rows. From then on, it is given rows with their dtypes.
+    kinds : mapping
+        The declared kind of each column, by name.
+    rule : Decision
+        Turns probabilities into decisions.
+    labels : Series, optional
+        The rows' true classes, which name those of a model that only numbers them.
+    categories : mapping, optional
+        The declared categories of each column, for a model that reads their codes.
+    private : bool, default=False
+        Whether the rows are for a private fit, which may take no list from their values.
+    synthetic : bool, default=False
+        Whether the rows are a saved explainer's, which lack the rare categories and may hold
+        combinations that the model refuses.
+
+    Returns
+    -------
+    Model
+        The estimator with its schema and decision rule.
     """
     estimator = prepared(estimator, rows)
-    foreign = isinstance(estimator, Adapter)
+    is_adapter = isinstance(estimator, Adapter)
     rows, kinds = _features(estimator, rows, kinds)
-    declared = codes.declared_lists(rows, categories or {})
+    declared = declared_categories(rows, categories or {})
     if private and not synthetic:
         check_coverage_is_clear(estimator, rows)
     if synthetic:
-        rows = codes.with_lists(rows, declared)
-    if foreign:
+        rows = with_categories(rows, declared)
+    if is_adapter:
         for j in estimator.unlisted:
-            estimator.lists[j] = codes.list_for(rows.iloc[:, j], declared, private, synthetic)
+            estimator.lists[j] = categories_in_code_order(
+                rows.iloc[:, j], declared, private, synthetic
+            )
     scorer = _Scorer.of(estimator, rows, kinds, decides=rule.threshold is None)
-    sample = _checked(rows, labels, _sample_size(scorer))
+    sample = _sample_positions(rows, labels, _sample_size(scorer))
     try:
-        seen = _tried(scorer, rows, sample, labels, rule)
+        predictions = _trial_predictions(scorer, rows, sample, labels, rule)
     except InputError:
         if not synthetic:
             raise
         if not len(sample := _accepted(scorer, rows)):
             # A model with an input for each category takes no row while one is lacking.
             for name in rows.select_dtypes("category"):
-                codes.list_for(rows[name], declared, private, synthetic)
+                categories_in_code_order(rows[name], declared, private, synthetic)
             raise
-        seen = _tried(scorer, rows.iloc[sample], np.arange(len(sample)), None, rule)
-    graded = estimator.form != "classes" if foreign else hasattr(estimator, "predict_proba")
-    if rule.threshold is not None and not graded:
+        predictions = _trial_predictions(
+            scorer, rows.iloc[sample], np.arange(len(sample)), None, rule
+        )
+    has_probabilities = (
+        estimator.form != "classes" if is_adapter else hasattr(estimator, "predict_proba")
+    )
+    if rule.threshold is not None and not has_probabilities:
         raise InputError("A decision threshold needs probabilities, and the model gives none.")
     truth = None if labels is None else labels.iloc[sample]
     schema = schema_for(
-        rows, kinds, class_names(estimator.classes_, rule, truth, seen.probabilities), rule
+        rows, kinds, class_names(estimator.classes_, rule, truth, predictions.probabilities), rule
     )
     model = _Wrapped(schema, scorer, rows, rule)
-    model.adapt(scorer, rows.iloc[sample], seen)
+    model.spellings = encoded_columns(estimator, rows)
+    model.adapt(scorer, rows.iloc[sample], predictions)
     if private or synthetic:
-        for name in model.coded_columns:
-            codes.list_for(rows[name], declared, private, synthetic)
+        for name in model.adapted_scorer.coded:
+            categories_in_code_order(rows[name], declared, private, synthetic)
     return model
 
 
 class _Wrapped(Model):
-    """The user's estimator. All that is adapted to rows is adapted again by `knowing`."""
+    """The user's estimator. `knowing` replaces everything that was derived from its rows."""
 
     def __init__(
         self, schema: Schema, scorer: "_Scorer", rows: pd.DataFrame, rule: Decision
@@ -124,14 +150,10 @@ class _Wrapped(Model):
             if name in learnt
         }
         super().__init__(schema, scorer, rows, rule, typed=True, listed=known)
-        self._adapted = scorer
-
-    @property
-    def coded_columns(self) -> list[Hashable]:
-        return self._adapted.coded
+        self.adapted_scorer = scorer
 
     def knowing(self, rows: pd.DataFrame) -> Self:
-        model, own = super().knowing(rows), self._adapted
+        model, own = super().knowing(rows), self.adapted_scorer
         # A `category` dtype stays, since its list tells the model what each code stands for.
         typed = rows.copy(deep=False)
         for name, column in own.template.select_dtypes("category").items():
@@ -139,44 +161,45 @@ class _Wrapped(Model):
         kinds = dict(zip(map(str, self.schema.columns), self.schema.kinds, strict=True))
         scorer = _Scorer.of(own.estimator, typed, kinds, decides=self.rule.threshold is None)
         model._dtypes = typed.dtypes.tolist()
-        model._scorer, sample = scorer, rows.iloc[_checked(rows, None, _sample_size(scorer))]
+        model._scorer, sample = (
+            scorer,
+            rows.iloc[_sample_positions(rows, None, _sample_size(scorer))],
+        )
         model.adapt(scorer, sample, model.predict(sample))
         return model
 
-    def adapt(self, scorer: "_Scorer", sample: pd.DataFrame, seen: Predictions) -> None:
+    def adapt(self, scorer: "_Scorer", sample: pd.DataFrame, predictions: Predictions) -> None:
         """Find which columns are read by their codes, and whether `predict` must be called."""
-        estimator, scored = scorer.estimator, seen.classes != REFUSED
+        estimator, scored = scorer.estimator, predictions.classes != REFUSED
         # Calling predict as well doubles the cost, so it is kept only where it may matter.
-        differs = (seen.classes != seen.probabilities.argmax(axis=1))[scored].any()
+        differs = (predictions.classes != predictions.probabilities.argmax(axis=1))[scored].any()
         decides = scorer.decides and bool(differs or may_have_own_rule(estimator))
         scorer = replace(scorer, decides=decides)
         if isinstance(estimator, Function) or not isinstance(estimator, Adapter):
             inputs = cast_like(sample[scored], scorer.template)
-            coded = codes.read_by_code(
-                lambda rows: replace(scorer, template=rows.iloc[:0])(rows), inputs
-            )
+            coded = read_by_code(lambda rows: replace(scorer, template=rows.iloc[:0])(rows), inputs)
             scorer = replace(scorer, coded=coded)
-        self._scorer = self._adapted = scorer
+        self._scorer = self.adapted_scorer = scorer
         self.network_weights = None if decides else network_weights_of(estimator, scorer.inputs)
 
 
-def _tried(
+def _trial_predictions(
     scorer: "_Scorer", rows: pd.DataFrame, sample: Ints, labels: pd.Series | None, rule: Decision
 ) -> Predictions:
-    """The predictions for the `sample` of `rows`, or an error that says why there are none."""
+    """Predict the `sample` of `rows`, or raise an error that says why the model cannot."""
     estimator, checked = scorer.estimator, rows.iloc[sample]
     try:
         if isinstance(estimator, Adapter):
-            studied = checked.iloc[:FIRST_ROWS] if estimator.is_described else _stable_sample(rows)
+            examples = checked.iloc[:FIRST_ROWS] if estimator.is_described else _stable_sample(rows)
             with warnings.catch_warnings(action="ignore"):
-                estimator.study(studied, labels, rule)
+                estimator.infer_outputs(examples, labels, rule)
         probabilities, decided = scorer(checked)
     except InputError:
         raise
     except Exception as error:
-        raise _misfit(scorer, checked, error) from None
+        raise _mismatch_error(scorer, checked, error) from None
     if not np.isfinite(probabilities).all():
-        raise _misfit(scorer, checked, ValueError("it gives no probability for some rows"))
+        raise _mismatch_error(scorer, checked, ValueError("it gives no probability for some rows"))
     if decided is not None and (decided == REFUSED).any():
         raise InputError(
             "The model's predict gives values that are not among its classes; "
@@ -186,13 +209,13 @@ def _tried(
 
 
 def _accepted(scorer: "_Scorer", rows: pd.DataFrame) -> Ints:
-    """Positions of some rows that the estimator takes."""
-    first = np.arange(min(len(rows), _SIFTED_ROWS))
+    """Return the positions of some rows that the estimator accepts."""
+    first = np.arange(min(len(rows), _TRIED_SYNTHETIC_ROWS))
 
     def accepts(some: Ints) -> bool:
         return can_predict(scorer.estimator, scorer.inputs(rows.iloc[some]))
 
-    return np.setdiff1d(first, failing(accepts, first, alike=True))
+    return np.setdiff1d(first, failing_cases(accepts, first, alike=True))
 
 
 def _sample_size(scorer: "_Scorer") -> int:
@@ -202,18 +225,18 @@ def _sample_size(scorer: "_Scorer") -> int:
 
 
 def _stable_sample(rows: pd.DataFrame) -> pd.DataFrame:
-    """A sample in which one more row, wherever it is added, replaces at most one."""
+    """Sample rows so that adding one row, at any position, replaces at most one in the sample."""
     if len(rows) <= _CHECKED_ROWS:
         return rows
     hashes = pd.util.hash_pandas_object(rows, index=False).to_numpy()
-    # Copies of a row are told apart, or else a few of them could fill the sample.
-    copies = pd.Series(hashes).groupby(hashes, sort=False).cumcount().to_numpy(np.uint64)
-    keys = pd.util.hash_array(hashes + copies)
+    # Duplicates of a row get different keys, or a few rows could fill the sample.
+    occurrence = pd.Series(hashes).groupby(hashes, sort=False).cumcount().to_numpy(np.uint64)
+    keys = pd.util.hash_array(hashes + occurrence)
     return rows.iloc[np.sort(np.argpartition(keys, _CHECKED_ROWS)[:_CHECKED_ROWS])]
 
 
 def _none_columns(estimator: Any, rows: pd.DataFrame) -> list[Hashable]:
-    """The columns whose missing values are None: as the encoder has it, or else as in `rows`."""
+    """Return the columns whose missing value is None, by the encoder or else by `rows`."""
     learnt, found = learnt_categories(estimator), none_columns(rows)
     missing = {
         name: [each is None for each in learnt.get(name, ()) if pd.isna(each)] for name in rows
@@ -226,7 +249,7 @@ def _none_columns(estimator: Any, rows: pd.DataFrame) -> list[Hashable]:
 def _features(
     estimator: Any, rows: pd.DataFrame, kinds: Mapping[str, Kind]
 ) -> tuple[pd.DataFrame, Mapping[str, Kind]]:
-    """The columns that the estimator reads, in its order, and `kinds` with those it encodes."""
+    """Return the columns that the estimator reads, and `kinds` with those that it encodes."""
     names = needed_columns(estimator, rows)
     rows = select_columns(rows, names or rows.columns, "the training data")
     expected = getattr(estimator, "n_features_in_", None)
@@ -244,8 +267,8 @@ def _features(
     return schema.select(rows, "the training data"), kinds
 
 
-def _checked(rows: pd.DataFrame, labels: pd.Series | None, count: int) -> Ints:
-    """Positions of about `count` rows, of each column's first gap, and of some of every label."""
+def _sample_positions(rows: pd.DataFrame, labels: pd.Series | None, count: int) -> Ints:
+    """Pick about `count` rows, each column's first missing value, and some of every label."""
     picked = [np.arange(0, len(rows), 1 + len(rows) // count), rows.isna().to_numpy().argmax(0)]
     picked.append(np.arange(min(len(rows), FIRST_ROWS)))
     if labels is not None:
@@ -259,6 +282,8 @@ def _checked(rows: pd.DataFrame, labels: pd.Series | None, count: int) -> Ints:
 
 @dataclass(frozen=True, repr=False)
 class _Scorer:
+    """Call an estimator with rows in the form that it was trained on."""
+
     estimator: Any
     template: pd.DataFrame
     nones: list[Hashable]
@@ -313,7 +338,7 @@ class _Scorer:
         return rows.to_numpy() if self.as_array else rows
 
     def _fitting(self, rows: pd.DataFrame) -> Bools | None:
-        """The rows to score apart, because another row's value has turned their 3 into 3.0."""
+        """Find rows to score apart, because another row's value has turned their 3 into 3.0."""
         for name in self.numbered:
             if rows[name].dtype != (dtype := self.template[name].dtype):
                 positions, values = pd.factorize(rows[name], use_na_sentinel=False)
@@ -342,12 +367,12 @@ class _Scorer:
         return np.eye(count)[self._decisions(inputs)]
 
 
-def _misfit(scorer: _Scorer, rows: pd.DataFrame, error: Exception) -> InputError:
-    """Name the columns at fault where a simple trial shows them."""
-    gaps = rows.columns[rows.isna().any()]
-    if len(gaps) and can_predict(scorer.estimator, scorer.inputs(rows.dropna())):
+def _mismatch_error(scorer: _Scorer, rows: pd.DataFrame, error: Exception) -> InputError:
+    """Build the error for rows that the model refuses, naming the columns if a trial shows them."""
+    incomplete = rows.columns[rows.isna().any()]
+    if len(incomplete) and can_predict(scorer.estimator, scorer.inputs(rows.dropna())):
         return InputError(
-            f"The model does not accept the missing values in {listed(gaps)}; "
+            f"The model does not accept the missing values in {listed(incomplete)}; "
             "give the rows as it was trained on them, or a pipeline that fills them in."
         )
     known = encoded_columns(scorer.estimator, rows)

@@ -1,4 +1,4 @@
-"""Rows as JSON instances and back, for the server and for its auditor."""
+"""Convert rows to JSON instances and back, for both the server and the client."""
 
 from collections.abc import Callable, Sequence
 from ipaddress import ip_address
@@ -18,10 +18,12 @@ MAX_TEXT = 1_000
 
 
 def as_json(content: Any) -> bytes:
+    """Serialise `content`, which may hold NumPy values, as JSON."""
     return orjson.dumps(content, default=str, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def is_loopback(host: str) -> bool:
+    """Return whether `host` is a name or address of this machine's loopback interface."""
     try:
         return ip_address(host).is_loopback
     except ValueError:
@@ -29,10 +31,12 @@ def is_loopback(host: str) -> bool:
 
 
 class JsonCodec:
+    """Convert between JSON instances, lists of cells and frames of one schema."""
+
     def __init__(
         self, schema: Schema, known: pd.DataFrame, respell: Callable[[pd.DataFrame], pd.DataFrame]
     ) -> None:
-        """`respell` is for categories that are not spelt as in the `known` rows."""
+        """Take the categories from `known`. `respell` corrects any other spelling of them."""
         self.schema, self._respell = schema, respell
         self.names = [str(name) for name in schema.columns]
         self._is_category = schema.categorical.tolist()
@@ -42,7 +46,7 @@ class JsonCodec:
         }
 
     def cells(self, instance: Any) -> Cells:
-        """From an object by feature name, or a list in order. No error repeats a value."""
+        """Validate an instance, given as an object or a list. No error quotes a value."""
         if isinstance(instance, dict):
             try:
                 instance = [instance[name] for name in self.names]
@@ -62,6 +66,7 @@ class JsonCodec:
         return list(instance)
 
     def frame(self, rows: Sequence[Cells]) -> pd.DataFrame:
+        """Build a frame of the schema's columns from rows of cells."""
         columns: dict[int, Any] = {}
         is_usual = True
         for j, cells in enumerate(zip(*rows, strict=True) if rows else [()] * len(self.names)):
@@ -75,7 +80,7 @@ class JsonCodec:
         return frame if is_usual else self._respell(frame)
 
     def rows(self, frame: pd.DataFrame) -> list[Cells]:
-        """The values of a frame of the schema's columns, as JSON has them."""
+        """Convert a frame of the schema's columns to rows of cells that JSON can hold."""
         cells = frame.to_numpy(dtype=object, copy=True)
         cells[pd.isna(cells)] = None
         rows: list[Cells] = cells.tolist()
@@ -85,5 +90,11 @@ class JsonCodec:
                     row[j] = int(cell)
         return rows
 
+    def changed(self, query: Cells, counterfactual: Cells) -> list[str]:
+        """Return the names of the features in which the two rows differ."""
+        cells = zip(self.names, query, counterfactual, strict=True)
+        return [name for name, before, after in cells if before != after]
+
     def named(self, cells: Cells) -> dict[str, Any]:
+        """Return one row as a dictionary by feature name."""
         return dict(zip(self.names, cells, strict=True))

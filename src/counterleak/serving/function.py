@@ -1,4 +1,4 @@
-"""The user's own explainer: any function from a frame of queries to a frame of counterfactuals."""
+"""Use any function from a frame of queries to a frame of counterfactuals as an explainer."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,11 +14,13 @@ from counterleak.tables.exports import as_export, is_export
 from counterleak.tables.frames import named_frame
 
 _WHAT = "the explainer's answer"
-# If it raises for this many single queries before it has answered any, it is broken.
-_PATIENCE = 20
+# The function counts as broken if it raises for this many single queries before it answers any.
+_MAX_FAILURES = 20
 
 
 class FunctionExplainer:
+    """Call the user's own explainer function, and validate what it returns."""
+
     def __init__(
         self, function: Callable[[pd.DataFrame], Any], schema: Schema, template: pd.DataFrame
     ) -> None:
@@ -27,21 +29,25 @@ class FunctionExplainer:
         self._function = function
         self._schema = schema
         self._template = template
-        self._failures_allowed: float = _PATIENCE
+        self._failures_allowed: float = _MAX_FAILURES
+
+    def policy_rows(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Return the rows that a policy may learn from, as `Explainer.policy_rows` does."""
+        return rows
 
     def answer(self, rows: pd.DataFrame, decided: Ints) -> pd.DataFrame:
-        """Return counterfactuals under their query's index, for the rows that are owed one."""
+        """Return counterfactuals, indexed by query, for the rows that need explaining."""
         return self.reply(rows, decided)[0]
 
     def reply(self, rows: pd.DataFrame, decided: Ints) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Return those counterfactuals, and beside them the columns that are not features."""
+        """Return the counterfactuals, and a frame of any other columns that came with them."""
         queries = cast_like(rows[needs_explaining(self._schema, decided)], self._template)
         found = self._ask(queries)
         both = pd.concat(found).sort_index(kind="stable") if found else queries.iloc[:0]
         return both[list(queries.columns)], both.drop(columns=queries.columns)
 
     def _ask(self, queries: pd.DataFrame) -> list[pd.DataFrame]:
-        """Tools such as DiCE raise for a whole batch if one query stumps them, so it is halved."""
+        """Call the function, and halve the batch if it raises, as DiCE does for one hard query."""
         if not len(queries):
             return []
         try:
@@ -64,7 +70,12 @@ class FunctionExplainer:
 
     def _checked(self, found: Any, queries: pd.DataFrame) -> list[pd.DataFrame]:
         if is_export(found):
-            found = _exported(found, queries)
+            export = as_export(found, list(queries.columns), _WHAT)
+            if export.asked != len(queries):
+                raise InputError(
+                    "The explainer must return one explanation for each query, in order."
+                )
+            found = export.rows
         if found is not None and (found := named_frame(given := found, _WHAT)) is None:
             raise InputError(
                 "The explainer must return a DataFrame indexed by query, or what DiCE or Alibi "
@@ -83,10 +94,3 @@ class FunctionExplainer:
         both = pd.concat([rows, others], axis=1).set_axis(queries.index[positions])
         # A row of nothing but missing values is how some tools say that they found none.
         return [both[rows.notna().any(axis=1).to_numpy()]]
-
-
-def _exported(result: Any, queries: pd.DataFrame) -> pd.DataFrame:
-    export = as_export(result, list(queries.columns), _WHAT)
-    if export.asked != len(queries):
-        raise InputError("The explainer must return one explanation for each query, in order.")
-    return export.rows

@@ -1,4 +1,4 @@
-"""A model and its explainer in this process, as a service."""
+"""Serve a model and its explainer within this process."""
 
 import pandas as pd
 
@@ -9,7 +9,7 @@ from counterleak.serving.function import FunctionExplainer
 
 
 class LocalService:
-    """Hands out whatever the explainer gives: a row that is not valid can leak all the same."""
+    """A service that returns whatever the explainer gives, since invalid rows can leak too."""
 
     def __init__(self, model: Model, explainer: Explainer | FunctionExplainer | None) -> None:
         self._model = model

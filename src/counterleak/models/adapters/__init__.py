@@ -1,6 +1,6 @@
-"""Models from outside scikit-learn, each behind a face that scikit-learn's callers know.
+"""Give models from other libraries the attributes of a scikit-learn classifier.
 
-A library is imported only when one of its objects or files is met.
+A library is imported only when one of its objects or files is used.
 """
 
 from typing import Any
@@ -13,7 +13,7 @@ from counterleak.models.adapters.pytorch import Torch
 
 __all__ = ["ADAPTERS", "Adapter", "Function", "adapted"]
 
-# By the package that defines the model's class, or one of its bases.
+# The adapter for each package that may define the model's class, or one of its bases.
 ADAPTERS: dict[str, type[Adapter]] = {
     "catboost": CatBoost,
     "lightgbm": LightGbm,
@@ -25,7 +25,7 @@ ADAPTERS: dict[str, type[Adapter]] = {
 
 
 def adapted(model: Any) -> Any:
-    """A scikit-learn estimator as it is, and any other model behind its adapter."""
+    """Return a scikit-learn estimator as it is, and any other model inside its adapter."""
     owner = getattr(model, "__self__", None)
     if hasattr(owner, "classes_") and model.__name__ in ("predict", "predict_proba"):
         model = owner

@@ -1,4 +1,4 @@
-"""What the adapters share: matching columns by name, and making sense of a model's outputs."""
+"""Define what all adapters share: matching columns by name, and interpreting a model's outputs."""
 
 import copy
 from abc import ABC, abstractmethod
@@ -14,11 +14,15 @@ from counterleak.core.errors import InputError
 from counterleak.core.schema import bare_name, class_name
 from counterleak.core.types import Floats, Ints
 from counterleak.models.model import NetworkWeights
-from counterleak.models.outputs import decided_classes, decision_order, form_of
+from counterleak.models.signature import class_positions, decided_classes, decision_order, form_of
 
 
 class Adapter(ABC):
-    """A subclass fills in what its model records about itself, and `study` finds the rest."""
+    """The base class of adapters for other libraries' models.
+
+    A subclass implements `outputs`, and its constructor sets whichever attributes the model records
+    about itself. `infer_outputs` infers the rest from the model's answers.
+    """
 
     def __init__(self, model: Any) -> None:
         self.model = model
@@ -37,11 +41,11 @@ class Adapter(ABC):
 
     @abstractmethod
     def outputs(self, rows: pd.DataFrame) -> Any:
-        """`rows` has the model's columns in its order."""
+        """Return the model's outputs for `rows`, which has the model's columns in its order."""
 
     @property
     def is_described(self) -> bool:
-        """Whether the library says what the outputs and decisions are, so that no rows need to."""
+        """Whether the library says what its outputs and decisions mean, so nothing is inferred."""
         return False
 
     @property
@@ -50,17 +54,18 @@ class Adapter(ABC):
         return []
 
     def decisions(self, rows: pd.DataFrame) -> Any:
-        """The classes that the model itself decides, or None if it gives only its outputs."""
+        """Return the classes that the model itself decides, or None if it gives only outputs."""
         return None
 
     def outputs_and_decisions(self, rows: pd.DataFrame) -> tuple[Any, Any]:
         return self.outputs(rows), self.decisions(rows)
 
     def network_weights(self, prepare: Callable[[pd.DataFrame], Any]) -> NetworkWeights | None:
+        """Return the model as a differentiable network, or None if it is not one."""
         return None
 
     def matched(self, rows: pd.DataFrame) -> Self:
-        """A copy that goes by the names of `rows`. Model files replace spaces and punctuation."""
+        """Return an adapter with the column names of `rows`, which a model file may respell."""
         spelt: dict[str, list[Hashable]] = {}
         for name in rows.columns:
             spelt.setdefault(bare_name(name), []).append(name)
@@ -73,8 +78,8 @@ class Adapter(ABC):
         ]  # fmt: skip
         return same
 
-    def study(self, sample: pd.DataFrame, labels: pd.Series | None, rule: Decision) -> None:
-        """Find what the outputs are, and which class each is for. `labels` are true classes."""
+    def infer_outputs(self, sample: pd.DataFrame, labels: pd.Series | None, rule: Decision) -> None:
+        """Infer what the outputs are, and which class each is for. `labels` are true classes."""
         outputs, decisions = self.outputs_and_decisions(sample)
         if isinstance(outputs, pd.DataFrame) and outputs.shape[1] > 1:
             self.classes_ = list(outputs.columns)
@@ -101,21 +106,21 @@ class Adapter(ABC):
             self.classes_ = names
 
     def scored(self, rows: pd.DataFrame, decides: bool) -> tuple[Floats, Ints | None]:
-        """Each class's probability, and if `decides`, the position of the model's own decision."""
+        """Return the probabilities and, if `decides`, the position of the model's own decision."""
         outputs, decisions = (
             self.outputs_and_decisions(rows) if decides else (self.outputs(rows), None)
         )
         probabilities = self._probabilities(_as_table(outputs, len(rows)))
         if self._decision_names is None or decisions is None:
             return probabilities, None
-        return probabilities, _positions(np.ravel(decisions), self._decision_names)
+        return probabilities, class_positions(np.ravel(decisions), self._decision_names)
 
     def _probabilities(self, table: np.ndarray) -> Floats:
         assert self.classes_ is not None
         if self.form == "classes":
             count = len(self.classes_)
             certain: Floats = np.vstack([np.eye(count), np.full(count, np.nan)])
-            return certain.take(_positions(table[:, 0], self.classes_), axis=0)
+            return certain.take(class_positions(table[:, 0], self.classes_), axis=0)
         table = table.astype(float)
         if table.shape[1] == 1:
             second = special.expit(table) if self.form == "logits" else table.clip(0, 1)
@@ -124,6 +129,7 @@ class Adapter(ABC):
 
 
 def no_classifier(model: object) -> InputError:
+    """Build the error for an object that is not a fitted classifier."""
     return InputError(
         f"The model is a {type(model).__name__} with no classes; give a fitted scikit-learn "
         "classifier or pipeline, another library's classifier, or a prediction function."
@@ -141,17 +147,10 @@ def _as_table(outputs: Any, count: int) -> np.ndarray:
 
 
 def _as_classes(decisions: Any, count: int) -> pd.Series | None:
-    """None if there are no decisions. Some libraries' `predict` gives scores too."""
+    """Return the decisions as a Series, or None if `predict` gave none or gave scores."""
     if decisions is None or np.size(decisions) != count:
         return None
     decided = np.ravel(decisions)
     if decided.dtype.kind == "f" and (decided != decided.round()).mean() > 0.5:
         return None
     return pd.Series(decided)
-
-
-def _positions(decided: np.ndarray, classes: Sequence[Any]) -> Ints:
-    """Each decision's position among `classes`, or -1."""
-    codes, found = pd.factorize(decided)
-    places = {class_name(each): n for n, each in enumerate(classes)}
-    return np.array([*(places.get(class_name(each), -1) for each in found), -1])[codes]

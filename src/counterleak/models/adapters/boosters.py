@@ -1,4 +1,4 @@
-"""XGBoost, LightGBM and CatBoost: their classifiers, and the bare boosters that files hold.
+"""Adapt XGBoost, LightGBM and CatBoost: their classifiers, and the boosters that files hold.
 
 The first two read a pandas category by its code, so each column is given the model's own list.
 """
@@ -14,6 +14,7 @@ from pandas.api import types
 from counterleak.core.errors import InputError
 from counterleak.core.schema import class_name
 from counterleak.models.adapters.base import Adapter, no_classifier
+from counterleak.models.signature import class_positions
 
 
 class _Booster(Adapter):
@@ -42,11 +43,8 @@ class _Booster(Adapter):
         return rows
 
     def _listed(self, column: pd.Series, known: list[Any]) -> Any:
-        """A category that is not in the list becomes missing."""
-        codes, found = pd.factorize(column)
-        places = {class_name(each): n for n, each in enumerate(known)}
-        recoded = np.array([*(places.get(class_name(each), -1) for each in found), -1])[codes]
-        return pd.Categorical.from_codes(recoded, categories=pd.Index(known))
+        """Recode a column with the `known` categories. Any other value becomes missing."""
+        return pd.Categorical.from_codes(class_positions(column, known), pd.Index(known))
 
 
 class XgBoost(_Booster):
@@ -72,7 +70,7 @@ class XgBoost(_Booster):
 
     @property
     def unlisted(self) -> list[int]:
-        """Files from before XGBoost 3.1 have no lists of categories."""
+        """Positions of categorical inputs with no stored list, as in files before XGBoost 3.1."""
         return [j for j, known in self.lists.items() if known is None and self.feature_names_in_]
 
     def outputs(self, rows: pd.DataFrame) -> Any:
@@ -107,13 +105,13 @@ class LightGbm(_Booster):
         self.n_features_in_ = len(names)
         given = booster.params.get("categorical_feature", booster.params.get("categorical_column"))
         self.lists = dict.fromkeys(j for j in given or () if isinstance(j, int))
-        # One list per column that had the category dtype, with no word on which columns those were.
+        # LightGBM stores a list for each `category` column, but not which columns those were.
         self._stored: list[list[Any]] = booster.pandas_categorical or []
         if len(self._stored) == len(self.lists):
             self.lists = dict(zip(sorted(self.lists), self._stored, strict=True))
 
     def matched(self, rows: pd.DataFrame) -> Self:
-        """Each list goes to the next column whose values it covers, numbers only if need be."""
+        """Assign each stored list to the next column that it covers, trying text columns first."""
         same = super().matched(rows)
         names = same.feature_names_in_ or list(rows.columns)
         if len(names) != self.n_features_in_ or not set(names) <= set(rows.columns):
@@ -158,7 +156,7 @@ class CatBoost(_Booster):
 
 
 def _covers(known: list[Any], column: pd.Series) -> bool:
-    """Whether nine tenths of the cells are in the list. Raises where one row would decide that."""
+    """Return whether 90% of the cells are in the list, or raise if one row would decide that."""
     counts, names = column.value_counts(), set(map(class_name, known))
     unknown = sum(count for each, count in counts.items() if class_name(each) not in names)
     excess = unknown - counts.sum() / 10

@@ -1,4 +1,4 @@
-"""Any function from rows to probabilities, logits or classes."""
+"""Adapt any function from rows to probabilities, logits or classes."""
 
 from typing import Any
 
@@ -27,7 +27,7 @@ class Function(Adapter):
         # A copy, because the function may write to what it is given.
         return rows.to_numpy(copy=True) if self._takes_array else rows.copy()
 
-    def study(self, sample: pd.DataFrame, labels: pd.Series | None, rule: Decision) -> None:
+    def infer_outputs(self, sample: pd.DataFrame, labels: pd.Series | None, rule: Decision) -> None:
         self._has_predict &= rule.threshold is None
         self._takes_array = False
         try:
@@ -39,4 +39,4 @@ class Function(Adapter):
             except Exception:
                 self._takes_array = False
                 raise error from None
-        super().study(sample, labels, rule)
+        super().infer_outputs(sample, labels, rule)

@@ -1,4 +1,4 @@
-"""An ONNX graph, with one tensor of all features or one input for each column."""
+"""Adapt an ONNX graph that takes one tensor of all features, or one input for each column."""
 
 import re
 from typing import Any
@@ -24,17 +24,11 @@ class Onnx(Adapter):
 
         super().__init__(model)
         if isinstance(model, onnx.ModelProto):
-            graph, options = model.graph, onnxruntime.SessionOptions()
-            # Its log would quote the cells that it refuses.
-            options.log_severity_level = 4
-            self._session = onnxruntime.InferenceSession(
-                model.SerializeToString(), options, ["CPUExecutionProvider"]
-            )
+            self._session, graph = quiet_session(model.SerializeToString()), model.graph
         elif isinstance(model, onnxruntime.InferenceSession):
             self._session, source = model, model._model_bytes
-            graph = (
-                onnx.load_from_string(source) if source else onnx.load(model._model_path)
-            ).graph
+            proto = onnx.load_from_string(source) if source else onnx.load(model._model_path)
+            graph = proto.graph
         else:
             raise no_classifier(model)
         self.classes_ = _listed_classes(graph)
@@ -81,6 +75,23 @@ class Onnx(Adapter):
         return (decided, None) if scores is None else (scores, decided)
 
 
+def quiet_session(source: str | bytes) -> Any:
+    """Open an ONNX file or its bytes without a log, which would quote the cells it refuses."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    return onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
+
+
+def _as_list(attribute: Any) -> list[Any]:
+    """Return the values of a node's attribute, with bytes decoded as text."""
+    import onnx
+
+    values = onnx.helper.get_attribute_value(attribute)
+    return [value.decode() if isinstance(value, bytes) else value for value in values]
+
+
 def _tensor(part: pd.DataFrame, kind: str) -> np.ndarray:
     if kind == "string":
         return part.astype(object).where(part.notna(), "").astype(str).to_numpy(dtype=object)
@@ -93,11 +104,9 @@ def _tensor(part: pd.DataFrame, kind: str) -> np.ndarray:
 
 
 def _listed_classes(graph: Any) -> list[Any] | None:
-    """The classes of the graph's classifier, if it has only one, and that gives its answer."""
-    import onnx
-
+    """Return the classes of the graph's classifier, if it has just one and outputs its label."""
     lists = [
-        (node, onnx.helper.get_attribute_value(attribute))
+        (node, _as_list(attribute))
         for node in graph.node
         for attribute in node.attribute
         if attribute.name in _CLASS_LISTS and node.op_type != "ZipMap"
@@ -109,9 +118,7 @@ def _listed_classes(graph: Any) -> list[Any] | None:
     for later in graph.node:
         if later.op_type in _PASSING and later.input[0] in labels:
             labels.add(later.output[0])
-    if not labels & {output.name for output in graph.output}:
-        return None
-    return [each.decode() if isinstance(each, bytes) else each for each in classes]
+    return classes if labels & {output.name for output in graph.output} else None
 
 
 def _category_lists(graph: Any, columns: dict[str, list[int]]) -> dict[int, list[Any] | None]:
@@ -135,8 +142,5 @@ def _category_lists(graph: Any, columns: dict[str, list[int]]) -> dict[int, list
         elif node.op_type in ("OneHotEncoder", "LabelEncoder") and len(sources[0]) == 1:
             for attribute in node.attribute:
                 if attribute.name in _LISTS:
-                    known = onnx.helper.get_attribute_value(attribute)
-                    found[sources[0][0]] = [
-                        k.decode() if isinstance(k, bytes) else k for k in known
-                    ]
+                    found[sources[0][0]] = _as_list(attribute)
     return found

@@ -1,4 +1,4 @@
-"""A PyTorch module that takes one tensor of all features, and gives logits or probabilities."""
+"""Adapt a PyTorch module that maps one tensor of all features to logits or probabilities."""
 
 import copy
 from collections.abc import Callable
@@ -50,14 +50,14 @@ class Torch(Adapter):
             decided = self._module.predict(inputs)
         return decided.cpu().numpy() if isinstance(decided, torch.Tensor) else decided
 
-    def study(self, sample: pd.DataFrame, labels: pd.Series | None, rule: Decision) -> None:
+    def infer_outputs(self, sample: pd.DataFrame, labels: pd.Series | None, rule: Decision) -> None:
         # A module's `predict` has no fixed signature, and counts only if it takes the features.
         for kind in ("tensor", "array", None) if rule.threshold is None else (None,):
             self._predict_input = kind
             with suppress(Exception):
                 self.decisions(sample[:2])
                 break
-        super().study(sample, labels, rule)
+        super().infer_outputs(sample, labels, rule)
 
     def network_weights(self, prepare: Callable[[pd.DataFrame], Any]) -> NetworkWeights | None:
         return NetworkWeights(lambda rows: _matrix(prepare(rows)), self._with_backward)

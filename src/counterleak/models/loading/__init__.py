@@ -1,4 +1,4 @@
-"""Read a model from its library's own file, or import it. Code runs only if the user vouches."""
+"""Load a model from its library's own file, or import it. Code runs only with the user's trust."""
 
 import re
 import warnings
@@ -9,21 +9,22 @@ from typing import Any
 
 import joblib
 
-from counterleak.core.errors import InputError
+from counterleak.core.errors import InputError, first_line
 from counterleak.core.files import accessing
 from counterleak.core.specs import import_attribute
+from counterleak.models.adapters.onnx_graph import quiet_session
 from counterleak.models.loading.skops_files import load_skops
 
 _IMPORTABLE = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
 
 
 def is_importable(source: str) -> bool:
-    """Whether `source` has the form `module:attribute`, and is no file's name."""
+    """Return whether `source` has the form `module:attribute` and is not the name of a file."""
     return bool(_IMPORTABLE.fullmatch(source)) and not Path(source).exists()
 
 
 def import_estimator(source: str, trust_pickle: bool) -> Any:
-    """The module may lie in the working folder."""
+    """Import a model given as `module:attribute`. The module may be in the working folder."""
     if not trust_pickle:
         raise InputError(
             f"Importing {source} runs the module's code; add --trust-pickle if you trust it."
@@ -32,7 +33,7 @@ def import_estimator(source: str, trust_pickle: bool) -> Any:
 
 
 def load_estimator(path: Path, trust_pickle: bool) -> Any:
-    """The file's first bytes say what it is, since only ONNX has no mark of its own."""
+    """Load a model file, whose format is recognised by its first bytes or, for ONNX, its suffix."""
     with accessing(path), path.open("rb") as file:
         start = file.read(256)
         members = (
@@ -47,7 +48,7 @@ def load_estimator(path: Path, trust_pickle: bool) -> Any:
     if re.match(rb"tree\r?\nversion=", start):
         return _loaded(path, lambda: _load_lightgbm(path), "lightgbm")
     if path.suffix.lower() == ".onnx":
-        return _loaded(path, lambda: _load_onnx(path), "onnx")
+        return _loaded(path, lambda: quiet_session(str(path)), "onnx")
     if not trust_pickle:
         raise InputError(
             f"{path} is not a skops, XGBoost, LightGBM, CatBoost or .onnx file, and loading a "
@@ -60,6 +61,7 @@ def load_estimator(path: Path, trust_pickle: bool) -> Any:
 
 
 def _loaded(source: Path | str, load: Callable[[], Any], extra: str | None = None) -> Any:
+    """Call `load`, and turn any failure into an InputError."""
     try:
         with warnings.catch_warnings(action="ignore"):
             return load()
@@ -70,8 +72,7 @@ def _loaded(source: Path | str, load: Callable[[], Any], extra: str | None = Non
             raise InputError(
                 f"Reading {source} needs {error.name}; install counterleak's '{extra}' extra."
             ) from error
-        cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
-        raise InputError(f"Cannot load a model from {source} ({cause}).") from error
+        raise InputError(f"Cannot load a model from {source} ({first_line(error)}).") from error
 
 
 def _load_catboost(path: Path, start: bytes) -> Any:
@@ -102,14 +103,6 @@ def _load_lightgbm(path: Path) -> Any:
     if "\nend of parameters" not in text:
         raise InputError(f"{path} is only the first part of a LightGBM model; save it again.")
     return lightgbm.Booster(model_str=text)
-
-
-def _load_onnx(path: Path) -> Any:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    return onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
 
 
 def _load_torch(path: Path, members: list[str]) -> Any:

@@ -24,7 +24,7 @@ _BITSET_WORDS = 8
 
 
 def damaged_part(estimator: Any) -> str | None:
-    """The name of the first part whose arrays do not fit together, or None."""
+    """Return the name of the first part whose arrays do not fit together, or None."""
     parts = list(_objects(estimator))
     for kind, is_sound in _CHECKS:
         for part in parts:
@@ -37,7 +37,7 @@ def damaged_part(estimator: Any) -> str | None:
 
 
 def _objects(root: Any) -> Iterator[Any]:
-    """Every object that `root` holds, however it is nested."""
+    """Yield every object that `root` holds, however it is nested."""
     waiting, seen = [root], {}
     while waiting:
         part = waiting.pop()
@@ -56,7 +56,7 @@ def _within(indices: np.ndarray, size: int) -> bool:
 
 
 def _leads_to_leaves(left: np.ndarray, right: np.ndarray, splits: np.ndarray) -> bool:
-    """Every child is a node, and comes after its parent."""
+    """Check that every child is a node, and comes after its parent."""
     parents = np.flatnonzero(splits)
     children = np.array([left[splits], right[splits]], np.int64)
     return len(splits) > 0 and _within(children, len(splits)) and bool((children > parents).all())
@@ -78,7 +78,7 @@ def _decision_tree(estimator: Any) -> bool:
 
 
 def _boosted_trees(estimator: Any) -> bool:
-    """It walks its trees itself, and adds each to one column of its first estimate."""
+    """Check gradient boosting, which walks its trees itself and adds each to one output column."""
     if not hasattr(estimator, "estimators_"):
         return True
     width, trees = estimator.n_features_in_, estimator.estimators_

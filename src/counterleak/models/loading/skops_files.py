@@ -1,4 +1,4 @@
-"""Read a skops file, if it names nothing but the parts of scikit-learn's own classifiers."""
+"""Load a skops file. Without the user's trust, it may name only parts of scikit-learn's models."""
 
 from pathlib import Path
 from typing import Any
@@ -49,14 +49,15 @@ TRUSTED = {f"{module}.{name}" for module, names in _PARTS.items() for name in na
 
 
 def load_skops(path: Path, trust_all: bool) -> Any:
+    """Load a skops file, and check that its arrays are not damaged."""
     import skops.io
 
     from counterleak.models.loading.integrity import damaged_part
 
     names = skops.io.get_untrusted_types(file=path)
-    if not trust_all and (foreign := [name for name in names if name not in TRUSTED]):
+    if not trust_all and (untrusted := [name for name in names if name not in TRUSTED]):
         raise InputError(
-            f"{path} would run code from outside scikit-learn's models ({listed(foreign)}); "
+            f"{path} would run code from outside scikit-learn's models ({listed(untrusted)}); "
             "add --trust-pickle if you made it yourself."
         )
     estimator = skops.io.load(path, trusted=names)

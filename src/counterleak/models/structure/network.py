@@ -1,9 +1,9 @@
-"""A model that is a network, rewritten to read encoded rows directly.
+"""Rewrite a linear model or a neural network so that it reads encoded rows directly.
 
-Scalers, imputers and encoders treat each column apart, and numbers linearly. So one pass of trial
-rows through them reveals what each column adds to the network's first layer, whatever library they
-come from. The result gives the model's own gradient, and its probabilities at a fraction of the
-cost. It is used only if it agrees with the model on real rows and on far-off ones.
+Scalers, imputers and encoders treat each column separately, and numbers linearly. So one pass of
+trial rows through them reveals what each column adds to the network's first layer, whatever library
+they come from. The result gives the model's own gradient, and its probabilities at a fraction of
+the cost. It is used only if it agrees with the model on real rows and on distant ones.
 """
 
 import warnings
@@ -35,7 +35,7 @@ def extract_network(
     profile: Profile,
     unfold: Callable[[Floats], Floats] = lambda values: values,
 ) -> Layers | Differentiable | None:
-    """From the inputs of `layout` to the model's logits, or None if the model has no such form.
+    """Return a network from the inputs of `layout` to the model's logits, or None if none fits.
 
     `values` are training rows for `layout`, and `unfold` turns those into rows for `profile`.
     """
@@ -58,7 +58,7 @@ def extract_network(
     except MemoryError:
         raise
     except Exception:
-        # The user's own steps refused a trial row or have no gradient: not the simple kind, then.
+        # The user's steps refused a trial row or have no gradient, so they cannot be rewritten.
         return None
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))
     agrees = odds.shape == truth.shape and np.allclose(
@@ -69,13 +69,14 @@ def extract_network(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FastPredictor:
-    """Predicts as the model does, through its mirror for the rows that this covers."""
+    """Predict with the extracted network where it covers a row, and otherwise with the model."""
 
     model: Model
     network: NetworkClassifier
 
     @classmethod
     def of(cls, model: Model, profile: Profile, values: Floats) -> Self | None:
+        """Build the predictor, or return None if no network can be extracted from the model."""
         if model.network_weights is None or not isinstance(model.network_weights.network, Layers):
             return None
         # Rarer categories are left to the model itself. Each of the others costs a trial row.
@@ -89,7 +90,7 @@ class FastPredictor:
         return self._completed(self.network(values), known, profile, values.__getitem__)
 
     def predict_steps(self, profile: Profile, steps: Steps) -> Predictions:
-        """A step changes one column's part of the first layer's sum, and leaves all the others."""
+        """Score one-column steps by updating only that column's part of the first layer."""
         if steps.followers:
             return self.predict_encoded(profile, steps.candidates)
         network = self.network
@@ -100,30 +101,32 @@ class FastPredictor:
     def _completed(
         self, probabilities: Floats, known: Bools, profile: Profile, rows: Callable[[Ints], Floats]
     ) -> Predictions:
-        """The model itself scores the rows that its mirror does not know."""
+        """Decide the classes, and let the model score the rows that the network does not cover."""
         classes = self.model.rule.apply(probabilities, self.model.schema.classes)
         if len(others := np.flatnonzero(~known | ~np.isfinite(probabilities[:, 0]))):
-            seen = self.model.predict_encoded(profile, rows(others))
-            classes[others], probabilities[others] = seen.classes, seen.probabilities
+            predictions = self.model.predict_encoded(profile, rows(others))
+            classes[others], probabilities[others] = predictions.classes, predictions.probabilities
         return Predictions(classes, probabilities)
 
 
 def differentiable(network: Layers | Differentiable) -> Differentiable:
+    """Return the network as a function that gives its logits and its backward pass."""
     return network.with_backward if isinstance(network, Layers) else network
 
 
 def covered(layout: Layout, values: Floats) -> Bools:
-    """The rows whose every value is of a kind that the trial rows tried."""
-    odd = np.isnan(values) & ~layout.profile.has_missing
+    """Mark the rows that hold only the kinds of value that the trial rows had."""
+    untried = np.isnan(values) & ~layout.profile.has_missing
     if len(layout.categorical):
         codes = values[:, layout.categorical]
-        odd[:, layout.categorical] |= (codes < 0) | (codes >= layout.known)
-    return np.asarray(~odd.any(axis=1)) if odd.any() else np.ones(len(values), bool)
+        untried[:, layout.categorical] |= (codes < 0) | (codes >= layout.known)
+    return np.asarray(~untried.any(axis=1)) if untried.any() else np.ones(len(values), bool)
 
 
 def _probed(
     network_weights: NetworkWeights, layout: Layout, decode: Callable[[Floats], pd.DataFrame]
 ) -> Layers | Differentiable:
+    """Fold the model's preprocessing into its first layer, by passing trial rows through it."""
     profile, count = layout.profile, len(layout.numeric)
     base = np.where(profile.schema.categorical, 0.0, profile.low)
     base[layout.categorical[layout.known == 0]] = np.nan

@@ -1,1 +1,1 @@
-"""The owner's own running service, as a service that can be audited."""
+"""Call the user's own running endpoint, so that it can be audited like a local service."""

@@ -1,23 +1,38 @@
-"""Read an endpoint's JSON answers. Anything unexpected stops the audit, and is never guessed at."""
+"""Read an endpoint's JSON answers. Anything unexpected stops the audit.
 
-from collections.abc import Sequence
+Fields other than a counterfactual's features and class are collected too, because any of them may
+hold a neighbour's ID or name.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from counterleak.config import Endpoint
 from counterleak.core.decision import Decision
 from counterleak.core.errors import InputError, listed
 from counterleak.core.schema import class_name, class_position
 from counterleak.core.service import REFUSED, Predictions, ServiceStopped
-from counterleak.serving.codec import Cells, JsonCodec
+from counterleak.serving.codec import MAX_TEXT, Cells, JsonCodec
 
 ABSENT = object()
 
+MAX_COLUMNS = 100
+MAX_NAME = 100
+# This column holds the names and values of the fields that found no room for a column of their own.
+OVERFLOW = "(further fields)"
 
-def dig(content: Any, place: str) -> Any:
+# The path to a value in JSON: its keys and list positions, outermost first.
+Place = tuple[str, ...]
+
+
+def value_at(content: Any, place: str) -> Any:
+    """Return the value at a dotted path of keys and list positions, or `ABSENT`."""
     for key in place.split(".") if place else ():
         if isinstance(content, list) and key.isdecimal() and int(key) < len(content):
             content = content[int(key)]
@@ -29,14 +44,17 @@ def dig(content: Any, place: str) -> Any:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Reader:
+class ReplyReader:
+    """Extract predictions and counterfactuals from the places that the settings name."""
+
     settings: Endpoint
     codec: JsonCodec
-    # For a service that tells probabilities and no class.
+    # Decides the class for a service that returns only probabilities.
     rule: Decision
 
     def entries(self, answer: Any, place: str, count: int) -> list[Any]:
-        if (found := dig(answer, place)) is ABSENT:
+        """Return the list at `place` in an answer, which must have `count` entries."""
+        if (found := value_at(answer, place)) is ABSENT:
             raise ServiceStopped(f"gave an answer with no {place!r}")
         found = [found] if self.settings.rows == "single" else found
         if not isinstance(found, list) or len(found) != count:
@@ -45,30 +63,34 @@ class Reader:
         return found
 
     def is_scored(self, entry: Any) -> bool:
+        """Return whether an entry holds a class or probabilities."""
         places = self.settings.class_, self.settings.probabilities
-        return any(place and dig(entry, place) is not ABSENT for place in places)
+        return any(place and value_at(entry, place) is not ABSENT for place in places)
 
     def predictions(self, entries: Sequence[Any]) -> Predictions:
+        """Read one prediction from each entry."""
         classes = self.codec.schema.classes
         parts = [self._parts(entry) for entry in entries]
         decided = np.array([self._position(label) for label, _ in parts], int)
-        told = np.array([shares is not None for _, shares in parts], bool)
+        given = np.array([shares is not None for _, shares in parts], bool)
         probabilities = np.vstack([np.eye(len(classes)), np.full(len(classes), np.nan)])[decided]
-        if told.any():
-            probabilities[told] = self._shares([each for _, each in parts if each is not None])
-        undecided = told & (decided == REFUSED)
+        if given.any():
+            probabilities[given] = self._probabilities(
+                [each for _, each in parts if each is not None]
+            )
+        undecided = given & (decided == REFUSED)
         decided[undecided] = self.rule.apply(probabilities[undecided], classes)
         return Predictions(decided, probabilities)
 
     def counterfactuals(self, explanation: Any, query: Cells) -> list[tuple[Cells, Any]]:
-        """Each one's values, and its entry. It need only name the features that it changes."""
+        """Return each counterfactual's cells and JSON entry. Omitted features are the query's."""
         settings, codec = self.settings, self.codec
-        found = None if explanation is None else dig(explanation, settings.counterfactuals)
+        found = None if explanation is None else value_at(explanation, settings.counterfactuals)
         if found is ABSENT:
             raise ServiceStopped(f"gave an explanation with no {settings.counterfactuals!r}")
         rows = []
         for entry in [] if found is None else found if isinstance(found, list) else [found]:
-            row = dig(entry, settings.instance)
+            row = value_at(entry, settings.instance)
             if isinstance(row, dict) and not row.keys().isdisjoint(codec.names):
                 row = codec.named(query) | row
             try:
@@ -79,12 +101,12 @@ class Reader:
         return rows
 
     def _parts(self, entry: Any) -> tuple[Any, Any]:
-        """The class and the probabilities. KServe's own runtimes give one or the other, bare."""
+        """Return an entry's class and probabilities. KServe's runtimes give only one, unnamed."""
         settings = self.settings
         if not isinstance(entry, dict):
-            is_share = isinstance(entry, list) or not settings.probabilities
-            return (None, entry) if is_share else (entry, None)
-        label, shares = dig(entry, settings.class_), dig(entry, settings.probabilities)
+            is_probability = isinstance(entry, list) or not settings.probabilities
+            return (None, entry) if is_probability else (entry, None)
+        label, shares = value_at(entry, settings.class_), value_at(entry, settings.probabilities)
         if label is ABSENT and shares is ABSENT:
             names = f"{settings.class_!r} nor {settings.probabilities!r}"
             raise ServiceStopped(f"gave a prediction with neither {names}")
@@ -101,12 +123,12 @@ class Reader:
             raise ServiceStopped(f"decided a class other than {listed(self._positions)}")
         return position
 
-    def _shares(self, told: list[Any]) -> np.ndarray:
-        """By class name, or in the order of the classes, or one number for one of two classes."""
+    def _probabilities(self, given: list[Any]) -> np.ndarray:
+        """Read probabilities given by class name, in class order, or as one binary score."""
         classes = self.codec.schema.classes
         try:
-            rows = [[each[c] for c in classes] if type(each) is dict else each for each in told]
-            shares = np.array(rows, float).reshape(len(told), -1)
+            rows = [[each[c] for c in classes] if type(each) is dict else each for each in given]
+            shares = np.array(rows, float).reshape(len(given), -1)
         except (KeyError, TypeError, ValueError):
             shares = np.empty((0, 0))
         if shares.shape[1] == 1 and len(classes) == 2:
@@ -116,3 +138,89 @@ class Reader:
         if shares.shape[1] != len(classes) or not ((shares >= 0) & (shares <= 1)).all():
             raise ServiceStopped(f"gave no probability from 0 to 1 for each of {listed(classes)}")
         return shares
+
+
+class OtherFields:
+    """The other fields of one call's counterfactuals, in the order in which they are added."""
+
+    def __init__(self, settings: Endpoint, codec: JsonCodec) -> None:
+        self._codec, self._instance = codec, settings.instance
+        scores = {_place(each) for each in (settings.class_, settings.probabilities) if each}
+        instance = _place(settings.instance)
+        self._read_in_object = scores | {(*instance, name) for name in codec.names}
+        self._read_in_list = scores | {instance}
+        self._read_in_explanation = {_place(settings.counterfactuals)}
+        if settings.predictions == settings.explanations:
+            self._read_in_explanation |= scores
+        self._columns: dict[str, None] = {}
+        self._rows: list[dict[str, Any]] = []
+
+    def add(self, explanation: Any, query: Cells, found: list[tuple[Cells, Any]]) -> None:
+        """Add a row for each counterfactual in `found`, which has their values and entries."""
+        if not found:
+            return
+        shared = self._cells(explanation, "explanation", self._read_in_explanation)
+        for cells, entry in found:
+            is_object = isinstance(value_at(entry, self._instance), dict)
+            read = self._read_in_object if is_object else self._read_in_list
+            if value_at(entry, "changed") == self._codec.changed(query, cells):
+                # `counterleak serve` sends this list, which only repeats what the values show.
+                read = read | {("changed",)}
+            own = self._cells(entry, "", read)
+            both = {name: _joined([own[name], shared[name]]) for name in own.keys() & shared.keys()}
+            self._rows.append(own | shared | both)
+
+    def frame(self, index: pd.Index) -> pd.DataFrame | None:
+        """Return the table, or None if the endpoint sent no other field."""
+        return pd.DataFrame(self._rows, index) if self._columns else None
+
+    def _cells(self, content: Any, prefix: str, read: Collection[Place]) -> dict[str, Any]:
+        values: dict[str, list[Any]] = defaultdict(list)
+        lists = set()
+        for name, value, is_listed in _scalars(content, prefix, read):
+            if name in self._columns or len(self._columns) < MAX_COLUMNS:
+                self._columns[name] = None
+                values[name].append(value)
+            else:
+                values[OVERFLOW] += [name.rpartition(".")[2], value]
+            if is_listed and name in values:
+                lists.add(name)
+        return {
+            name: each[0] if len(each) == 1 and name not in lists and _is_exact(each[0])
+            else _joined(each)
+            for name, each in values.items()
+        }  # fmt: skip
+
+
+def _scalars(content: Any, prefix: str, read: Collection[Place]) -> Iterator[tuple[str, Any, bool]]:
+    """Yield each value outside the places `read`, with its name and whether it is in a list."""
+    depth = max(map(len, read))
+    # A stack, because JSON may be nested more deeply than Python can recurse.
+    waiting: list[tuple[Any, Place, str, bool]] = [(content, (), prefix, False)]
+    while waiting:
+        value, place, name, is_listed = waiting.pop()
+        if value is None or place in read:
+            continue
+        if isinstance(value, dict):
+            for key, item in reversed(value.items()):
+                if (inner := (*place, key)[: depth + 1]) not in read:
+                    dotted = f"{name}.{key}" if name else key
+                    waiting.append((item, inner, dotted[-MAX_NAME:], is_listed))
+        elif isinstance(value, list):
+            for n in reversed(range(len(value))):
+                waiting.append((value[n], (*place, str(n))[: depth + 1], name, True))
+        else:
+            yield name or "value", value, is_listed
+
+
+def _place(dotted: str) -> Place:
+    return tuple(dotted.split(".")) if dotted else ()
+
+
+def _is_exact(value: Any) -> bool:
+    """Return whether a column of floats would keep the value exactly, unlike a long ID."""
+    return isinstance(value, float) or (isinstance(value, int) and abs(value) <= 2**53)
+
+
+def _joined(values: list[Any]) -> str:
+    return " ".join(map(str, values[:MAX_TEXT]))[:MAX_TEXT]

@@ -1,4 +1,4 @@
-"""Predictions and explanations from an endpoint, in batches."""
+"""Fetch predictions and explanations from an endpoint, in batches."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,8 +11,7 @@ from counterleak.core.errors import InputError
 from counterleak.core.service import Answers, Predictions, ServiceStopped
 from counterleak.core.types import Floats, Ints
 from counterleak.models.model import Model
-from counterleak.serving.client.other_fields import OtherFields
-from counterleak.serving.client.replies import ABSENT, Reader, dig
+from counterleak.serving.client.replies import ABSENT, OtherFields, ReplyReader, value_at
 from counterleak.serving.client.transport import RejectedError, TooLargeError, Transport
 from counterleak.serving.codec import Cells, JsonCodec
 
@@ -21,9 +20,10 @@ CHECKED_AGAIN = 20
 
 
 class _RemoteModel(Model):
-    """A service that rejects a batch for one odd value is like a classifier that raises.
+    """An endpoint's predictions, treated as those of a classifier that may raise.
 
-    `Model` finds out which kinds of value those are, and their rows count as refused.
+    If the endpoint rejects a batch for one unusual value, `Model` finds the rows that hold such
+    values and marks only those as refused.
     """
 
     def predict(self, rows: pd.DataFrame) -> Predictions:
@@ -35,20 +35,22 @@ class _RemoteModel(Model):
     def _score_each(
         self, rows: pd.DataFrame, positions: Ints, classes: Ints, probabilities: Floats
     ) -> None:
-        """Calls are limited, so none are spent on a service that rejects ordinary values too."""
+        """Score the rows in one go. Calls are limited, so none are spent on bisecting a failure."""
         if len(positions):
             classes[positions], probabilities[positions] = self._score(rows.iloc[positions])
 
 
 class RemoteService:
+    """A service that forwards each call to an endpoint."""
+
     spec = "endpoint"
 
     def __init__(
         self, transport: Transport, codec: JsonCodec, rule: Decision, rows: pd.DataFrame
     ) -> None:
-        """`rows` are ones that it should accept."""
+        """Set up the service. `rows` are examples that the endpoint should accept."""
         self.transport, self._codec, self._settings = transport, codec, transport.settings
-        self._reader = Reader(transport.settings, codec, rule)
+        self._reader = ReplyReader(transport.settings, codec, rule)
         self._batch = 1 if self._settings.rows == "single" else self._settings.batch
         self._explained = rows.iloc[:0]
         self.model = _RemoteModel(codec.schema, self._score, rows, rule)
@@ -70,7 +72,7 @@ class RemoteService:
         return answers
 
     def check_still_answering(self) -> None:
-        """A service that has quietly begun to answer with nothing would pass for a safe one."""
+        """Raise if the endpoint has stopped explaining, since empty answers would look safe."""
         asked = self._explained
         if 2 * len(np.unique(self.explain(asked).answered)) < len(asked):
             raise ServiceStopped("no longer explains rows that it explained at first")
@@ -79,28 +81,28 @@ class RemoteService:
         entries = []
         for sent, answer in self._exchanges(self._settings.predict, rows):
             entries += self._reader.entries(answer, self._settings.predictions, len(sent))
-        seen = self._reader.predictions(entries)
-        return seen.probabilities, seen.classes
+        predictions = self._reader.predictions(entries)
+        return predictions.probabilities, predictions.classes
 
     def _explain(self, rows: pd.DataFrame, accepted: Ints) -> Answers:
         settings, reader = self._settings, self._reader
-        told: list[Any] = []
+        given: list[Any] = []
         found: list[list[tuple[Cells, Any]]] = []
-        others = OtherFields(settings, self._codec.names)
+        others = OtherFields(settings, self._codec)
         for sent, answer in self._exchanges(settings.explain, rows.iloc[accepted]):
             explanations = reader.entries(answer, settings.explanations, len(sent))
             for explanation, query in zip(explanations, sent, strict=True):
                 found.append(reader.counterfactuals(explanation, query))
                 others.add(explanation, query, found[-1])
-            if settings.predictions and dig(answer, settings.predictions) is not ABSENT:
-                told += reader.entries(answer, settings.predictions, len(sent))
+            if settings.predictions and value_at(answer, settings.predictions) is not ABSENT:
+                given += reader.entries(answer, settings.predictions, len(sent))
         flat = [pair for each in found for pair in each]
         counterfactuals = self._codec.frame([cells for cells, _ in flat])
         counterfactuals.index = pd.Index(accepted.repeat([len(each) for each in found]))
 
-        # What the service does not say in its explanations costs a prediction.
-        if len(told) == len(accepted):
-            entries = dict(zip(accepted.tolist(), told, strict=True))
+        # Predictions that did not come with the explanations cost further calls.
+        if len(given) == len(accepted):
+            entries = dict(zip(accepted.tolist(), given, strict=True))
             before = reader.predictions([entries.get(n) for n in range(len(rows))])
         else:
             before = self.predict(rows)
@@ -111,6 +113,7 @@ class RemoteService:
         return Answers(before, counterfactuals, after, others.frame(counterfactuals.index))
 
     def _exchanges(self, suffix: str, rows: pd.DataFrame) -> Iterator[tuple[list[Cells], Any]]:
+        """Yield each batch with its answer, and halve the batch size if it is too large."""
         cells, start = self._codec.rows(rows), 0
         while sent := cells[start : start + self._batch]:
             try:

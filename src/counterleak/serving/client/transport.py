@@ -1,4 +1,4 @@
-"""Requests to an endpoint: counted, bounded in time and size, retried, and never redirected."""
+"""Send requests to an endpoint: counted, limited in time and size, retried and never redirected."""
 
 import os
 import ssl
@@ -31,7 +31,7 @@ class TooLargeError(Exception):
 
 
 def checked_url(text: str) -> httpx.URL:
-    """No message repeats the URL, which may hold a secret."""
+    """Parse and validate an endpoint's URL. No error quotes it, because it may hold a secret."""
     try:
         url = httpx.URL(text)
     except httpx.InvalidURL:
@@ -49,10 +49,12 @@ def checked_url(text: str) -> httpx.URL:
 
 
 class Transport:
+    """An HTTP client for one endpoint, which counts the rows that it sends."""
+
     def __init__(self, url: str, settings: Endpoint) -> None:
         self._url, self.settings = checked_url(url), settings
         self.address = str(self._url.copy_with(query=None))
-        # Rows sent, whatever came of them.
+        # The number of rows sent, whether or not they were answered.
         self.calls = 0
         self._lock = threading.Lock()
         headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
@@ -86,7 +88,7 @@ class Transport:
         self._client.close()
 
     def send(self, suffix: str, content: Any, rows: int) -> Any:
-        """The JSON answer to a POST of `content`, or to a GET if that is None."""
+        """POST `content`, or GET if it is None, and return the JSON answer."""
         url = self._url.copy_with(path=self._url.path.rstrip("/") + suffix)
         body = None if content is None else as_json(content)
         for attempt in range(self.settings.retries + 1):
@@ -130,7 +132,7 @@ class Transport:
         return response, answer
 
     def _read(self, status: int, answer: bytearray) -> Any:
-        """An error's text is never passed on, because it may quote the rows."""
+        """Parse an answer, or raise for its status without its text, which may quote the rows."""
         if status in (400, 422):
             raise RejectedError
         if status == 413:
@@ -148,7 +150,7 @@ class Transport:
 
 
 def _asked_wait(response: httpx.Response, otherwise: float) -> float:
-    """Retry-After is a number of seconds, or a date."""
+    """Return the seconds to wait, from a Retry-After header that holds a number or a date."""
     asked = response.headers.get("retry-after", "")
     with suppress(ValueError):
         return max(0.0, float(asked))

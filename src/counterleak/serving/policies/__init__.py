@@ -1,4 +1,4 @@
-"""Every policy, and the service that a model, an explainer and some policies make."""
+"""List the policies, and combine a model, an explainer and policies into a service."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,24 +10,33 @@ from pydantic import Field
 from counterleak.core.random import secret_of
 from counterleak.core.service import Service
 from counterleak.explainers import Explainer
-from counterleak.explainers.private.base import PrivateExplainer
 from counterleak.models.model import Model
 from counterleak.serving.function import FunctionExplainer
 from counterleak.serving.local import LocalService
-from counterleak.serving.policies.base import Policy
+from counterleak.serving.policies.base import Keyed, Policy
+from counterleak.serving.policies.outcomes import under_policies
 from counterleak.serving.policies.probabilities import LabelsOnly, Laplace, Round
 from counterleak.serving.policies.shaped import with_shaping
 from counterleak.serving.policies.shaping import Margin, Plausible, Shaping, Similar
 
-__all__ = ["POLICIES", "Policy", "Shaping", "most_calls", "service_of"]
+__all__ = [
+    "POLICIES",
+    "Keyed",
+    "Policy",
+    "Shaping",
+    "most_calls",
+    "service_of",
+    "under_policies",
+    "with_shaping",
+]
 
 
 @dataclass(frozen=True)
 class CallBudget(Policy):
-    """The calls that one outsider may make.
+    """Limit the number of calls that one outsider may make.
 
-    `serve` holds each key to it. An audit holds each copier to it. Membership attacks ignore it,
-    because their targets can be spread over any number of accounts.
+    `serve` applies the limit to each API key, and an audit applies it to each extraction attack.
+    Membership attacks ignore it, because their targets can be spread over any number of accounts.
     """
 
     name = "budget"
@@ -41,6 +50,7 @@ POLICIES: dict[str, type[Policy]] = {
 
 
 def most_calls(policies: Iterable[Policy]) -> int | None:
+    """Return the smallest call budget among the policies, or None if there is none."""
     return min((each.calls for each in policies if isinstance(each, CallBudget)), default=None)
 
 
@@ -50,9 +60,9 @@ def service_of(
     rows: pd.DataFrame,
     policies: Sequence[Policy],
 ) -> Service:
-    """`explainer` is fitted already, on `rows`."""
-    if isinstance(explainer, PrivateExplainer) and explainer.explains(model):
-        model = explainer.model
+    """Build the service for a model and an explainer that is already fitted on `rows`."""
+    if isinstance(explainer, Explainer):
+        model = explainer.served_model(model)
     if not policies:
         return LocalService(model, explainer)
     shaped = None if explainer is None else with_shaping(explainer, policies, model, rows)

@@ -1,4 +1,4 @@
-"""Apply the policies on probabilities to the outcomes that explanations state."""
+"""Apply policies to the probabilities in the result of `explain`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,11 +10,10 @@ import pandas as pd
 from counterleak.core.service import Predictions, Service
 from counterleak.explainers import Explanations
 from counterleak.serving.policies.base import Policy
-from counterleak.serving.policies.probabilities import LabelsOnly
 
 
 @dataclass(frozen=True)
-class _Recorded:
+class _RecordedService:
     """A service that repeats predictions which were made already."""
 
     predictions: Predictions
@@ -27,11 +26,11 @@ class _Recorded:
 
 
 def under_policies(result: Explanations, policies: Sequence[Policy], secret: int) -> Explanations:
-    """Return `result` with the probabilities that a service with these policies would tell."""
-    service: Service = _Recorded(result.predictions)
+    """Return `result` with the probabilities that a service with these policies would report."""
+    service: Service = _RecordedService(result.predictions)
     for policy in policies:
         service = policy.apply(service, secret)
-    told = service.predict(result.counterfactuals[list(result.features)])
-    if any(isinstance(policy, LabelsOnly) for policy in policies):
-        told = replace(told, probabilities=np.full(told.probabilities.shape, np.nan))
-    return replace(result, predictions=told)
+    reported = service.predict(result.counterfactuals[list(result.features)])
+    if any(policy.hides_probabilities for policy in policies):
+        reported = replace(reported, probabilities=np.full(reported.probabilities.shape, np.nan))
+    return replace(result, predictions=reported)

@@ -1,4 +1,4 @@
-"""Policies that change the probabilities which a service tells, and not its decisions."""
+"""Policies that change the probabilities that a service reports, but not its decisions."""
 
 from abc import abstractmethod
 from dataclasses import dataclass, field, replace
@@ -16,73 +16,83 @@ from counterleak.serving.policies.base import Keyed, Policy
 
 
 @dataclass(frozen=True)
-class _OnProbabilities(Policy):
+class _ProbabilityPolicy(Policy):
+    """A policy whose `probabilities` method replaces those of every prediction."""
+
     @abstractmethod
-    def told(self, rows: pd.DataFrame, seen: Predictions, secret: int) -> Floats: ...
+    def probabilities(
+        self, rows: pd.DataFrame, predictions: Predictions, secret: int
+    ) -> Floats: ...
 
     def apply(self, service: Service, secret: int) -> Service:
-        return _Retold(service, self, secret)
+        return _PolicyService(service, self, secret)
 
 
 @dataclass(frozen=True)
-class _Retold:
+class _PolicyService:
+    """A service whose probabilities pass through a policy."""
+
     service: Service
-    policy: _OnProbabilities
+    policy: _ProbabilityPolicy
     secret: int = field(repr=False)
 
     def predict(self, rows: pd.DataFrame) -> Predictions:
-        return self._retold(rows, self.service.predict(rows))
+        return self._reported(rows, self.service.predict(rows))
 
     def explain(self, rows: pd.DataFrame) -> Answers:
         answers = self.service.explain(rows)
         before, after = answers.predictions, answers.counterfactual_predictions
         return replace(
             answers,
-            predictions=self._retold(rows, before),
-            counterfactual_predictions=self._retold(answers.counterfactuals, after),
+            predictions=self._reported(rows, before),
+            counterfactual_predictions=self._reported(answers.counterfactuals, after),
         )
 
-    def _retold(self, rows: pd.DataFrame, seen: Predictions) -> Predictions:
-        told = self.policy.told(rows, seen, self.secret)
-        told = np.where(seen.classes[:, None] == REFUSED, np.nan, told)
-        return replace(seen, probabilities=told)
+    def _reported(self, rows: pd.DataFrame, predictions: Predictions) -> Predictions:
+        reported = self.policy.probabilities(rows, predictions, self.secret)
+        refused = predictions.classes[:, None] == REFUSED
+        return replace(predictions, probabilities=np.where(refused, np.nan, reported))
 
 
 @dataclass(frozen=True)
-class Round(_OnProbabilities):
+class Round(_ProbabilityPolicy):
+    """Round every probability to `decimals` places."""
+
     name = "round"
 
     decimals: Annotated[int, Field(ge=1, le=6)] = 1
 
-    def told(self, rows: pd.DataFrame, seen: Predictions, secret: int) -> Floats:
-        return seen.probabilities.round(self.decimals)
+    def probabilities(self, rows: pd.DataFrame, predictions: Predictions, secret: int) -> Floats:
+        return predictions.probabilities.round(self.decimals)
 
 
 @dataclass(frozen=True)
-class LabelsOnly(_OnProbabilities):
-    """Hide the probabilities: all that an outsider can write down is 1 for the decided class."""
+class LabelsOnly(_ProbabilityPolicy):
+    """Hide the probabilities: an outsider sees 1 for the decided class, and 0 for the others."""
 
     name = "labels-only"
+    hides_probabilities = True
 
-    def told(self, rows: pd.DataFrame, seen: Predictions, secret: int) -> Floats:
-        return np.eye(seen.probabilities.shape[1])[seen.classes]
+    def probabilities(self, rows: pd.DataFrame, predictions: Predictions, secret: int) -> Floats:
+        return np.eye(predictions.probabilities.shape[1])[predictions.classes]
 
 
 @dataclass(frozen=True)
-class Laplace(_OnProbabilities, Keyed):
-    """Laplace noise on the score (Huang et al., 2023), fixed per row so that it cannot be averaged.
+class Laplace(_ProbabilityPolicy, Keyed):
+    """Add Laplace noise to the probabilities (Huang et al., 2023).
 
-    It has no epsilon here: the decision is still the true one, and every new row is a new draw.
+    The noise is fixed for each row, so repeated queries cannot average it out. The policy is not
+    differentially private: the decision is still the true one, and every new row gets a new draw.
     """
 
     name = "laplace"
 
     scale: Annotated[float, Field(gt=0, le=10)] = 0.2
 
-    def told(self, rows: pd.DataFrame, seen: Predictions, secret: int) -> Floats:
-        uniform = keyed_uniform(rows, self.secret or secret, seen.probabilities.shape[1])
+    def probabilities(self, rows: pd.DataFrame, predictions: Predictions, secret: int) -> Floats:
+        uniform = keyed_uniform(rows, self.secret or secret, predictions.probabilities.shape[1])
         noise = stats.laplace.ppf(uniform, scale=self.scale)
         if noise.shape[1] == 2:
             noise[:, 0] = -noise[:, 1]
-        noisy = np.clip(seen.probabilities + noise, 1e-9, 1)
+        noisy = np.clip(predictions.probabilities + noise, 1e-9, 1)
         return np.asarray(noisy / noisy.sum(axis=1, keepdims=True))

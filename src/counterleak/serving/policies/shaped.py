@@ -1,10 +1,10 @@
-"""An explainer under policies that change its counterfactuals.
+"""Wrap an explainer in the policies that change its counterfactuals.
 
-The usual checks on validity and constraints come after them.
+Validity and constraints are checked after the policies, as they are for any explainer.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TypeVar
 
 import pandas as pd
@@ -12,7 +12,6 @@ import pandas as pd
 from counterleak.core.types import Floats, Ints
 from counterleak.explainers import Explainer
 from counterleak.explainers.batch import Queries, Training
-from counterleak.explainers.private.base import PrivateExplainer
 from counterleak.models.model import Model
 from counterleak.serving.function import FunctionExplainer
 from counterleak.serving.policies.base import Policy
@@ -23,10 +22,12 @@ Inner = TypeVar("Inner", bound=Explainer | FunctionExplainer)
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Shaped(Explainer):
+    """An explainer that passes the candidates of `inner` through shaping policies."""
+
     name = "shaped"
 
     inner: Explainer | FunctionExplainer
-    policies: Sequence[Shaping] = field(default=())
+    policies: Sequence[Shaping] = ()
 
     @property
     def per_query(self) -> int:
@@ -41,6 +42,7 @@ class Shaped(Explainer):
         return self._chain(queries)
 
     def _unshaped(self, queries: Queries) -> tuple[Floats, Ints]:
+        """Return the inner explainer's counterfactuals, except those with unknown categories."""
         rows = queries.profile.decode(queries.values)
         if isinstance(self.inner, FunctionExplainer):
             found = self.inner.answer(rows, queries.predictions.classes)
@@ -54,18 +56,20 @@ class Shaped(Explainer):
 def with_shaping(
     inner: Inner, policies: Sequence[Policy], model: Model, rows: pd.DataFrame
 ) -> Inner | Shaped:
-    """`inner` is fitted already, on `rows`."""
+    """Wrap `inner`, which is already fitted on `rows`, in any shaping policies that are given."""
     if not (shaping := [each for each in policies if isinstance(each, Shaping)]):
         return inner
-    known, compiled = rows_behind(inner, model, rows), {}
+    features = rows[list(model.schema.columns)]
+    if (permitted := inner.policy_rows(features)) is not features:
+        model = model.knowing(permitted)
+    constraints = {}
     if isinstance(inner, Explainer):
-        compiled = inner.constraints.model_dump(exclude_defaults=True)
-    model = model if known is rows else model.knowing(known)
-    return Shaped(inner=inner, policies=shaping, **compiled).fit_checked(model, known, None)
+        constraints = inner.constraints.model_dump(exclude_defaults=True)
+    return Shaped(inner=inner, policies=shaping, **constraints).fit_checked(model, permitted, None)
 
 
-def rows_behind(explainer: object, model: Model, rows: pd.DataFrame) -> pd.DataFrame:
-    """Those that a policy may learn from. A private explainer's are synthetic."""
-    if isinstance(explainer, PrivateExplainer):
-        return explainer.synthetic_rows[list(model.schema.columns)]
-    return rows
+def rows_behind(
+    explainer: Explainer | FunctionExplainer, model: Model, rows: pd.DataFrame
+) -> pd.DataFrame:
+    """Return the rows that a policy may learn from. A private explainer's are synthetic."""
+    return explainer.policy_rows(rows[list(model.schema.columns)])

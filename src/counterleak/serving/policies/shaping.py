@@ -31,37 +31,38 @@ _LEAST_PER_BIN = 10
 
 @dataclass(frozen=True)
 class Shaping(Policy):
+    """The base class of policies that change which counterfactual a query gets."""
+
     # A policy wraps those of a lower order: it sees the queries before them, and the candidates
     # after them. By default it wraps all the built-in ones, so that none of them can undo it.
     order: ClassVar[int] = 100
 
     @abstractmethod
-    def around(self, propose: Propose, known: Training) -> Propose: ...
+    def around(self, propose: Propose, training: Training) -> Propose:
+        """Return a function like `propose` that applies this policy, learnt from `training`."""
 
 
 @dataclass(frozen=True)
 class Similar(Shaping):
-    """Queries whose numbers lie in the same `bins` quantiles get the same changes."""
+    """Give the same changes to queries whose numbers lie in the same one of `bins` quantiles."""
 
     name = "similar"
     order = 20
 
     bins: Annotated[int, Field(ge=2, le=100)] = 5
 
-    def around(self, propose: Propose, known: Training) -> Propose:
+    def around(self, propose: Propose, training: Training) -> Propose:
         # A constraint is relative to the query's own value, so those columns stay as they are.
-        free = ~known.profile.schema.categorical & (
-            known.compiled.units == np.arange(known.values.shape[1])
-        )
-        free[
-            np.concatenate(
-                [known.compiled.bounded, *(each.columns for each in known.compiled.groups)]
-            )
-        ] = False
+        constraints = training.compiled
+        free = ~training.profile.schema.categorical
+        free &= constraints.units == np.arange(len(free))
+        free[constraints.bounded] = False
+        for group in constraints.groups:
+            free[group.columns] = False
         grids = {
             j: _bin_centres(cells, self.bins)
             for j in np.flatnonzero(free).tolist()
-            if len(cells := known.values[~np.isnan(known.values[:, j]), j])
+            if len(cells := training.values[~np.isnan(training.values[:, j]), j])
         }
 
         def shaped(queries: Queries) -> tuple[Floats, Ints]:
@@ -69,31 +70,29 @@ class Similar(Shaping):
             for j, grid in grids.items():
                 nearest = grid[np.searchsorted((grid[1:] + grid[:-1]) / 2, typical[:, j])]
                 typical[:, j] = np.where(np.isnan(typical[:, j]), np.nan, nearest)
-            typical = np.where(free, known.compiled.rounded(typical), typical)
+            typical = np.where(free, constraints.rounded(typical), typical)
+            feasible_set = replace(queries.feasible_set, queries=typical)
             found, owner = propose(
-                replace(
-                    queries,
-                    feasible_set=replace(queries.feasible_set, queries=typical),
-                    predictions=queries.predict(typical),
-                )
+                replace(queries, feasible_set=feasible_set, predictions=queries.predict(typical))
             )
             changes = np.where(same(found, typical[owner]), queries.values[owner], found)
-            # Failing that, the whole answer, or the typical row if it lies across the boundary.
-            everyone = np.arange(len(queries))
-            return np.vstack([changes, found, typical]), np.concatenate([owner, owner, everyone])
+            # If the changes alone are not valid, the typical row's counterfactual may be, or the
+            # typical row itself.
+            all_queries = np.arange(len(queries))
+            return np.vstack([changes, found, typical]), np.concatenate([owner, owner, all_queries])
 
         return shaped
 
 
 def _bin_centres(cells: Floats, bins: int) -> Floats:
-    """The mean of the middle half of each quantile bin. A quantile would be one person's value."""
+    """Return the mean of each bin's middle half, since a quantile would be one person's value."""
     parts = np.array_split(np.sort(cells), min(bins, max(len(cells) // _LEAST_PER_BIN, 1)))
     return np.unique([part[len(part) // 4 : len(part) - len(part) // 4].mean() for part in parts])
 
 
 @dataclass(frozen=True)
 class Margin(Shaping, Keyed):
-    """Changed numbers go further, by a share of the change that averages `size`.
+    """Extend each numeric change by a random share of itself, which averages `size`.
 
     The share is a secret function of the query, so asking again does not average it out.
     """
@@ -103,10 +102,10 @@ class Margin(Shaping, Keyed):
 
     size: Annotated[float, Field(gt=0, le=10)] = 0.5
 
-    def around(self, propose: Propose, known: Training) -> Propose:
-        secret, profile = self.secret or secret_of(pd.DataFrame(known.values)), known.profile
-        # A column's extremes are single people's values.
-        common = CommonValues.of(profile, known.compiled, known.values)
+    def around(self, propose: Propose, training: Training) -> Propose:
+        secret, profile = self.secret or secret_of(pd.DataFrame(training.values)), training.profile
+        # Clip to common values, because a column's minimum and maximum each belong to one person.
+        common = CommonValues.of(profile, training.compiled, training.values)
 
         def shaped(queries: Queries) -> tuple[Floats, Ints]:
             found, owner = propose(queries)
@@ -124,7 +123,7 @@ class Margin(Shaping, Keyed):
 
 @dataclass(frozen=True)
 class Plausible(Shaping):
-    """No explanation for a query that is stranger, by Mahalanobis distance, than most people."""
+    """Refuse to explain a query that is an outlier by its Mahalanobis distance."""
 
     name = "plausible"
     order = 30
@@ -132,23 +131,23 @@ class Plausible(Shaping):
     # The share of real people who are still served.
     keep: Annotated[float, Field(ge=0.5, lt=1)] = 0.99
 
-    def around(self, propose: Propose, known: Training) -> Propose:
-        layout = Layout(known.profile)
-        fitted, held = (known.values[start:_MOST_ROWS:2] for start in (0, 1))
+    def around(self, propose: Propose, training: Training) -> Propose:
+        layout = Layout(training.profile)
+        fitted, held_out = (training.values[start:_MOST_ROWS:2] for start in (0, 1))
         inputs = layout.dense(fitted).astype(float)
         centre = inputs.mean(axis=0)
         root = linalg.cholesky(
             np.atleast_2d(np.cov(inputs.T)) + 1e-2 * np.eye(layout.size), lower=True
         )
 
-        def strangeness(values: Floats) -> Floats:
+        def squared_distance(values: Floats) -> Floats:
             whitened = linalg.solve_triangular(root, (layout.dense(values) - centre).T, lower=True)
             return np.asarray((whitened**2).sum(axis=0))
 
-        most = np.quantile(strangeness(held), self.keep)
+        threshold = np.quantile(squared_distance(held_out), self.keep)
 
         def shaped(queries: Queries) -> tuple[Floats, Ints]:
-            served = np.flatnonzero(strangeness(queries.values) <= most)
+            served = np.flatnonzero(squared_distance(queries.values) <= threshold)
             found, owner = propose(queries.take(served))
             return found, served[owner]
 

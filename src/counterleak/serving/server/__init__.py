@@ -1,1 +1,1 @@
-"""A service behind HTTP, in KServe's V1 protocol."""
+"""Serve predictions and explanations over HTTP, in KServe's V1 protocol."""

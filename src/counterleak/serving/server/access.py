@@ -1,4 +1,4 @@
-"""Who may call the server, and how many calls each has left."""
+"""Check who may call the server, and count the calls that each caller has made."""
 
 import hashlib
 import sqlite3
@@ -15,7 +15,7 @@ ANYONE = ""
 
 
 class Keys:
-    """An account is the hash of its key, so the file of budgets holds no key."""
+    """The API keys. An account is the hash of its key, so the file of call counts holds no key."""
 
     def __init__(self, keys: Iterable[str], host: str) -> None:
         keys = list(keys)
@@ -31,13 +31,14 @@ class Keys:
         return len(self._accounts)
 
     def account(self, key: str) -> str | None:
+        """Return the account that `key` belongs to, or None if the key is unknown."""
         if not self._accounts:
             return ANYONE
         return digest if (digest := _digest(key)) in self._accounts else None
 
 
 class QuotaStore:
-    """Each account's calls so far, on disk before any of them is answered."""
+    """A count of each account's calls, which is written to disk before they are answered."""
 
     def __init__(self, path: Path, calls: int) -> None:
         self.calls = calls
@@ -54,8 +55,8 @@ class QuotaStore:
         except sqlite3.Error as error:
             raise InputError(f"Cannot keep the call budgets in {path}: {error}.") from None
 
-    def charge(self, bills: Sequence[tuple[str, int]]) -> list[bool]:
-        """Whether each account could pay for that many calls. One that could not pays nothing."""
+    def charge(self, charges: Sequence[tuple[str, int]]) -> list[bool]:
+        """Charge each account its calls if they all fit its budget, and return whether they did."""
         # SQLite does the check and the sum in one step, so one host's servers can share a file.
         statement = """INSERT INTO spent SELECT :account, :calls WHERE :calls <= :most
             ON CONFLICT (account) DO UPDATE SET calls = calls + :calls
@@ -66,7 +67,7 @@ class QuotaStore:
                     statement, {"account": account, "calls": calls, "most": self.calls}
                 ).rowcount
                 == 1
-                for account, calls in bills
+                for account, calls in charges
             ]
 
     def close(self) -> None:

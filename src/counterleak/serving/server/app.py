@@ -1,4 +1,4 @@
-"""The routes of KServe's V1 protocol, and the checks on a request."""
+"""Define the routes of KServe's V1 protocol, and validate each request."""
 
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
@@ -15,15 +15,15 @@ from starlette.requests import ClientDisconnect
 from counterleak.core.errors import InputError
 from counterleak.serving.codec import Cells, JsonCodec, as_json, is_loopback
 from counterleak.serving.server.access import ANYONE, Keys
-from counterleak.serving.server.batching import Batcher
-from counterleak.serving.server.handler import Ask, RequestHandler
+from counterleak.serving.server.handler import Batcher, Call, RequestHandler
 from counterleak.serving.server.openapi import MAX_BYTES, MAX_INSTANCES, operation
 
 PATH = "/v1/models/model"
 
 
 def create_app(handler: RequestHandler, keys: Keys) -> FastAPI:
-    # One thread, because a user's model need not be safe to call from two.
+    """Build the web application that authenticates requests and passes them to `handler`."""
+    # There is one worker thread, because a user's model may not be thread-safe.
     worker, schema = ThreadPoolExecutor(1), handler.codec.schema
 
     @asynccontextmanager
@@ -50,7 +50,7 @@ def create_app(handler: RequestHandler, keys: Keys) -> FastAPI:
         async def answer(request: Request) -> Response:
             account = _account(request, keys)
             rows = _rows(await _body(request), handler.codec)
-            return _json(*await batcher.ask(Ask(account, rows), len(rows)))
+            return _json(*await batcher.submit(Call(account, rows)))
 
     add_verb("explain")
     add_verb("predict")
@@ -87,6 +87,7 @@ def create_app(handler: RequestHandler, keys: Keys) -> FastAPI:
 
 
 def _account(request: Request, keys: Keys) -> str:
+    """Return the caller's account, or refuse the request."""
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     key = token.strip() if scheme.lower() == "bearer" else request.headers.get("x-api-key", "")
     if (account := keys.account(key)) is None:
@@ -99,6 +100,7 @@ def _account(request: Request, keys: Keys) -> str:
 
 
 async def _body(request: Request) -> bytes:
+    """Read the request's body, up to the size limit."""
     too_large = HTTPException(413, f"The body is over {MAX_BYTES // 2**20} MiB; send less at once.")
     if int(request.headers.get("content-length", 0)) > MAX_BYTES:
         raise too_large
@@ -114,6 +116,7 @@ async def _body(request: Request) -> bytes:
 
 
 def _rows(body: bytes, codec: JsonCodec) -> list[Cells]:
+    """Parse and validate the instances in a request's body."""
     try:
         content = orjson.loads(body)
     except orjson.JSONDecodeError as error:

@@ -1,4 +1,4 @@
-"""The API's description. It is built from the schema alone, so it says nothing of any row."""
+"""Describe the API in OpenAPI. Only the schema is used, so the description reveals no row."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ _ERRORS = {
 
 
 def operation(schema: Schema, explains: bool) -> dict[str, Any]:
-    """What OpenAPI says of `:predict` or `:explain`."""
+    """Return the OpenAPI operation for `:explain` if `explains`, and otherwise for `:predict`."""
     names, text = [str(name) for name in schema.columns], {"type": "string"}
     cells = [
         {"type": ["string", "boolean", "number", "null"] if is_category else ["number", "null"]}
@@ -25,14 +25,14 @@ def operation(schema: Schema, explains: bool) -> dict[str, Any]:
     row = _object(dict(zip(names, cells, strict=True)))
     ordered = {"type": "array", "prefixItems": cells, "items": False, "minItems": len(cells)}
     instances = _array({"oneOf": [row, ordered]}) | {"minItems": 1, "maxItems": MAX_INSTANCES}
-    shares = _object({name: {"type": "number"} for name in schema.classes})
-    told = {
+    probabilities = _object({name: {"type": "number"} for name in schema.classes})
+    prediction = {
         "class": {"enum": [*schema.classes, None]},
-        "probabilities": shares | {"type": ["object", "null"]},
+        "probabilities": probabilities | {"type": ["object", "null"]},
     }
-    answer = {"predictions": _array(_object(told))}
+    answer = {"predictions": _array(_object(prediction))}
     if explains:
-        found = _array(_object({"instance": row, "changed": _array(text), **told}))
+        found = _array(_object({"instance": row, "changed": _array(text), **prediction}))
         reason = {"type": ["string", "null"]}
         answer["explanations"] = _array(_object({"counterfactuals": found, "reason": reason}))
     errors = {
