@@ -1,27 +1,27 @@
-"""`counterleak.fit`: spend the privacy budget once, and keep the result."""
+"""The function `counterleak.fit`, which spends the privacy budget once and keeps the result."""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+
+from numpy.typing import ArrayLike
 
 from counterleak.core.types import Notify, Progress
 from counterleak.explainers import Explainer
 from counterleak.explainers.private.base import PrivateExplainer
 from counterleak.pipeline import DEFAULT_EXPLAINER, Pipeline
-from counterleak.pipeline.arguments import ConfigSource, warn
-from counterleak.tables.table import Data
+from counterleak.pipeline.arguments import ConfigSource, Names, warn
+from counterleak.tables.table import Data, TableSource
 
 
 def fit(
-    model: Any,
-    X_train: Any,
+    model: object,
+    X_train: TableSource,
     *,
     save: str | os.PathLike[str],
     explainer: str | Explainer | None = None,
-    y_train: Any = None,
+    y_train: ArrayLike | None = None,
     target: str | None = None,
-    features: str | Sequence[str] | None = None,
+    features: Names | None = None,
     person: str | None = None,
     per_row: bool = False,
     config: ConfigSource = None,
@@ -34,14 +34,65 @@ def fit(
 ) -> PrivateExplainer:
     """Fit a private explainer, save it, and add its cost to the ledger in the same folder.
 
-    The other arguments are those of `audit`.
+    Parameters
+    ----------
+    model : estimator, callable, path, str or None
+        A fitted classifier, pipeline or prediction function, or the path of one. To fit a stand-in
+        on `X_train` instead, give "logistic", "mlp", "deep", "forest", "boosting" or "dp-mlp".
+        None means "mlp", or the private model that was saved with the explainer.
+    X_train : DataFrame, array-like or path
+        The rows that the model was trained on. A file may be CSV, xlsx, Parquet or JSON Lines.
+    save : path
+        The JSON file to write. Give it as `explainer` to `audit`, `explain` or `serve` later.
+    explainer : str or Explainer, default="private-nice"
+        "private-nice" or "countergan-dp", with any settings, or an unfitted object of either.
+    y_train : array-like, optional
+        The true classes of `X_train`. A stand-in needs these or `target`.
+    target : str, optional
+        The column of `X_train` that holds the true classes.
+    features : str or sequence of str, optional
+        The columns to use. By default, those that the model reads, or else all but IDs, dates
+        and free text.
+    person : str, optional
+        The column that identifies the person of each row. A private fit then protects people.
+    per_row : bool, default=False
+        Protect single rows, even though an ID repeats and `person` is not given.
+    config : Config, dict or path, optional
+        The column kinds, decision rule and constraints, or a TOML file of them.
+    encoding : str, optional
+        The code page of any file that is not Unicode, such as "cp1252".
+    refit : bool, default=False
+        Replace a private explainer that was saved before, which spends the budget again.
+    seed : int, default=0
+        The seed of the stand-in and of the search. Privacy noise is never seeded.
+    trust_pickle : bool, default=False
+        Allow a model file that can run code when it is loaded.
+    progress : callable, optional
+        Called with the name of each long step as it starts.
+    notify : callable, optional
+        Called with each notice, such as which columns are left out and what a private fit cost.
+        By default, notices go to the logger "counterleak".
 
-    Args:
-        save: The JSON file to write. Give it as `explainer` to `audit` or `explain` later.
-        explainer: "private-nice" (the default) or "countergan-dp", with any settings, or an object.
-        per_row: Protect single rows, although an ID repeats and `person` is not given.
-        refit: Replace an explainer that was saved there before, which spends the budget again.
-        notify: Told what became of the columns, where the file went, and what all fits have cost.
+    Returns
+    -------
+    PrivateExplainer
+        The fitted explainer. Its attribute `privacy` states the guarantee.
+
+    Raises
+    ------
+    InputError
+        If the input cannot be used. The message names the cause.
+
+    Examples
+    --------
+    >>> import counterleak
+    >>> import pandas as pd
+    >>> rows = pd.DataFrame({"income": list(range(100)) * 50})
+    >>> def model(rows):
+    ...     return (rows["income"] > 50).astype(int)
+    >>> explainer = counterleak.fit(model, rows, save="explainer.json")
+    >>> round(explainer.privacy.epsilon, 1)
+    1.0
     """
     data = Data(X_train, None, y_train, None, target, features, person, encoding)
     pipeline = Pipeline(

@@ -1,24 +1,21 @@
-"""`counterleak.init`: a first config, with what was inferred about each column."""
+"""The function `counterleak.init`, which writes a first config for a table."""
 
 import json
 import os
 import re
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from pandas.api import types
 
-from counterleak.config import Config
 from counterleak.core.errors import InputError
 from counterleak.core.files import write_together
 from counterleak.core.schema import infer_kinds
 from counterleak.models.signature import check_class_count, classes_in
-from counterleak.pipeline.model_source import open_model
-from counterleak.pipeline.training import load_training
+from counterleak.pipeline import Pipeline
 from counterleak.tables.column_types import kinds_of, number_fault
 from counterleak.tables.readers.layout import UNNAMED
-from counterleak.tables.table import Data
+from counterleak.tables.table import Data, TableSource
 
 # Whole numbers with no more different values than this may be codes for categories.
 _FEW = 30
@@ -56,32 +53,54 @@ _END = """\
 
 
 def init(
-    X_train: Any,
+    X_train: TableSource,
     *,
     target: str | None = None,
     person: str | None = None,
     encoding: str | None = None,
     save: str | os.PathLike[str] | None = None,
 ) -> str:
-    """Write a commented config for these rows. It holds their column names, and no value.
+    """Write a commented config with the kind of each column. It holds no value of any row.
 
-    The other arguments are those of `audit`.
+    Parameters
+    ----------
+    X_train : DataFrame, array-like or path
+        The rows that the model was trained on. A file may be CSV, xlsx, Parquet or JSON Lines.
+    target : str, optional
+        The column of `X_train` that holds the true classes.
+    person : str, optional
+        The column that identifies the person of each row, which is no feature.
+    encoding : str, optional
+        The code page of any file that is not Unicode, such as "cp1252".
+    save : path, optional
+        The TOML file to write, which must not exist yet.
 
-    Args:
-        save: The TOML file to write, which must not exist yet.
+    Returns
+    -------
+    str
+        The text of the config.
 
-    Returns:
-        The config's text.
+    Raises
+    ------
+    InputError
+        If the input cannot be used. The message names the cause.
+
+    Examples
+    --------
+    >>> import counterleak
+    >>> import tomllib
+    >>> text = counterleak.init({"rate": [0.5, 1.25, 2.0], "job": ["nurse", "clerk", "nurse"]})
+    >>> tomllib.loads(text)["columns"]
+    {'rate': {'kind': 'numeric'}, 'job': {'kind': 'categorical'}}
     """
     path = None if save is None else Path(save)
     if path is not None and os.path.lexists(path):
         raise InputError(
             f"{path} exists already, and may hold your corrections; choose a new name."
         )
-    source = open_model(None, trust_pickle=False)
-    train = load_training(
-        source, Data(X_train, None, None, None, target, None, person, encoding), Config()
-    )
+    train = Pipeline(
+        None, Data(X_train, target=target, person=person, encoding=encoding), None
+    ).train
     if train.labels is not None:
         check_class_count(len(classes_in(train.labels)))
     sections = [_START]
@@ -97,7 +116,10 @@ def init(
 
 
 def _kind(column: pd.Series) -> str:
-    """A doubtful kind stays a comment: declared, it would overrule the checks and the model."""
+    """Return the line that gives a column's kind.
+
+    An uncertain kind stays a comment, since a declared one overrules the checks and the model.
+    """
     if types.infer_dtype(column) == "string" and (fault := number_fault(column)):
         return f'# This looks numeric, but {fault}. Mend that, or else:\n# kind = "categorical"'
     rows = column.to_frame()
@@ -108,6 +130,7 @@ def _kind(column: pd.Series) -> str:
 
 
 def _key(name: object) -> str:
+    """Write a column name as a TOML key."""
     text = str(name)
     if re.fullmatch(r"[A-Za-z0-9_-]+", text):
         return text

@@ -1,34 +1,35 @@
-"""`counterleak.serve`: a model and its explainer behind HTTP."""
+"""The function `counterleak.serve`, which puts a model and its explainer behind HTTP."""
 
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any
+
+from numpy.typing import ArrayLike
 
 from counterleak.core.errors import InputError
 from counterleak.core.files import accessing
 from counterleak.core.parallel import deterministic
 from counterleak.core.text import decoded
 from counterleak.core.types import Notify, Progress
-from counterleak.explainers import Explainer
 from counterleak.pipeline import DEFAULT_EXPLAINER, Pipeline
 from counterleak.pipeline.arguments import ConfigSource, Names, policies_from, warn
+from counterleak.pipeline.explainer_source import ExplainerSource
 from counterleak.serving.policies import most_calls
 from counterleak.serving.policies.probabilities import LabelsOnly
 from counterleak.serving.server.access import Keys, QuotaStore
 from counterleak.serving.server.app import create_app
 from counterleak.serving.server.handler import RequestHandler
 from counterleak.serving.server.running import Listener
-from counterleak.tables.table import Data
+from counterleak.tables.table import Data, TableSource
 
 
 def serve(
-    model: Any,
-    X_train: Any = None,
+    model: object,
+    X_train: TableSource | None = None,
     *,
-    explainer: str | os.PathLike[str] | Explainer | None = None,
-    y_train: Any = None,
+    explainer: ExplainerSource | None = None,
+    y_train: ArrayLike | None = None,
     target: str | None = None,
     features: Names | None = None,
     person: str | None = None,
@@ -49,15 +50,66 @@ def serve(
 ) -> None:
     """Answer `:predict` and `:explain` in KServe's V1 protocol, until the process is stopped.
 
-    The other arguments are those of `explain`.
+    Parameters
+    ----------
+    model : estimator, callable, path, str or None
+        A fitted classifier, pipeline or prediction function, or the path of one. To fit a stand-in
+        on `X_train` instead, give "logistic", "mlp", "deep", "forest", "boosting" or "dp-mlp".
+        None means "mlp", or the private model that was saved with the explainer.
+    X_train : DataFrame, array-like, path or None
+        The rows that the model was trained on. A saved explainer with its model needs none.
+    explainer : str, path or Explainer, default="private-nice"
+        A spec such as "nice" or "scfe", the path of a saved explainer, or an unfitted object.
+        A private explainer is fitted once, saved in the working folder, and reused from then on.
+    y_train : array-like, optional
+        The true classes of `X_train`. A stand-in needs these or `target`.
+    target : str, optional
+        The column of `X_train` that holds the true classes.
+    features : str or sequence of str, optional
+        The columns to use. By default, those that the model reads, or else all but IDs, dates
+        and free text.
+    person : str, optional
+        The column that identifies the person of each row. A private fit then protects people.
+    per_row : bool, default=False
+        Protect single rows, even though an ID repeats and `person` is not given.
+    policies : str or sequence of str, default=()
+        What the service holds back, such as "labels-only" or "budget:calls=100".
+    host : str, default="127.0.0.1"
+        The address to listen on. Any but loopback needs API keys.
+    port : int, default=8080
+        The port to listen on. 0 takes a free one, and `notify` is told the URL.
+    keys : sequence of str or path, optional
+        API keys, or a file with one per line. By default, those in the environment variable
+        COUNTERLEAK_API_KEYS, separated by commas or spaces.
+    calls_file : path, default="counterleak-calls.sqlite"
+        Where each key's calls are counted, under a "budget" policy.
+    certificate : path, optional
+        A PEM file with a certificate and its private key, for HTTPS.
+    config : Config, dict or path, optional
+        The column kinds, decision rule and constraints, or a TOML file of them.
+    encoding : str, optional
+        The code page of any file that is not Unicode, such as "cp1252".
+    refit : bool, default=False
+        Replace a private explainer that was saved before, which spends the budget again.
+    seed : int, default=0
+        The seed of the stand-in and of the search. Privacy noise is never seeded.
+    trust_pickle : bool, default=False
+        Allow a model file that can run code when it is loaded.
+    progress : callable, optional
+        Called with the name of each long step as it starts.
+    notify : callable, optional
+        Called with each notice, such as which columns are left out and what a private fit cost.
+        By default, notices go to the logger "counterleak".
 
-    Args:
-        host: Any address but loopback needs keys.
-        port: 0 takes a free one. `notify` is told the URL once the server is ready.
-        keys: API keys, or the path of a file with one per line. By default, those in the
-            environment variable COUNTERLEAK_API_KEYS, separated by commas or spaces.
-        calls_file: Where each key's calls are counted, under a "budget" policy.
-        certificate: A PEM file with a certificate and its private key, for HTTPS.
+    Raises
+    ------
+    InputError
+        If the input cannot be used. The message names the cause.
+
+    Examples
+    --------
+    >>> import counterleak
+    >>> counterleak.serve("model.skops", explainer="explainer.json")  # doctest: +SKIP
     """
     guards, callers = policies_from(policies), Keys(_keys(keys), host)
     with ExitStack() as stack:
@@ -87,6 +139,7 @@ def serve(
 
 
 def _keys(given: Sequence[str] | str | os.PathLike[str] | None) -> list[str]:
+    """Return the API keys from a list, a file or the environment."""
     if given is None:
         return os.environ.get("COUNTERLEAK_API_KEYS", "").replace(",", " ").split()
     if isinstance(given, str | os.PathLike):

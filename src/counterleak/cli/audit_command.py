@@ -1,4 +1,4 @@
-"""`counterleak audit`."""
+"""The command `counterleak audit`: attack explanations and give a verdict."""
 
 from pathlib import Path
 
@@ -50,17 +50,8 @@ def audit(
             raise InputError("Name the column that holds the true class with --target.")
         chosen = options.model_or_stand_in(model, fit)
         if exposed_rows is not None:
-            taken = (
-                train,
-                holdout,
-                released,
-                queries,
-                config,
-                model,
-                out / "report.json",
-                out / "report.html",
-            )
-            _check_free(exposed_rows, [Path(each) for each in taken if each is not None])
+            inputs = [each for each in (train, holdout, released, queries, config, model) if each]
+            _check_free(exposed_rows, [*inputs, out / "report.json", out / "report.html"])
         report = run_and_show(
             lambda progress: counterleak.audit(
                 chosen,
@@ -102,4 +93,7 @@ def audit(
 def _check_free(path: Path, taken: list[Path]) -> None:
     check_writable(path.parent)
     if path.is_dir() or path.resolve() in [each.resolve() for each in taken]:
-        raise InputError(f"Cannot write the exposed rows to {path}: this audit needs that name.")
+        raise InputError(
+            f"Cannot write the exposed rows to {path}: this audit needs that name; "
+            "choose another for --exposed-rows."
+        )

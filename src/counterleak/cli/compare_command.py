@@ -1,4 +1,4 @@
-"""`counterleak compare`."""
+"""The command `counterleak compare`: audit several explainers and recommend one."""
 
 from typing import Annotated
 
@@ -14,7 +14,7 @@ Explainers = Annotated[
     typer.Option(
         "--explainer",
         metavar="SPEC|FILE",
-        help="A candidate. Repeatable. Default: one of each family.",
+        help="An explainer to compare. Repeatable. Default: one of each family.",
     ),
 ]
 

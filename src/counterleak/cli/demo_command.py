@@ -1,4 +1,4 @@
-"""`counterleak demo`."""
+"""The command `counterleak demo`: show a leak and its fix on a bundled table."""
 
 from functools import partial
 from pathlib import Path

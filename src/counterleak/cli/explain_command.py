@@ -1,10 +1,11 @@
-"""`counterleak explain`."""
+"""The command `counterleak explain`: answer a table of queries."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+import counterleak
 from counterleak.cli import options
 from counterleak.cli.output import print_note, print_text, progress_display, user_errors
 from counterleak.core.errors import InputError
@@ -38,7 +39,6 @@ def explain(
 
     Exit status: 0 if it ran, even if some queries got no counterfactual; 2 bad input.
     """
-    from counterleak.api import _explain as explaining
     from counterleak.explainers.formats import writer_for
 
     with user_errors():
@@ -51,7 +51,7 @@ def explain(
             ]:
                 raise InputError(f"{out} is one of the inputs; choose another name for --out.")
         with progress_display() as progress:
-            result = explaining.explain(
+            result = counterleak.explain(
                 chosen,
                 train,
                 queries,

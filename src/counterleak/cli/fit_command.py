@@ -1,4 +1,4 @@
-"""`counterleak fit`."""
+"""The command `counterleak fit`: fit and save a private explainer."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""`counterleak init`."""
+"""The command `counterleak init`: write a first config."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""Each option is defined once, for every command that takes it."""
+"""Define the options that several commands share, each with its help text."""
 
 from pathlib import Path
 from typing import Annotated
@@ -25,12 +25,15 @@ Features = Annotated[
     str | None,
     Option(
         metavar="A,B",
-        help="The columns to use. Default: those the model reads, or all but IDs, dates and prose.",
+        help="The columns to use. Default: those that the model reads, "
+        "or all but IDs, dates and free text.",
     ),
 ]
 ConfigFile = Annotated[
     Path | None,
-    Option(metavar="FILE", help="TOML with column kinds, decision rule, constraints, limits."),
+    Option(
+        metavar="FILE", help="A TOML file of column kinds, decision rule, constraints and limits."
+    ),
 ]
 Encoding = Annotated[
     str | None,
@@ -64,10 +67,10 @@ ExplainerSpec = Annotated[
     ),
 ]
 Person = Annotated[
-    str | None, Option(metavar="COL", help="The column that says whose each row is.")
+    str | None, Option(metavar="COL", help="The column that identifies the person of each row.")
 ]
 PerRow = Annotated[
-    bool, Option("--per-row", help="Protect single rows, although an ID repeats. See --person.")
+    bool, Option("--per-row", help="Protect single rows even though an ID repeats; see --person.")
 ]
 Policies = Annotated[
     list[str] | None,
@@ -78,24 +81,15 @@ Policies = Annotated[
         "settings (round:decimals=2). Repeatable.",
     ),
 ]
-Refit = Annotated[bool, Option("--refit", help="Fit a private explainer anew, and pay again.")]
+Refit = Annotated[
+    bool, Option("--refit", help="Fit a private explainer again, which spends its budget again.")
+]
 Queries = Annotated[Path, Option(metavar="FILE", help="The rows to explain, as a table.")]
-Checks = Annotated[str, Option(metavar="LIST", help="membership, extraction or both.")]
+Checks = Annotated[
+    str, Option(metavar="LIST", help="The checks to run: membership, extraction or both.")
+]
 Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same report.")]
 Out = Annotated[Path, Option(metavar="DIR", help="Where report.json and report.html go.")]
-
-
-def model_or_stand_in(model: Path | None, fit: str | None) -> Path | str | None:
-    from counterleak.models.builtin import LEARNERS
-    from counterleak.pipeline.model_source import is_stand_in
-
-    if model is not None and fit is not None:
-        raise InputError("Give either --model or --fit, not both.")
-    if fit is not None and not is_stand_in(fit):
-        raise unknown("built-in model", fit, [*LEARNERS, "dp-mlp"])
-    return model or fit
-
-
 Released = Annotated[
     Path | None,
     Option(metavar="FILE", help="Audit this table of counterfactuals, or DiCE's or Alibi's JSON."),
@@ -124,7 +118,7 @@ QuasiIdentifiers = Annotated[
     Option(
         metavar="A,B",
         show_default=False,
-        help="Features that outsiders know, for the linkage figures.",
+        help="Features that an outsider could know of a person, for the linkage figures.",
     ),
 ]
 ExposedRows = Annotated[
@@ -136,7 +130,7 @@ ExposedRows = Annotated[
 MaxTargets = Annotated[
     int, Option(metavar="N", help="The most members to test. Lower it for a slow explainer.")
 ]
-Jobs = Annotated[int, Option(metavar="N", help="Pieces of work to run at once. Same results.")]
+Jobs = Annotated[int, Option(metavar="N", help="How many jobs run at once. Results do not change.")]
 ExtractionAttacks = Annotated[
     list[str] | None,
     Option(
@@ -145,3 +139,15 @@ ExtractionAttacks = Annotated[
         help="adaptive, kd, direct, dual_cf or clamp. Repeatable. Default: the first three.",
     ),
 ]
+
+
+def model_or_stand_in(model: Path | None, fit: str | None) -> Path | str | None:
+    """Return the one of --model and --fit that was given."""
+    from counterleak.models.builtin import LEARNERS
+    from counterleak.pipeline.model_source import is_stand_in
+
+    if model is not None and fit is not None:
+        raise InputError("Give either --model or --fit, not both.")
+    if fit is not None and not is_stand_in(fit):
+        raise unknown("built-in model", fit, [*LEARNERS, "dp-mlp"])
+    return model or fit

@@ -1,4 +1,4 @@
-"""Progress and errors go to standard error, and the summary to standard output."""
+"""Print progress and errors to standard error, and summaries to standard output."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def user_errors() -> Iterator[None]:
+    """Turn an `InputError` into one line on standard error and exit status 2."""
     try:
         yield
     except InputError as error:
@@ -40,6 +41,7 @@ def print_text(lines: Iterable[str]) -> None:
 
 
 def run_and_show(audit: Callable[[Progress], Report], out: Path) -> Report:
+    """Run an audit, save its report in `out`, and print its summary."""
     check_writable(out)
     with progress_display() as progress:
         report = audit(progress)
@@ -53,7 +55,7 @@ def run_and_show(audit: Callable[[Progress], Report], out: Path) -> Report:
 
 @contextmanager
 def progress_display() -> Iterator[Progress]:
-    """A spinner that leaves no trace on a terminal, and one line per step in a log."""
+    """Show each step as a spinner on a terminal, or as one line in a log."""
     from rich import progress
     from rich.console import Console
 

@@ -1,4 +1,4 @@
-"""`counterleak reproduce`."""
+"""The command `counterleak reproduce`: run a paper's experiments."""
 
 from pathlib import Path
 from typing import Annotated
@@ -10,11 +10,13 @@ from counterleak.cli import options
 from counterleak.cli.output import print_text, progress_display, user_errors
 from counterleak.core.files import check_writable
 
-Paper = Annotated[str, Argument(metavar="PAPER", help="membership or extraction.")]
+Paper = Annotated[str, Argument(metavar="PAPER", help="The paper: membership or extraction.")]
 Data = Annotated[
     Path, Option(metavar="DIR", help="The folder of the paper's tables. A missing one is skipped.")
 ]
-Quick = Annotated[bool, Option("--quick", help="Fewer seeds and rows: a few minutes.")]
+Quick = Annotated[
+    bool, Option("--quick", help="Use fewer seeds and rows, to end in a few minutes.")
+]
 Only = Annotated[
     list[str] | None,
     Option(metavar="A,B", help="The parts to make, such as table4. Default: all."),

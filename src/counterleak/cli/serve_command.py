@@ -1,4 +1,4 @@
-"""`counterleak serve`."""
+"""The command `counterleak serve`: answer queries over HTTP."""
 
 from pathlib import Path
 from typing import Annotated
@@ -9,8 +9,10 @@ import counterleak
 from counterleak.cli import options
 from counterleak.cli.output import print_note, user_errors
 
-Host = Annotated[str, Option(metavar="ADDRESS", help="Any but loopback needs API keys.")]
-Port = Annotated[int, Option(metavar="N", help="0 takes a free one.")]
+Host = Annotated[
+    str, Option(metavar="ADDRESS", help="Where to listen. Any but loopback needs API keys.")
+]
+Port = Annotated[int, Option(metavar="N", help="The port to listen on. 0 takes a free one.")]
 Keys = Annotated[
     Path | None,
     Option(metavar="FILE", help="API keys, one per line. Default: $COUNTERLEAK_API_KEYS."),

@@ -51,14 +51,14 @@ def words_of(name: object) -> str:
 
 
 def is_named_id(words: str, distinct: int, count: int) -> bool:
-    """Whether a column of this name, with `distinct` values in `count` cells, is an ID."""
+    """Tell whether a column of this name, with `distinct` values in `count` cells, is an ID."""
     if _ID_NAME.search(words):
         return distinct == count or _has_few_rows_each(distinct, count)
     return bool(_SERIAL_NAME.search(words)) and distinct > max(MANY, 0.9 * count)
 
 
 def is_personal_name(words: str, distinct: int) -> bool:
-    """Whether a text column of this name holds people's first or last names."""
+    """Tell whether a text column of this name holds people's first or last names."""
     return bool(_PERSONAL_NAME.search(words) or (_BARE_NAME.search(words) and distinct > _FEW))
 
 
@@ -96,5 +96,5 @@ def _repeats(name: Hashable, column: pd.Series, is_feature: bool) -> bool:
 
 
 def _has_few_rows_each(distinct: int, count: int) -> bool:
-    """A customer may have several rows, but a branch has a great many."""
+    """Tell a customer's ID, which has a few rows, from a branch's, which has a great many."""
     return distinct > max(MANY, count / 50)

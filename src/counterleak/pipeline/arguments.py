@@ -4,7 +4,6 @@ import csv
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from counterleak.config import Config
@@ -16,10 +15,12 @@ Names = str | Sequence[str]
 
 
 def policies_from(specs: Names) -> tuple[Policy, ...]:
+    """Parse specs such as "round:decimals=2" into policies."""
     return parse_specs(specs, POLICIES, "policy")
 
 
 def parse_specs(specs: Names, kinds: Mapping[str, type[Method]], what: str) -> tuple[Method, ...]:
+    """Parse one spec or several into objects of the given `kinds`, without repeats."""
     listing = [specs] if isinstance(specs, str) else specs
     return tuple(dict.fromkeys(parse_spec(spec, kinds, what) for spec in listing))
 
@@ -28,13 +29,14 @@ ConfigSource = Config | Mapping[str, Any] | str | os.PathLike[str] | None
 
 
 def open_config(config: ConfigSource, encoding: str | None = None) -> Config:
+    """Return the config that a path, a dict or a `Config` gives, or the default for None."""
     if isinstance(config, str | os.PathLike):
-        return Config.load(Path(config), encoding)
+        return Config.load(config, encoding)
     return Config.parse({} if config is None else config)
 
 
 def names_in(names: str | Sequence[str]) -> list[str]:
-    """A list, or text with commas. A name that holds a comma goes in double quotes."""
+    """Return the names in a list, or in text with commas, where one with a comma is quoted."""
     if not isinstance(names, str):
         return list(names)
     return [name.strip() for line in csv.reader(names.splitlines()) for name in line]
@@ -45,5 +47,5 @@ def quiet(step: str) -> None:
 
 
 def warn(message: str) -> None:
-    """The default notice. Unless logging is set up otherwise, it goes to standard error."""
+    """Log a notice. Unless logging is set up otherwise, it goes to standard error."""
     logging.getLogger("counterleak").warning(message)

@@ -26,8 +26,10 @@ _ABOUT_MODEL = {"classes", "outputs"}
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Chosen:
+    """The explainer that the user chose, and the file that it came from if it was saved."""
+
     explainer: Explainer
-    # As `--explainer` takes it.
+    # The spec or path, as `--explainer` takes it.
     option: str
     saved: saving.Saved | None = None
     inputs: tuple[Input, ...] = ()
@@ -42,7 +44,7 @@ class Chosen:
         return self.private is not None
 
     def agreed(self, config: Config) -> Config:
-        """The config, with the explainer's own kinds, categories and decision rule."""
+        """Return the config with the explainer's own kinds, categories and decision rule."""
         config = config.with_kinds(self.explainer.constraints.kinds)
         if explainer := self.private:
             lists = explainer.public.categories
@@ -53,19 +55,19 @@ class Chosen:
         if self.saved is None:
             return config
         learnt = self.saved.explainer.learnt
-        ours, theirs = (
+        configured, stored = (
             {
                 key: class_name(value)
                 for key, value in each.model_dump(exclude_none=True, exclude=_ABOUT_MODEL).items()
             }
             for each in (config.decision, learnt.decision)
         )
-        if ours and theirs and ours != theirs:
+        if configured and stored and configured != stored:
             raise InputError(
                 f"{self.option} was saved with another decision rule than the config has; "
                 "leave that out of the config, or fit it again."
             )
-        rule = config.decision if ours else learnt.decision
+        rule = config.decision if configured else learnt.decision
         rule = rule.model_copy(
             update={
                 key: getattr(config.decision, key) or getattr(learnt.decision, key)
@@ -76,14 +78,17 @@ class Chosen:
         return config.with_kinds(kinds).model_copy(update={"decision": rule})
 
     def model_source(self, source: ModelSource, is_default: bool) -> ModelSource:
-        """A private model that was saved with the explainer serves, unless another is named."""
+        """Return the private model that was saved with the explainer, unless another is named."""
         if self.saved and self.saved.has_model and (is_default or source.stand_in == DpMlp.name):
             return ModelSource(None, DpMlp.name, saved=self.saved)
         return source
 
 
 def choose_explainer(given: object, config: Config, seed: int, by_person: bool = False) -> Chosen:
-    """The config's constraints and public facts are added to its own. An object keeps its seed."""
+    """Open an explainer, and add the config's constraints and public facts to its own.
+
+    An object keeps its own seed. With `by_person`, a private one protects people, and not rows.
+    """
     if isinstance(given, os.PathLike) or (isinstance(given, str) and _is_path(given)):
         saved = saving.read(path := Path(given))
         inputs = (provenance.of_file("explainer", path),)
@@ -105,6 +110,7 @@ def _is_path(text: str) -> bool:
 
 
 def _constrained(explainer: Explainer, constraints: Constraints) -> Explainer:
+    """Add the config's constraints to the explainer, unless they contradict its own."""
     own = explainer.constraints.model_dump(exclude_defaults=True)
     asked = constraints.model_dump(exclude_defaults=True)
     if not (added := {key: value for key, value in asked.items() if own.get(key) != value}):

@@ -1,4 +1,4 @@
-"""Turn the arguments that all public functions share into a config, tables and a model."""
+"""Turn a model, the path of one or the name of a stand-in into the model to use."""
 
 import os
 from collections.abc import Hashable
@@ -67,7 +67,7 @@ class ModelSource:
 
     @cached_property
     def text_columns(self) -> TextColumns:
-        """Those whose categories the model knows as text, even if a file holds only digits."""
+        """The columns whose categories the model knows as text, even if they are all digits."""
         learnt = learnt_categories(self._adapted)
         return {
             name: {each for each in learnt.get(name, ()) if isinstance(each, str)}
@@ -82,7 +82,7 @@ class ModelSource:
         synthetic: bool = False,
         public: Spellings | None = None,
     ) -> tuple[Model, Spellings]:
-        """The given model over the columns that it needs, and how to spell categories for it.
+        """Wrap the user's model over the columns that it needs, and find how it spells categories.
 
         For a `private` fit, only the model's own spellings and the `public` ones are used.
         """
@@ -111,10 +111,12 @@ def is_private(stand_in: str | None) -> bool:
 
 
 def is_stand_in(name: str) -> bool:
+    """Tell whether `name` is that of a built-in model."""
     return name in LEARNERS or name.partition(":")[0] == DpMlp.name
 
 
 def open_model(model: Any, trust_pickle: bool) -> ModelSource:
+    """Load a model from a file or a module, or take an object or the name of a stand-in."""
     model = "mlp" if model is None else model
     if isinstance(model, str) and is_stand_in(model):
         return ModelSource(None, model)

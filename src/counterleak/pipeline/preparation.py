@@ -180,7 +180,7 @@ class PreparedTraining:
             return tuple(sorted(set(map(class_name, declared))))
         labels = self._labels_of_units() if self.private else train.labels
         assert labels is not None
-        # A report names the classes, so a rare label is none, unless the task needs it.
+        # A report names the classes, so a rare label is left out, unless too few rows would remain.
         counts = labels.value_counts()
         units = train.units[train.first_rows] if self.private else train.units
         holders = pd.Series(units).groupby(labels.to_numpy(), sort=False).nunique()
@@ -190,12 +190,13 @@ class PreparedTraining:
         return classes_in(common.index.to_series() if is_enough else labels)
 
     def _labels_of_units(self, without: Hashable | None = None) -> pd.Series:
-        """One label for each unit, with spellings merged, as if the row `without` were absent."""
+        """Return one label per unit, with spellings merged, as if the row `without` were absent."""
         assert self._loaded.raw_labels is not None
         labels = self._loaded.raw_labels[self._loaded.first_rows]
         return merged_labels(labels if without is None else labels.drop(index=without))
 
     def _check_classes(self) -> None:
+        """Refuse labels from which one unit would decide which classes there are."""
         train, is_stand_in = self._loaded, self.source.stand_in is not None
         if self.source.saved is not None or train.raw_labels is None:
             return
@@ -236,7 +237,7 @@ def _fit_stand_in(
     labels: Ints,
     rng: np.random.Generator,
 ) -> Model:
-    """Rows whose label is none of the classes are left out."""
+    """Fit a built-in model, without the rows whose label is none of the classes."""
     rows, labels = rows[labels >= 0], labels[labels >= 0]
     if len(np.unique(labels)) < 2:
         raise InputError("Only one class is left in the training rows; the others are too rare.")

@@ -1,4 +1,4 @@
-"""Fingerprints and versions, so that an audit can be repeated and its inputs recognised."""
+"""Record hashes and versions, so that an audit can be repeated and its inputs recognised."""
 
 import hashlib
 import platform
@@ -14,8 +14,19 @@ from counterleak.tables.table import Table
 
 @dataclass(frozen=True)
 class Input:
+    """One input of an audit.
+
+    Attributes
+    ----------
+    role : str
+        What it was used as, such as "train", "holdout" or "model".
+    file : str or None
+        The file's name without its folder, or None for an object in memory.
+    sha256 : str
+        The hash of the file, or of the rows and labels in memory.
+    """
+
     role: str
-    # The file's name without its folder, or None for an object in memory.
     file: str | None
     sha256: str
 
@@ -24,6 +35,7 @@ _PACKAGES = ("counterleak", "numpy", "scipy", "pandas", "scikit-learn", "numba",
 
 
 def versions() -> dict[str, str]:
+    """Return the versions of Python and of the packages that results depend on."""
     return {name: version(name) for name in _PACKAGES} | {"python": platform.python_version()}
 
 

@@ -1,4 +1,4 @@
-"""The secret of the `laplace` and `margin` policies, when a private explainer answers.
+"""Keep the secret that the `laplace` and `margin` policies use beside a private explainer.
 
 It cannot come from the training rows, since one row would then change every answer, nor from the
 saved explainer, which is passed on. So it is random, and kept so that a restart draws no new noise.

@@ -135,6 +135,7 @@ class PrivateFits:
 
 
 def check_replaceable(path: Path, refit: bool) -> None:
+    """Refuse to write over any file but a saved explainer, and over that without `refit`."""
     if path.exists():
         # Whatever else is there, such as the table itself, is never replaced.
         saving.read(path)

@@ -19,6 +19,7 @@ from counterleak.tables.table import BY_CONFIG, Data, Table, load_table
 def load_training(
     source: ModelSource, data: Data, config: Config, group: str | None = None
 ) -> Table:
+    """Read the training table, and keep only the columns that may be features."""
     target, features, person, what = data.target, data.features, data.person, "the training data"
     text = {**config.text_categories, **source.text_columns}
     named = [name for name, kind in config.kinds.items() if kind == "categorical"]
@@ -37,7 +38,7 @@ def load_training(
 
 
 def _renamed(train: Table, source: ModelSource, config: Config, target: str | None) -> Table:
-    """The columns as the model spells them, or else as the config does."""
+    """Spell the column names as the model does, or else as the config does."""
     recorded, bare = source.recorded_columns, set(map(bare_name, train.columns))
     # A model file that replaced a name's punctuation goes by the table's name instead.
     respelt = [name for name in recorded if not (source.is_adapted and bare_name(name) in bare)]
@@ -53,7 +54,7 @@ def _renamed(train: Table, source: ModelSource, config: Config, target: str | No
 
 
 def text_columns_of(source: ModelSource, train: Table) -> TextColumns:
-    """How to read any other table of the same run."""
+    """Return the columns that any other table of the same run must be read as text in."""
     learnt, found = source.text_columns, train.text_columns
     return {
         name: {*found.get(name, ()), *learnt.get(name, ())}
@@ -62,7 +63,7 @@ def text_columns_of(source: ModelSource, train: Table) -> TextColumns:
 
 
 def in_order(columns: Iterable[Hashable]) -> list[Hashable]:
-    """Sorted, so that neither the order of a file's columns nor their case changes a result."""
+    """Sort names, so that neither the order of a file's columns nor their case changes a result."""
     return sorted(columns, key=lambda name: (str(name).casefold(), str(name)))
 
 
@@ -76,7 +77,7 @@ UNREAD = "not read by the model"
 def with_features(
     train: Table, asked: Sequence[str] | None, source: ModelSource, config: Config
 ) -> Table:
-    """`train` with only the columns that may be features. A given model may need fewer still."""
+    """Keep only the columns that may be features. A given model may need fewer still."""
     names = list(dict.fromkeys(train.rows.columns))
     rows, recorded = train.only(names).rows, set(map(bare_name, source.recorded_columns))
     chosen = names if asked is None else list(dict.fromkeys(map(train.find, asked)))
@@ -93,7 +94,8 @@ def with_features(
         elif name in unnamed and bare_name(name) not in recorded:
             left_out[name] = "no name"
     rest = [name for name in chosen if name not in left_out and name not in suspects]
-    # A model reads what it was fitted on. One without names can only be held to their number.
+    # A given model keeps the columns that it was fitted on. If it has no names for them, IDs and
+    # dates are left out only if that gives the number of columns that it expects.
     judged = []
     by_width = suspects and not recorded and source.width == len(rest)
     if asked is None and (source.stand_in or by_width):
@@ -116,7 +118,7 @@ def account(
     otherwise: str = UNREAD,
     merges: bool = True,
 ) -> tuple[dict[str, str], tuple[str, ...]]:
-    """The reason for each column that is not among the `features`, and notes on those that are."""
+    """Return why each column outside `features` is left out, and notes on the `features`."""
     unused = {name: otherwise for name in train.rows.columns if name not in features}
     notes = [
         f"Column {str(name)!r} looks like {found}, but is used as a feature."
@@ -137,7 +139,7 @@ def account(
 
 
 def column_notes(left_out: Mapping[str, str], notes: Sequence[str]) -> list[str]:
-    """The same account in sentences."""
+    """Write what `account` returns as sentences."""
     groups: dict[str, list[str]] = {}
     for name, reason in left_out.items():
         groups.setdefault(reason, []).append(name)

@@ -1,4 +1,4 @@
-"""One spelling for each category, however it was typed."""
+"""Give each category one spelling, however it was typed."""
 
 import re
 import unicodedata
@@ -12,7 +12,7 @@ from pandas.api import types
 from counterleak.core.dtypes import cast
 from counterleak.core.schema import class_name
 
-# By column: each category's form as the model knows it, under its plain spelling.
+# By column, a map from each category as plain text to the form in which the model knows it.
 Spellings = Mapping[Hashable, Mapping[str, Any]]
 
 _TYPESET = str.maketrans(
@@ -21,25 +21,28 @@ _TYPESET = str.maketrans(
     | dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-")
     | dict.fromkeys("\xad\u200b\ufeff")
 )
-# Marks count only where they may carry meaning: A+ is not A-, and 1-2 is neither 1.2 nor 12.
+# Punctuation counts only where it may carry meaning: A+ is not A-, and 1-2 is neither 1.2 nor 12.
 _JOINS = re.compile(r"(?<=[^\W\d_])[-_., ]+(?=[^\W\d_])")
-_IDLE = re.compile(r"^'|(?<=[^\W\d_])'(?=[^\W\d_])|(?<=\w)\.$")
+_IGNORED = re.compile(r"^'|(?<=[^\W\d_])'(?=[^\W\d_])|(?<=\w)\.$")
 # Codes up to this long that differ in case, like the ratings Aa and AA, are two if both are common.
 _SHORT, _COMMON = 3, 0.1
 
 
 def spellings_of(categories: Mapping[Any, Iterable[Any]]) -> Spellings:
-    """The spellings of the categories that are listed for each column."""
+    """Return the spellings of the categories that are listed for each column."""
     return {name: {class_name(each): each for each in known} for name, known in categories.items()}
 
 
 def own_spellings(rows: pd.DataFrame) -> Spellings:
-    """Each value that occurs, in its own type. One odd cell makes a file's whole column text."""
+    """Return spellings that give each value in `rows` its own type.
+
+    One odd cell turns a file's whole column into text, and these turn the other cells back.
+    """
     return spellings_of({name: column.dropna().unique().tolist() for name, column in rows.items()})
 
 
 def usual_spellings(rows: pd.DataFrame) -> Spellings:
-    """Of text that differs only in spaces, case, punctuation or Unicode form, the commonest."""
+    """Map texts that differ only in spaces, case, punctuation or Unicode form to the commonest."""
     return {
         name: _usual(column)
         for name, column in rows.items()
@@ -79,7 +82,7 @@ def _usual(column: pd.Series) -> dict[str, str]:
 
 
 def respell(rows: pd.DataFrame, spellings: Spellings) -> pd.DataFrame:
-    """Write each category as the model learnt it. An encoder ignores any other form in silence."""
+    """Write each category as `spellings` has it, since an encoder silently ignores other forms."""
     rows = rows.copy(deep=False)
     for name, known in spellings.items():
         if name in rows.columns:
@@ -97,6 +100,7 @@ def respell(rows: pd.DataFrame, spellings: Spellings) -> pd.DataFrame:
 
 
 def _unambiguous(known: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the forms by their folded spelling, for those that no other form shares."""
     meanings: dict[str, set[Any]] = {}
     for plain, form in known.items():
         meanings.setdefault(_folded(unpadded(plain)), set()).add(form)
@@ -104,10 +108,11 @@ def _unambiguous(known: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def unpadded(text: str) -> str:
-    """A spreadsheet drops the zeros in front of a code."""
+    """Drop the zeros in front of a numeric code, as a spreadsheet does."""
     return (text.lstrip("0") or "0") if text.isdecimal() else text
 
 
 def _folded(text: str) -> str:
+    """Reduce a text to what stays the same among the spellings of one category."""
     plain = unicodedata.normalize("NFKC", text).casefold().translate(_TYPESET)
-    return _JOINS.sub(" ", _IDLE.sub("", " ".join(plain.split())))
+    return _JOINS.sub(" ", _IGNORED.sub("", " ".join(plain.split())))

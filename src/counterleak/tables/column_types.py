@@ -31,7 +31,7 @@ _NUMBERS = ("integer", "floating", "mixed-integer-float")
 
 
 def recognise(name: object, column: pd.Series) -> str | None:
-    """What the column is, if it is no ordinary feature."""
+    """Return what the column is, such as an ID or a date, or None for an ordinary feature."""
     cells, words = column.dropna(), words_of(name)
     if not len(cells):
         return EMPTY
@@ -50,7 +50,7 @@ def recognise(name: object, column: pd.Series) -> str | None:
 
 
 def is_borderline(name: object, column: pd.Series) -> bool:
-    """Whether removing one cell could change whether `recognise` takes the column for a feature."""
+    """Tell whether removing one cell could change whether `recognise` finds a feature."""
     cells, words = column.dropna(), words_of(name)
     if len(cells) < 2:
         return len(cells) == 1
@@ -65,14 +65,14 @@ def is_borderline(name: object, column: pd.Series) -> bool:
 
 
 def _traits(values: object) -> Floats:
-    """For each text: 1, whether it is a date, whether it has a digit, and its number of words."""
+    """Return for each text: 1, whether it is a date, whether it has a digit, its word count."""
     text = pd.Series(values, dtype="string").str.strip().str.lower()
     found = text.str.fullmatch(DATE_TEXT), text.str.contains(r"\d"), text.str.count(r"\s+") + 1
     return np.column_stack([np.ones(len(text)), *(each.to_numpy(float) for each in found)])
 
 
 def _of_text(words: str, distinct: int, count: int, totals: Floats) -> str | None:
-    """`totals` adds up the traits of a sample of the distinct values."""
+    """Recognise a text column. `totals` adds up the traits of a sample of its distinct values."""
     dates, with_digits, length = totals[1:] / totals[0]
     if dates > 0.8:
         return DATE
@@ -118,11 +118,11 @@ def _of_numbers(words: str, cells: pd.Series) -> str | None:
     recent = _RECENT_DAYS[0] <= low and high <= _RECENT_DAYS[1]
     if recent and distinct > MANY and not POSTCODE_NAME.search(words):
         return DATE
-    # Amounts repeat by chance. These would have done so some twenty times, and never do.
-    crowded = count**2 / 2 > 20 * (high - low + 1)
-    # Nor do amounts all have the same great number of digits.
-    uniform = low >= 1e8 and len(f"{low:.0f}") == len(f"{high:.0f}")
-    return ID if distinct == count > MANY and low >= 0 and (crowded or uniform) else None
+    # Amounts repeat by chance. Values this dense would have some twenty repeats, so none means IDs.
+    is_dense = count**2 / 2 > 20 * (high - low + 1)
+    # Amounts also differ in their number of digits, which long IDs do not.
+    is_uniform = low >= 1e8 and len(f"{low:.0f}") == len(f"{high:.0f}")
+    return ID if distinct == count > MANY and low >= 0 and (is_dense or is_uniform) else None
 
 
 def _number_neighbours(cells: pd.Series) -> Iterator[pd.Series]:
@@ -137,7 +137,7 @@ def _number_neighbours(cells: pd.Series) -> Iterator[pd.Series]:
 
 
 def _is_year_month_day(cells: pd.Series) -> pd.Series:
-    """Whether each number is a date such as 20210131."""
+    """Tell whether each number is a date such as 20210131."""
     cells = cells.astype(float)
     year, month, day = cells // 10_000, cells // 100 % 100, cells % 100
     return year.between(1900, 2099) & month.between(1, 12) & day.between(1, 31)
@@ -153,7 +153,7 @@ def _mostly_distinct(distinct: int, count: int, share: float = 0.5) -> bool:
 
 
 def number_fault(column: pd.Series) -> str | None:
-    """For text that is meant to be numbers: the first row that prevents it, and why."""
+    """Describe the first row that keeps a column of numbers from being read as numbers."""
     counts = column.value_counts()
     cells = pd.Series(counts.index, dtype=str)
     if cells[:SAMPLED].str.contains(r"^\W{0,3}\d").mean() < 0.5:
@@ -175,7 +175,7 @@ def number_fault(column: pd.Series) -> str | None:
 
 
 def kinds_of(rows: pd.DataFrame, declared: Mapping[str, Kind], what: str) -> dict[str, Kind]:
-    """The kinds that dtypes do not settle, where there is no model to go by."""
+    """Return the kinds that dtypes do not settle, for a table that has no model to go by."""
     kinds = dict(declared)
     for name, column in rows.items():
         content = None if str(name) in declared else types.infer_dtype(column)

@@ -1,4 +1,4 @@
-"""What dice-ml and Alibi return or save, as frames. Neither library is imported."""
+"""Convert what dice-ml and Alibi return or save into frames. Neither library is imported."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -10,6 +10,8 @@ from counterleak.core.errors import InputError, redacted
 
 
 class Export(NamedTuple):
+    """Another tool's counterfactuals, and their queries if it kept them."""
+
     # Each counterfactual is under the position of its query.
     rows: pd.DataFrame
     # None where the tool does not keep them.
@@ -27,12 +29,16 @@ class _Answer(NamedTuple):
 
 
 def is_export(result: Any) -> bool:
+    """Tell whether `result` is DiCE's or Alibi's, or a list of their results."""
     first = result[0] if isinstance(result, list | tuple) and result else result
     return _is_dice(_fields(first)) or _is_alibi(_fields(first))
 
 
 def as_export(result: Any, columns: Sequence[Hashable], what: str) -> Export:
-    """`result` is an object, its parsed JSON, or a list of those. `columns` name bare arrays."""
+    """Convert a result object, its parsed JSON, or a list of those.
+
+    `columns` name the values of a tool that keeps no names.
+    """
     try:
         answers = [
             answer
@@ -64,6 +70,7 @@ def as_export(result: Any, columns: Sequence[Hashable], what: str) -> Export:
 def _aligned(
     answer: _Answer, rows: Sequence[Sequence[Any]], names: Sequence[Hashable], what: str
 ) -> Sequence[Sequence[Any]]:
+    """Return the rows with their values in the order of `names`."""
     if answer.names is not None:
         order = [answer.names.index(name) for name in names]
         return [[row[j] for j in order] for row in rows]
@@ -88,7 +95,7 @@ def _is_alibi(fields: Mapping[str, Any]) -> bool:
 
 
 def _dice(fields: Mapping[str, Any]) -> list[_Answer]:
-    """The outcome is left out of the names: it is the model's prediction, and no feature."""
+    """Read a DiCE result, without its outcome column, which is the model's prediction."""
     if "_cf_examples_list" in fields:
         return [answer for each in fields["_cf_examples_list"] for answer in _dice(_fields(each))]
     if "cfs_list" in fields:
@@ -109,7 +116,10 @@ def _dice(fields: Mapping[str, Any]) -> list[_Answer]:
 
 
 def _alibi(fields: Mapping[str, Any]) -> list[_Answer]:
-    """Only CounterfactualRL keeps its queries, and only its tabular form keeps names and codes."""
+    """Read an Alibi result.
+
+    Only CounterfactualRL keeps its queries, and only its tabular form keeps names and categories.
+    """
     data, settings = fields["data"], fields["meta"].get("params", {})
     names, codes = settings.get("feature_names"), settings.get("category_map") or {}
     codes = {int(j): categories for j, categories in codes.items()}

@@ -107,7 +107,7 @@ def _record(row: Any) -> dict[Hashable, Any] | None:
 
 
 def as_labels(labels: Any, count: int, what: str) -> pd.Series:
-    """Labels in any one-dimensional form, matched to their rows by position."""
+    """Return labels of any one-dimensional form as a Series, matched to their rows by position."""
     if np.ndim(labels) == 2 and np.shape(labels)[1] == 1:
         labels = np.asarray(labels)[:, 0]
     if np.shape(labels) != (count,):

@@ -31,7 +31,9 @@ def read_queries(
         if levels is None:
             if dtype.kind == "O" and types.infer_dtype(features[name]) == "string":
                 corrected[name] = pd.to_numeric(features[name].astype(object))
-        elif not set(features[name].unique().tolist()).issubset(levels.tolist()):
+            continue
+        forms = spellings[name].values() if name in spellings else levels.tolist()
+        if not set(features[name].unique().tolist()).issubset(forms):
             known = spellings if name in spellings else spellings_of({name: levels})
             corrected[name] = _as_categories(features[name], levels, known)
     if not corrected:

@@ -21,14 +21,13 @@ from counterleak.core.identifiers import repeating_ids
 from counterleak.core.schema import Kind, Schema
 from counterleak.core.types import Bools, Ints
 from counterleak.tables.readers.cells import MISSING_WORDS, typed
+from counterleak.tables.readers.marks import FIRST_CELLS
 
 _NUMBER_KINDS = ("numeric", "integer")
-# Most text shows in so many cells, which saves reading the rest.
-_FIRST_CELLS = 200
 
 
 def unstable(what: str, remedy: str) -> InputError:
-    """The error for something that one unit decides."""
+    """Return the error for a fact about the schema that one unit decides."""
     return InputError(
         f"One row or person decides {what}, and a private fit would reveal that; {remedy}."
     )
@@ -67,8 +66,8 @@ def check_text(rows: pd.DataFrame, units: Ints, what: str) -> None:
 
 
 def _stays_text(column: pd.Series) -> bool:
-    """Whether a file's column with these cells is read as text, and not as numbers or flags."""
-    for part in (column.iloc[:_FIRST_CELLS], column):
+    """Tell whether a file's column with these cells is read as text, not as numbers or flags."""
+    for part in (column.iloc[:FIRST_CELLS], column):
         grid = pa.table({"cells": pa.array(part, pa.string(), from_pandas=True)})
         try:
             read = typed(grid, {}, ["cells"], None, "")["cells"]

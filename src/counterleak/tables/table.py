@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from pandas.api import types
 
 from counterleak.core.errors import InputError, listed, unknown
@@ -28,26 +29,31 @@ from counterleak.tables.frames import as_frame, as_labels
 from counterleak.tables.readers import TextColumns, read_table
 from counterleak.tables.readers.cells import MISSING
 
+# The path of a file, any data frame or array, or records.
+TableSource = str | os.PathLike[str] | ArrayLike | Mapping[Any, Any] | Sequence[Mapping[Any, Any]]
+
 BY_CONFIG = "by the config"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Data:
-    """The arguments that say where the rows are, and what their columns mean."""
+    """The arguments that say where a command's rows are, and what their columns mean."""
 
-    X_train: Any
-    X_holdout: Any
-    y_train: Any
-    y_holdout: Any
-    target: str | None
-    features: str | Sequence[str] | None
-    person: str | None
+    X_train: TableSource | None
+    X_holdout: TableSource | None = None
+    y_train: ArrayLike | None = None
+    y_holdout: ArrayLike | None = None
+    target: str | None = None
+    features: str | Sequence[str] | None = None
+    person: str | None = None
     encoding: str | None = None
     group: str | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Table:
+    """A table as it was read: its possible features, its labels, and its other columns."""
+
     rows: pd.DataFrame
     labels: pd.Series | None
     # How messages refer to it.
@@ -74,6 +80,7 @@ class Table:
     raw_labels: pd.Series | None = None
 
     def take(self, kept: Bools) -> Self:
+        """Return the rows that `kept` selects, with their labels, persons and groups."""
         beside = {
             name: None if (each := getattr(self, name)) is None else each[kept]
             for name in ("labels", "raw_labels", "persons", "groups")
@@ -94,7 +101,7 @@ class Table:
 
     @property
     def text_columns(self) -> TextColumns:
-        """Those that another file must be read as text in, even if it holds only digits there."""
+        """The columns that another file must be read as text in, even if it has only digits."""
         beside = [each for each in (self.persons, self.groups, self.labels) if each is not None]
         return {
             column.name: set(column[column.isin(MISSING)])
@@ -113,7 +120,7 @@ class Table:
         return replace(self, path=path)
 
     def person_names(self) -> np.ndarray:
-        """In one spelling: a file may have 17 where another has 17.0 or "0017"."""
+        """Return each row's person in one spelling, since files may have 17, 17.0 or "0017"."""
         assert self.persons is not None
         codes, found = pd.factorize(self.persons)
         if (codes < 0).any():
@@ -124,19 +131,20 @@ class Table:
         return np.array([unpadded(class_name(each)) for each in found], object)[codes]
 
     def noting(self, person: str | None, group: str | None) -> Self:
-        """The person's column is never a feature. The group's may be one."""
+        """Set the columns of persons and groups. The first is no feature, but the second may be."""
         both = replace(self, rows=pd.concat([self.rows, self.levels], axis="columns"))
         persons, groups = (None if name is None else both.column(name) for name in (person, group))
         rows = self.rows.drop(columns=[] if persons is None else [persons.name], errors="ignore")
         return replace(self, rows=rows, persons=persons, groups=groups)
 
     def find(self, name: Hashable) -> Hashable:
-        """The column that `name` means."""
+        """Return the column that `name` means, whatever its case and punctuation."""
         for found in meanings(self.rows.columns, [name]):
             return found
         raise self.no_column(name)
 
     def no_column(self, name: Hashable) -> InputError:
+        """Return the error for a column that the table lacks."""
         # Listing the names of a file with no header would print somebody's row.
         advice = "check its spelling, and that the table starts with a header."
         if (
@@ -151,6 +159,7 @@ class Table:
         return select_columns(self.rows, [self.find(name)], self.what).iloc[:, 0]
 
     def only(self, columns: Iterable[Hashable]) -> Self:
+        """Return the table with only these columns as its features."""
         columns = list(columns)
         if barred := [name for name in columns if self.left_out.get(name) == BY_CONFIG]:
             raise InputError(
@@ -190,7 +199,10 @@ def load_table(
     categorical: Sequence[str] = (),
     person: str | None = None,
 ) -> Table:
-    """`like` is the training table, whose names, types and classes this one is given."""
+    """Read a file, or take rows in memory, and separate the labels from the other columns.
+
+    `like` is the training table, whose column names, types and classes this one is given.
+    """
     path = Path(source) if isinstance(source, str | os.PathLike) else None
     if path is not None:
         rows, what = read_table(path, text_columns, None, encoding, categorical, person), str(path)

@@ -1,4 +1,4 @@
-"""Read tables as people save them."""
+"""Read a table from a CSV, xlsx, Parquet or JSON file."""
 
 import zipfile
 import zlib
@@ -9,20 +9,12 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from counterleak.core.errors import InputError, redacted
 from counterleak.core.files import accessing
 from counterleak.core.schema import meanings
-from counterleak.core.text import decoded
-from counterleak.tables.readers import (
-    cells,
-    delimited,
-    limits,
-    parquet,
-    records,
-    signatures,
-    workbook,
-)
+from counterleak.tables.readers import cells, delimited, limits, records, workbook
 
 # By name, the columns that stay text whatever they hold, each with its known categories.
 TextColumns = Mapping[Hashable, Collection[str]]
@@ -36,19 +28,28 @@ def read_table(
     categorical: Collection[Hashable] = (),
     person: str | None = None,
 ) -> pd.DataFrame:
-    """The content says what the format is, whatever the file's name.
+    """Read a table. Its content decides the format, whatever the file is called.
 
-    For a file that will be written out again, name the columns to be `parsed`, and the others stay
-    as written. `encoding` is that of a text file that is not Unicode. In `categorical` columns,
-    a cell such as 5% stays a name. The rows that share a `person` have one say in the decimal mark.
+    Parameters
+    ----------
+    text_columns : mapping, optional
+        The columns that stay text whatever they hold, each with its known categories.
+    parsed : collection, optional
+        For a file that will be written out again, the columns to parse. Others stay as written.
+    encoding : str, optional
+        The code page of a text file that is not Unicode.
+    categorical : collection
+        The columns in which a cell such as 5% is a category's name, and no number.
+    person : str, optional
+        The column of persons. One person's rows count once in deciding the decimal mark.
     """
     with _reading(path):
         separator = None
         if _is_parquet(path):
-            return parquet.read(path)
+            return _read_parquet(path)
         if workbook.is_workbook(path):
             grid = workbook.read(path)
-        elif records.is_json(text := _text(path, encoding)):
+        elif records.is_json(text := limits.read_text(path, encoding)):
             grid = records.read(text, path)
         else:
             grid, separator = delimited.read(text, path)
@@ -58,27 +59,37 @@ def read_table(
         known = {name: given[meant] for name, meant in meanings(names, given).items()}
         wanted = names if parsed is None else meanings(names, parsed)
         named = meanings(names, categorical)
-        whose = next(iter(meanings(names, [] if person is None else [person])), None)
-        return cells.typed(grid, known, wanted, separator, str(path), named, whose)
+        person_column = next(iter(meanings(names, [] if person is None else [person])), None)
+        return cells.typed(grid, known, wanted, separator, str(path), named, person_column)
 
 
 def read_json(path: Path, encoding: str | None = None) -> Iterator[Any]:
-    """The values of a JSON array or of JSON Lines. None at all if the file is something else."""
+    """Yield the values of a JSON array or of JSON Lines, or nothing for any other file."""
     with _reading(path):
         if not (_is_parquet(path) or workbook.is_workbook(path)):
-            text = _text(path, encoding)
+            text = limits.read_text(path, encoding)
             yield from records.values(text, path) if records.is_json(text) else ()
 
 
 def _is_parquet(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(4) == parquet.MAGIC
+        return file.read(4) == b"PAR1"
 
 
-def _text(path: Path, encoding: str | None) -> str:
-    content = limits.unpacked(path)
-    signatures.check_is_text(content, path)
-    return decoded(content, encoding, path)
+def _read_parquet(path: Path) -> pd.DataFrame:
+    """Read a Parquet file, whose columns keep the types that they were saved with."""
+    with pq.ParquetFile(path) as file:
+        metadata = file.metadata
+        limits.check_width(metadata.num_columns, path)
+        limits.check_size(metadata.num_rows * metadata.num_columns, path)
+        # A repeated value is stored once, so only decoding shows how large the table is.
+        batches, size = [], 0
+        for batch in file.iter_batches(batch_size=8_192):
+            limits.check_size(size := size + batch.nbytes, path)
+            limits.check_cells(batch, path)
+            batches.append(batch)
+        table: pd.DataFrame = pa.Table.from_batches(batches, file.schema_arrow).to_pandas()
+    return table.rename(columns=lambda name: name.strip() if isinstance(name, str) else name)
 
 
 @contextmanager

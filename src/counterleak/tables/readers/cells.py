@@ -11,26 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from counterleak.core.errors import InputError
-from counterleak.tables.readers.marks import FORMS, THOUSANDS, DecimalMarks
+from counterleak.tables.readers.marks import FIRST_CELLS, FORMS, THOUSANDS, DecimalMarks
 
 # What pandas takes for a missing value in any column.
 MISSING = {"", "NA", "N/A", "n/a", "<NA>", "#NA", "#N/A", "#N/A N/A", "NULL", "null", "None"}
 MISSING |= {"NaN", "nan", "-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN", r"\N"}
-# In lower case, what means that among numbers. Among words, "?" is a category like any other.
-MISSING_WORDS = {each.lower() for each in MISSING} | {
-    "?",
-    ".",
-    "-",
-    "--",
-    "–",
-    "—",
-    "missing",
-    "n.a.",
-}
+# What means a missing value among numbers, in lower case. Among words, "?" is a category.
+MISSING_WORDS = {each.lower() for each in MISSING}
+MISSING_WORDS |= {"?", ".", "-", "--", "–", "—", "missing", "n.a."}
 MISSING_WORDS |= {"#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
-
-# Enough cells to rule a reading out, which is far quicker than failing on all of them.
-_TRIED = 200
 
 
 def typed(
@@ -42,7 +31,7 @@ def typed(
     categorical: Collection[Hashable] = (),
     person: Hashable | None = None,
 ) -> pd.DataFrame:
-    """Only the `parsed` columns change, and those in `text` only get their missing values.
+    """Convert the `parsed` columns of a grid of text. Those in `text` only get missing values.
 
     `separator` is None for a format that has numbers of its own, which never have a locale.
     In `categorical` columns, codes are numbers, but a cell such as 5% is a name.
@@ -71,7 +60,7 @@ def typed(
 
 def _parse(column: pa.ChunkedArray, marks: DecimalMarks) -> pa.ChunkedArray | None:
     """Return the column's values, or None if its decimal mark is unclear."""
-    first = _without_percent(_bare(column[:_TRIED]))
+    first = _without_percent(_bare(column[:FIRST_CELLS]))
     if _plain(first) is None and not _marks(first) and _flags(first) is None:
         return _as_text(column, ())
     numbers = _plain(column)
@@ -104,16 +93,18 @@ def _without_percent(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _bare(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Trim the cells, put them in lower case, and turn words for a missing value into nulls."""
     cells = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(column)), "\u2212", "-")
     return pc.if_else(pc.is_in(cells, pa.array(MISSING_WORDS)), None, cells)
 
 
 def _plain(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """Return the cells as integers or floats, or None if any is no plain number."""
     for kind in (pa.int64(), pa.float64()):
         with suppress(pa.ArrowInvalid):
-            cells[:_TRIED].cast(kind)
+            cells[:FIRST_CELLS].cast(kind)
             numbers = cells.cast(kind)
-            # Long IDs would run together as floats, which is also what gaps make of integers.
+            # Long IDs would collide as floats, which integers become if a value is missing.
             inexact = kind == pa.float64() or numbers.null_count
             if inexact and (pc.max(numbers).as_py() or 0) > 2**53 and _all(cells, r"^\d+$"):
                 return None
@@ -122,11 +113,12 @@ def _plain(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
 
 
 def _marks(cells: pa.ChunkedArray) -> list[str]:
+    """Return the decimal marks under which every cell is a number."""
     return [mark for mark, form in FORMS.items() if _all(cells, form)]
 
 
 def _all(cells: pa.ChunkedArray, pattern: str) -> bool:
-    parts = (pc.match_substring_regex(part, pattern) for part in (cells[:_TRIED], cells))
+    parts = (pc.match_substring_regex(part, pattern) for part in (cells[:FIRST_CELLS], cells))
     return all(pc.all(part, min_count=0).as_py() for part in parts)
 
 
@@ -140,7 +132,7 @@ def _flags(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
 
 
 def _as_text(column: pa.ChunkedArray, known: Collection[str]) -> pa.ChunkedArray:
-    """A word such as None stays a category where it is known to be one."""
+    """Return the text with its missing values. A word such as None stays if it is `known`."""
     missing = pa.array(MISSING - set(known), pa.string())
     column = pc.if_else(pc.is_in(pc.utf8_trim_whitespace(column), missing), None, column)
     # Columns are kept as text for the sake of their digits. Booleans are still booleans.

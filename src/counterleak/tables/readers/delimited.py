@@ -1,4 +1,4 @@
-"""CSV and its relatives, as columns of text."""
+"""Read CSV and other delimited files as columns of text."""
 
 import csv
 import io
@@ -20,7 +20,7 @@ _SNIFFED, _SEARCHED = 50_000, 4_000_000
 
 
 def read(text: str, path: Path) -> tuple[pa.Table, str]:
-    """The table and its separator."""
+    """Return the table and its separator."""
     # Fixed-width exports pad their text with NULs.
     text = text.replace("\0", "")
     lines = list(islice(io.StringIO(text[:_SEARCHED], newline=""), 10 * layout.HEAD))
@@ -59,7 +59,7 @@ def _check_separated(head: list[list[str]], path: Path) -> None:
 
 
 def _fitted(header: list[str], rows: list[list[str]]) -> list[str]:
-    """The header at the width of the rows, where only a nameless column is the difference."""
+    """Give the header the width of the rows, if they differ only by a column with no name."""
     width = mode(map(len, rows)) if rows else len(header)
     if width == len(header) + 1:
         if all(not row[-1].strip() for row in rows):

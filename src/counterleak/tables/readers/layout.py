@@ -23,7 +23,7 @@ _TOTAL = re.compile(r"(grand )?totals?:?|sum(me)?:?|gesamt(summe)?:?", re.IGNORE
 
 
 def header_position(head: Sequence[Sequence[str]], path: Path) -> int:
-    """The first row that is about as full as the table. Titles and group names are emptier."""
+    """Find the first row that is about as full as the table. Titles above it are emptier."""
     filled = [sum(bool(cell.strip()) for cell in row) for row in head]
     if not any(filled):
         raise InputError(f"{path} is empty.")
@@ -37,13 +37,13 @@ def header_position(head: Sequence[Sequence[str]], path: Path) -> int:
 
 
 def _names_all(row: Sequence[str], width: int) -> bool:
-    """Whether a row names every column but the first few, which are the levels of a saved index."""
+    """Tell whether a row names all columns but the first few, which are then a saved index."""
     named = [bool(cell.strip()) for cell in row]
     return len(row) == width and named == sorted(named) and 2 * sum(named) >= width > 2
 
 
 def named(header: Sequence[str], columns: Sequence[pa.ChunkedArray], path: Path) -> pa.Table:
-    """The columns under their names, less empty rows, repeats of the header and empty margins."""
+    """Name the columns, and drop empty rows, repeats of the header and empty margins."""
     names = [name.strip() for name in header]
     # Some programs underline the header with a row of dashes.
     blank = [pc.equal(pc.utf8_trim(each, " \t\xa0-"), "") for each in columns]
@@ -72,7 +72,7 @@ def named(header: Sequence[str], columns: Sequence[pa.ChunkedArray], path: Path)
 
 
 def _is_a_row(grid: pa.Table) -> bool:
-    """Whether the names look like data: numbers, or values that come again further down."""
+    """Tell whether the names look like data: numbers, or values that recur further down."""
     given = [(j, name) for j, name in enumerate(grid.column_names) if not name.startswith(UNNAMED)]
     names = pd.Series([name.replace(",", ".") for _, name in given], dtype=object)
     numbers = pd.to_numeric(names, errors="coerce").to_numpy(dtype=float)
@@ -93,7 +93,7 @@ def _comes_again(name: str, column: pa.ChunkedArray) -> bool:
 
 
 def _has_second_header(grid: pa.Table) -> bool:
-    """Whether the first row has a different word above each of most columns of numbers."""
+    """Tell whether the first row has a different word above most columns of numbers."""
     tops = [
         column[0].as_py().strip()
         for column in (grid.columns if len(grid) > 3 else ())

@@ -18,14 +18,15 @@ FORMS = {
     for mark, group in THOUSANDS.items()
 }
 _OTHER = {".": ",", ",": "."}
-_TRIED = 200
+# Enough cells to rule a reading out, which is far quicker than failing on all of them.
+FIRST_CELLS = 200
 
 
 class DecimalMarks:
-    """
-    Args:
-        separator: None for a format with numbers of its own, which never have a locale.
-        persons: Whose each row is. All the rows of one person then count as one.
+    """The evidence that a file gives for the decimal mark of each column.
+
+    `separator` is None for a format with numbers of its own, which never have a locale. `persons`
+    says whose each row is, and all the rows of one person then count as one.
     """
 
     def __init__(
@@ -34,13 +35,13 @@ class DecimalMarks:
         self._columns, self._separator, self._persons = columns, separator, persons
 
     def is_shown(self, cells: pa.ChunkedArray, mark: str) -> bool:
-        """Whether two or more of a column's first cells can only have this decimal mark."""
+        """Tell whether two or more of a column's first cells can only have this decimal mark."""
         return self._count_units(_shows(cells, mark)) > 1
 
     def of(self, cells: pa.ChunkedArray, fitting: list[str]) -> str | None:
         """Return the decimal mark of a column whose cells all fit the marks `fitting`, if clear."""
         if not fitting[1:]:
-            if any(self.is_shown(part, fitting[0]) for part in (cells[:_TRIED], cells)):
+            if any(self.is_shown(part, fitting[0]) for part in (cells[:FIRST_CELLS], cells)):
                 return fitting[0]
             # At most one cell shows the mark, so the file must agree with it.
             cells = cells.filter(pc.invert(_shows(cells, fitting[0])))
@@ -91,7 +92,7 @@ class DecimalMarks:
 
 
 def _shows(cells: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
-    """Whether each cell is a number with this decimal mark, and none with the other."""
+    """Tell whether each cell is a number with this decimal mark, and none with the other."""
     fits, other = (pc.match_substring_regex(cells, FORMS[each]) for each in (mark, _OTHER[mark]))
     return pc.and_not(fits, other).fill_null(False)
 

@@ -1,4 +1,4 @@
-"""JSON Lines and JSON arrays, with one object for each row, as columns of text."""
+"""Read JSON Lines and JSON arrays, with one object for each row, as columns of text."""
 
 import json
 import re
@@ -24,10 +24,11 @@ def is_json(text: str) -> bool:
 
 
 def values(text: str, path: Path) -> Iterator[Any]:
+    """Yield each value of JSON Lines, or each item of a JSON array."""
     decoder, at = json.JSONDecoder(), 0
-    while (gap := _SPACE.match(text, at)) and gap.end() < len(text):
+    while (space := _SPACE.match(text, at)) and space.end() < len(text):
         try:
-            value, at = decoder.raw_decode(text, gap.end())
+            value, at = decoder.raw_decode(text, space.end())
         except json.JSONDecodeError as error:
             raise InputError(
                 f"{path} is not valid JSON at line {error.lineno:,}, column {error.colno:,}; "

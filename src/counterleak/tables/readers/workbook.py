@@ -1,4 +1,4 @@
-"""The table in an xlsx workbook, as columns of text."""
+"""Read the table in an xlsx workbook as columns of text."""
 
 import re
 import zipfile
@@ -45,7 +45,7 @@ def read(path: Path) -> pa.Table:
 
 
 def _check_extent(path: Path) -> None:
-    """A sheet is loaded as a full rectangle, so one far cell can ask for any amount of memory."""
+    """Refuse a sheet with a far-off cell, since a sheet is loaded as one full rectangle."""
     with zipfile.ZipFile(path) as archive:
         limits.check_size(sum(each.file_size for each in archive.infolist()), path)
         for member in archive.infolist():
@@ -65,6 +65,7 @@ def _check_extent(path: Path) -> None:
 
 
 def _sheet(book: CalamineWorkbook, path: Path) -> CalamineSheet:
+    """Return the one visible sheet that holds a table."""
     shown = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
     load = partial(book.get_sheet_by_name, load_merged_cells=False)
     heights = {name: (sheet := load(name)).height for name in shown}
@@ -80,7 +81,7 @@ def _sheet(book: CalamineWorkbook, path: Path) -> CalamineSheet:
 
 
 def _text(cell: object) -> str:
-    """A workbook has only one type of number. It is whole wherever it can be."""
+    """Write a cell as text. A workbook has only floats, so a whole one becomes an integer."""
     if not isinstance(cell, float):
         return str(cell)
     return str(int(cell)) if cell.is_integer() else repr(cell)
