@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
 from counterleak import Config, Decision, InputError
-from counterleak.constraints.rules import parse_rule
+from counterleak.constraints.specification import parse_rule
 from counterleak.explainers import CounteRGan, DiceKdTree, Nice, Scfe
 from counterleak.pipeline.explainer_source import choose_explainer
 

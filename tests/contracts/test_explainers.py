@@ -1,13 +1,15 @@
 """One contract for every explainer. Constraints have theirs in test_constraints.py."""
 
 import copy
+import inspect
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
 from people import KINDS, features, make_people, make_pipeline
-from sklearn import pipeline
+from sklearn import clone, pipeline
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -40,8 +42,8 @@ def assert_flipped(model, queries, result, share=1.0):
     pd.testing.assert_series_equal(found.dtypes, queries.dtypes)
 
 
-def owed(kind):
-    """A generator is not a search, and may miss a few."""
+def least_share_answered(kind):
+    """Return the share of queries that must be answered. A generator may miss a few."""
     return 0.9 if isinstance(kind(), CounteRGan) else 1.0
 
 
@@ -83,10 +85,59 @@ def test_an_answer_does_not_depend_on_its_batch(fitted, queries):
 
 def test_the_same_seed_gives_the_same_result(kind, fitted, model, train, queries):
     # Privacy noise ignores the seed, so a private explainer repeats only once it is saved.
-    unfitted = kind(saved=fitted.learnt) if hasattr(fitted, "learnt") else kind()
+    unfitted = kind(saved=fitted.learnt) if fitted.is_private else kind()
     again = copy.copy(unfitted).fit(model, features(train), train.outcome).explain(queries)
     assert again.counterfactuals.equals(fitted.explain(queries).counterfactuals)
     assert not unfitted.is_fitted
+
+
+def test_a_clone_is_unfitted_and_has_the_same_parameters(fitted):
+    for cloned in (clone(fitted), fitted.clone()):
+        assert type(cloned) is type(fitted)
+        assert cloned.get_params() == fitted.get_params()
+        assert not cloned.is_fitted
+        assert not (cloned.is_private and cloned.has_learnt)
+    assert fitted.is_fitted
+
+
+def test_get_params_gives_every_argument_of_the_constructor(kind):
+    explainer = kind(frozen=["age"], seed=3)
+    params = explainer.get_params()
+    assert params.keys() == inspect.signature(type(explainer)).parameters.keys()
+    assert (params["frozen"], params["seed"]) == (["age"], 3)
+    assert clone(explainer).frozen is not explainer.frozen
+
+
+def test_set_params_takes_effect_and_the_old_fit_no_longer_answers(fitted, queries):
+    explainer = copy.copy(fitted)
+    assert explainer.set_params(frozen=["age"]) is explainer
+    assert explainer.constraints.frozen == ("age",)
+    with pytest.raises(InputError, match="not fitted"):
+        explainer.explain(queries)
+
+
+@pytest.mark.parametrize(
+    ("params", "cause"), [({"frozn": []}, "did you mean 'frozen'"), ({"seed": -1}, "seed must")]
+)
+def test_a_refused_parameter_changes_nothing(params, cause, fitted):
+    explainer = copy.copy(fitted)
+    with pytest.raises(InputError, match=cause):
+        explainer.set_params(increase_only=["age"], **params)
+    assert explainer.is_fitted
+    assert explainer.get_params() == fitted.get_params()
+
+
+def test_the_docstring_explains_every_parameter_once(kind):
+    section = type(kind()).__doc__.split("Parameters\n----------\n")[1].split("\nAttributes\n")[0]
+    documented = re.findall(r"^(\w+) : .+\n    \S", section, re.MULTILINE)
+    assert sorted(documented) == sorted(kind().get_params())
+
+
+def test_only_a_private_explainer_has_a_guarantee_and_hides_rows_from_policies(fitted, train):
+    rows = features(train)
+    assert (fitted.privacy is not None) == fitted.is_private
+    assert fitted.policy_rows(rows).columns.equals(rows.columns)
+    assert fitted.policy_rows(rows).merge(rows).empty == fitted.is_private
 
 
 def test_a_fitted_explainer_can_be_pickled(fitted, queries):
@@ -96,7 +147,7 @@ def test_a_fitted_explainer_can_be_pickled(fitted, queries):
 
 def test_rows_far_outside_the_data_are_explained(kind, fitted, model, queries):
     odd = queries.assign(income=queries.income * 300, age=queries.age - 2000, job="astronaut")
-    assert_flipped(model, odd, fitted.explain(odd), owed(kind))
+    assert_flipped(model, odd, fitted.explain(odd), least_share_answered(kind))
 
 
 def test_narrow_nullable_and_category_dtypes_reach_the_model_and_the_result(kind, train, queries):
@@ -114,14 +165,14 @@ def test_narrow_nullable_and_category_dtypes_reach_the_model_and_the_result(kind
 
     model, queries = Strict(max_iter=20).fit(rows, train.outcome), typed(queries)
     result = kind().fit(model, rows).explain(queries)
-    assert_flipped(model, queries, result, owed(kind))
+    assert_flipped(model, queries, result, least_share_answered(kind))
 
 
 def test_categories_stored_as_integers_stay_categories(kind, train):
     rows = pd.DataFrame({"band": (train.income // 8000).astype("int16") * 7, "owner": train.owner})
     model = pipeline.make_pipeline(OneHotEncoder(), LogisticRegression()).fit(rows, train.outcome)
     result = kind().fit(model, rows).explain(rows[:60])
-    assert_flipped(model, rows[:60], result, owed(kind))
+    assert_flipped(model, rows[:60], result, least_share_answered(kind))
     assert set(result.counterfactuals.band) <= set(rows.band)
 
 
@@ -138,7 +189,7 @@ def test_a_rare_feature_can_change_and_a_constant_one_does_no_harm(kind):
     rows = pd.DataFrame({"gains": gains, "constant": 3.0, "noise": rng.normal(size=600)})
     model = RandomForestClassifier(5, max_features=None, random_state=0).fit(rows, gains > 0)
     result = kind().fit(model, rows).explain(rows[:60])
-    assert_flipped(model, rows[:60], result, owed(kind))
+    assert_flipped(model, rows[:60], result, least_share_answered(kind))
     assert (result.counterfactuals.constant == 3).all()
 
 
@@ -148,7 +199,7 @@ def test_unchanged_values_stay_exact_to_the_bit(kind, train, queries):
     model = make_pipeline().fit(rows, train.outcome)
     queries = queries.assign(serial=huge, income=queries.income + 1 / 3)
     # A private explainer learns only a range for the constant, so it might move it.
-    frozen = ["income", "serial"] if hasattr(kind(), "epsilon") else ["income"]
+    frozen = ["income", "serial"] if kind().is_private else ["income"]
     result = kind(frozen=None if kind is DiceKdTree else frozen).fit(model, rows).explain(queries)
     found = result.counterfactuals
     assert len(found) > 50
@@ -165,7 +216,7 @@ def test_a_threshold_is_honoured_in_both_directions(kind, threshold, model, trai
     )
     assert (before != after).all()
     assert set(before) == {False, True}
-    assert len(found) >= 100 * owed(kind)
+    assert len(found) >= 100 * least_share_answered(kind)
 
 
 def test_only_rows_outside_the_favourable_class_are_explained(kind, model, train, queries):
@@ -180,10 +231,10 @@ def test_several_classes_in_an_odd_order(kind):
     rows, queries = features(table), features(table)[:80]
     model = make_pipeline().fit(rows, table.outcome)
     result = kind().fit(model, rows, table.outcome).explain(queries)
-    assert_flipped(model, queries, result, owed(kind))
+    assert_flipped(model, queries, result, least_share_answered(kind))
     found = kind(wanted="mid").fit(model, rows).explain(queries).counterfactuals
     assert set(model.predict(found)) == {"mid"}
-    assert len(found) >= owed(kind) * (model.predict(queries) != "mid").sum()
+    assert len(found) >= least_share_answered(kind) * (model.predict(queries) != "mid").sum()
 
 
 def test_only_the_queries_that_the_model_refuses_fail(kind, train, queries):
@@ -241,7 +292,9 @@ def test_the_models_work_does_not_grow_with_the_training_rows(kind):
     explainer = kind().fit(model, rng.normal(size=(200_000, 4)))
     assert sum(calls) < 300_000
     calls.clear()
-    assert len(explainer.explain(rng.normal(size=(50, 4))).counterfactuals) >= 50 * owed(kind)
+    assert len(
+        explainer.explain(rng.normal(size=(50, 4))).counterfactuals
+    ) >= 50 * least_share_answered(kind)
     assert sum(calls) < 5_000
 
 
@@ -250,6 +303,7 @@ def test_explaining_before_fitting_is_an_error(kind, queries):
         kind().explain(queries)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["dice-gradient:k=2", "scfe", "countergan"])
 def test_an_audit_takes_the_explainer_with_the_configs_constraints(name, train):
     config = {"constraints": {"frozen": ["age", "debt", "job", "owner"], "wanted": "approved"}}

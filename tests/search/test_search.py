@@ -78,7 +78,7 @@ def test_the_walk_takes_the_best_reward_and_stops_when_done():
     assert ended.all()
 
 
-def test_the_columns_of_a_unit_are_copied_together():
+def test_the_columns_of_a_group_are_copied_together():
     starts, goals, units = np.zeros((1, 3)), np.array([[1.0, 0.9, 1]]), np.array([0, 1, 0])
     ends, _ = walk(starts, goals, np.zeros(1), weighted, units)
     assert ends.tolist() == [[1, 0, 1]]
@@ -106,7 +106,7 @@ def test_a_network_scores_steps_as_it_scores_the_rows_that_they_lead_to():
 
 
 @given(seed=st.integers(0, 10**6), count=st.integers(0, 200), width=st.integers(1, 6))
-def test_twins_are_numbered_in_order_of_appearance(seed, count, width):
+def test_duplicates_are_numbered_in_order_of_appearance(seed, count, width):
     values = np.random.default_rng(seed).choice([0, 1, np.nan], (count, width))
     numbers = {}
     expected = [numbers.setdefault(row.tobytes(), len(numbers)) for row in values]

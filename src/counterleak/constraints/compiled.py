@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from counterleak.constraints.rules import Rule, parse_rule
-from counterleak.constraints.specification import Constraints
+from counterleak.constraints.specification import Constraints, Rule, parse_rule
 from counterleak.core.dtypes import narrow_floats
 from counterleak.core.errors import InputError, listed, unknown
 from counterleak.core.profile import Profile
@@ -29,21 +28,24 @@ class Group:
     may_be_empty: bool
 
     def chosen(self, values: Floats) -> Ints:
-        """The member that is set in each row: -1 if none is, and -2 if the row is no one-hot."""
+        """Return the column that is set in each row: -1 if none is, and -2 if it is not one-hot."""
         cells = values[:, self.columns]
         on = cells == self.on
         sound = (on | (cells == self.off)).all(axis=1) & (on.sum(axis=1) <= 1)
         return np.where(sound, np.where(on.any(axis=1), on.argmax(axis=1), -1), -2)
 
     def cells(self, chosen: Ints) -> Floats:
+        """Return the group's encoded values for rows in which the column `chosen` is set."""
         return np.where(chosen[:, None] == np.arange(len(self.columns)), self.on, self.off)
 
 
 class CompiledConstraints:
+    """Constraints as arrays over a table's columns. They hold for every query alike."""
+
     def __init__(
         self, constraints: Constraints, profile: Profile, values: Floats, dtypes: Sequence[Any]
     ) -> None:
-        """`values` are the training rows, and `dtypes` those that they came in."""
+        """Check the constraints against the encoded training rows and their original dtypes."""
         self._schema = schema = profile.schema
         self._positions = {str(name): j for j, name in enumerate(schema.columns)}
         count = len(schema.columns)
@@ -82,12 +84,13 @@ class CompiledConstraints:
         self.bounded: Ints = np.flatnonzero(bounded)
         self.restrictive = bool(bounded.any() or self.groups)
         # For each column, the first of the columns that change together with it.
-        self.units: Ints = np.arange(count)
+        self.leaders: Ints = np.arange(count)
         for group in self.groups:
-            self.units[group.columns] = group.columns.min()
+            self.leaders[group.columns] = group.columns.min()
+        self.units = self.leaders
 
     def rounded(self, values: Floats, steps: Floats | float = 0.0) -> Floats:
-        """Each value at its column's precision, moved by a number of `steps` of that size."""
+        """Round each value to its column's precision, and move it by `steps` of that size."""
         scale = 10.0 ** np.abs(self.decimals)
         fine = (np.rint(values * scale) + steps) / scale
         if (coarse := self.decimals < 0).any():
@@ -95,9 +98,7 @@ class CompiledConstraints:
         for j, kind in self._narrow.items():
             # Single precision has no exact 0.1, and its nearest value counts as rounded already.
             with np.errstate(over="ignore"):
-                fine[:, j] = np.where(
-                    fine[:, j].astype(kind) == values[:, j], values[:, j], fine[:, j]
-                )
+                np.copyto(fine[:, j], values[:, j], where=fine[:, j].astype(kind) == values[:, j])
         # Adding zero turns a negative zero into a plain one.
         return np.where(np.isnan(scale), values, fine + 0.0)
 
@@ -161,6 +162,8 @@ class CompiledConstraints:
 
 
 def _decimals_in(column: Floats, precision: Any) -> float:
+    """Return the fewest decimals that hold every value of the column, or NaN if there are many."""
+
     def fits(part: Floats, decimals: int) -> bool:
         return np.array_equal(part.round(decimals).astype(precision), part, equal_nan=True)
 

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from counterleak.constraints.compiled import CompiledConstraints, Group
-from counterleak.constraints.rules import Rule
+from counterleak.constraints.specification import Rule
 from counterleak.core.dtypes import limits_of, narrow_floats
 from counterleak.core.profile import Profile, same, whole_codes
 from counterleak.core.schema import class_name
@@ -24,7 +24,7 @@ _EQUALITY = 1e-6
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FeasibleSet:
-    """Methods that take `values` expect one row per query. See `take`."""
+    """The rows that each query may become. Methods expect one row of `values` per query."""
 
     compiled: CompiledConstraints
     queries: Floats
@@ -43,7 +43,7 @@ class FeasibleSet:
         queries: Floats,
         dtypes: Sequence[Any] = (),
     ) -> Self:
-        """`dtypes` are those in which the answers will be stored."""
+        """Build the feasible set of the queries, whose answers will be stored in `dtypes`."""
         narrow = narrow_floats(dtypes, profile.schema.categorical)
         bounded, ranks = compiled.bounded, {}
         low, high = compiled.low[bounded], compiled.high[bounded]
@@ -59,13 +59,15 @@ class FeasibleSet:
         return cls(compiled, queries, low, high, ranks, narrow)
 
     def take(self, rows: Ints | slice) -> Self:
+        """Select or repeat queries, for instance to have one for each candidate."""
         return replace(self, queries=self.queries[rows], low=self.low[rows], high=self.high[rows])
 
     def keys(self, values: Floats) -> Floats:
+        """Return the keys of the bounded columns."""
         return _keys(self.compiled.bounded, self.ranks, values)
 
     def stored(self, values: Floats) -> Floats:
-        """The values as the answers' dtypes will hold them."""
+        """Return the values as the answers' dtypes will hold them."""
         values = values.copy() if self.narrow else values
         for j, kind in self.narrow.items():
             most = np.finfo(kind).max
@@ -73,7 +75,7 @@ class FeasibleSet:
         return values
 
     def permits(self, values: Floats) -> Bools:
-        """For each cell, whether its column's own limits allow it."""
+        """Return whether each cell is within its column's own limits."""
         bounded, keys = self.compiled.bounded, self.keys(values)
         still_missing = np.isnan(keys) & np.isnan(self.queries[:, bounded])
         permitted = np.ones(values.shape, bool)
@@ -81,7 +83,7 @@ class FeasibleSet:
         return permitted
 
     def holds(self, values: Floats) -> Bools:
-        """Whether each row is within every limit, group and rule."""
+        """Return whether each row meets every limit, one-hot group and rule."""
         holds: Bools = self.permits(values).all(axis=1) & obeys_rules(self.compiled, values)
         for group in self.compiled.groups:
             chosen = group.chosen(values)
@@ -89,7 +91,7 @@ class FeasibleSet:
         return holds
 
     def project(self, values: Floats) -> Floats:
-        """Nearby rows at each column's precision that are within the constraints, if any are.
+        """Return nearby rows that meet the constraints, if any do, at each column's precision.
 
         A missing cell takes the query's value, since nobody can act on advice to lose a value.
         """
@@ -103,17 +105,17 @@ class FeasibleSet:
             if len(broken := np.flatnonzero(~obeys_rules(self.compiled, values))):
                 feasible_set = self.take(broken)
                 for columns, rule in self.compiled.rules:
-                    values[broken] = feasible_set._mended(values[broken], columns, rule)
+                    values[broken] = feasible_set._repaired(values[broken], columns, rule)
         return values
 
     def options(self, group: Group) -> Bools:
-        """For each query, the members of `group` that may be the one that is set."""
+        """Return, for each query, which columns of `group` may be the one that is set."""
         must_stay = ~self._may_be(group, group.off)
         can_be_set = self._may_be(group, group.on) & ~np.isnan(group.on)
         return np.asarray(can_be_set & (must_stay.sum(axis=1, keepdims=True) == must_stay))
 
     def may_empty(self, group: Group) -> Bools:
-        """For each query, whether it may move to the dropped level, which has no member set."""
+        """Return whether each query may move to the dropped level, which has no column set."""
         return np.asarray(self._may_be(group, group.off).all(axis=1) & group.may_be_empty)
 
     def _may_be(self, group: Group, cells: Floats) -> Bools:
@@ -126,6 +128,7 @@ class FeasibleSet:
         return np.where(values == self.queries, values, rounded)
 
     def _confined(self, values: Floats) -> Floats:
+        """Move each cell into its column's limits, at its column's precision."""
         bounded = self.compiled.bounded
         values = values.copy()
         is_number = ~np.isin(bounded, list(self.ranks))
@@ -142,12 +145,12 @@ class FeasibleSet:
                 place = np.searchsorted(bounded, j)
                 low, high = self.low[barred, place, None], self.high[barred, place, None]
                 codes = np.flatnonzero(ranks >= 0)
-                values[barred, j] = codes[
-                    ((low <= ranks[codes]) & (ranks[codes] <= high)).argmax(1)
-                ]
+                allowed = (low <= ranks[codes]) & (ranks[codes] <= high)
+                values[barred, j] = codes[allowed.argmax(axis=1)]
         return values
 
     def _one_set(self, group: Group, values: Floats) -> Floats:
+        """Return the group's cells with one allowed column set, as close to `values` as can be."""
         own = group.chosen(self.queries)
         is_own = own[:, None] == np.arange(len(group.columns))
         # A newly set member beats the query's own, which beats any that is not set.
@@ -159,8 +162,8 @@ class FeasibleSet:
             chosen[self.may_empty(group) & (stays | (group.chosen(values) == -1))] = -1
         return group.cells(chosen)
 
-    def _mended(self, values: Floats, columns: Ints, rule: Rule) -> Floats:
-        """Shift the rule's columns one by one, and those that were left unchanged first."""
+    def _repaired(self, values: Floats, columns: Ints, rule: Rule) -> Floats:
+        """Shift the rule's columns one by one until it holds, starting with unchanged columns."""
         unchanged = same(values, self.queries)
         for turn in (unchanged, ~unchanged):
             for j, weight in zip(columns, rule.weights.values(), strict=True):
@@ -177,6 +180,7 @@ class FeasibleSet:
 
 
 def obeys_rules(compiled: CompiledConstraints, values: Floats) -> Bools:
+    """Return whether each row obeys every rule between columns."""
     obeyed = np.ones(len(values), bool)
     for columns, rule in compiled.rules:
         obeyed &= _excess(values, columns, rule)[1]
@@ -184,7 +188,7 @@ def obeys_rules(compiled: CompiledConstraints, values: Floats) -> Bools:
 
 
 def _excess(values: Floats, columns: Ints, rule: Rule) -> tuple[Floats, Bools]:
-    """How far above zero the rule's sum is, and whether it is obeyed or lacks a value."""
+    """Return how far the rule's sum is above zero, and whether it is obeyed or lacks a value."""
     parts = values[:, columns] * list(rule.weights.values())
     excess = parts.sum(axis=1) + rule.constant
     if rule.equal:

@@ -1,14 +1,82 @@
-"""What a counterfactual may change, as the user states it."""
+"""What a counterfactual may change, as the user states it.
 
+Rules between columns, such as `tenure <= age - 18`, are linear. They are parsed and never run.
+"""
+
+import ast
 import math
+import re
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from counterleak.constraints.rules import parse_rule
 from counterleak.core.decision import Label, Settings
 from counterleak.core.schema import Kind
+
+_MAX_LENGTH = 500
+_SIGNS = {ast.LtE: 1, ast.Lt: 1, ast.Eq: 1, ast.GtE: -1, ast.Gt: -1}
+# A weight per column, with the constant under None.
+_Sum = dict[str | None, float]
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A linear rule: the weighted sum of columns plus `constant` is below or equal to zero."""
+
+    weights: dict[str, float]
+    constant: float
+    strict: bool
+    equal: bool
+
+
+def parse_rule(text: str) -> Rule:
+    """Parse a rule, or raise ValueError. A name that is not a plain word goes in backticks."""
+    quoted: list[str] = re.findall(r"`([^`]+)`", text)
+    names = {f"__{n}": name for n, name in enumerate(quoted)}
+    keys = iter(names)
+    try:
+        source = re.sub(r"`[^`]+`", lambda _: f" {next(keys)} ", text).strip()
+        match ast.parse(source, mode="eval").body if len(text) <= _MAX_LENGTH else None:
+            case ast.Compare(left, [op], [right]) if type(op) in _SIGNS:
+                total = _sum(ast.BinOp(left, ast.Sub(), right), names)
+                total = _scaled(total, _SIGNS[type(op)])
+                weights = {name: w for name, w in total.items() if name is not None and w}
+                if weights and all(map(math.isfinite, total.values())):
+                    strict, equal = isinstance(op, ast.Lt | ast.Gt), isinstance(op, ast.Eq)
+                    return Rule(weights, total.get(None, 0.0), strict, equal)
+    except (SyntaxError, ValueError, ArithmeticError):
+        pass
+    raise ValueError(
+        "a rule is one comparison of sums of columns and numbers, such as "
+        "'debt <= 0.4 * income', with backticks around a name that is not a plain word"
+    )
+
+
+def _sum(node: ast.expr, names: dict[str, str]) -> _Sum:
+    """Return the weights of a linear expression, or raise ValueError for any other."""
+    match node:
+        case ast.Constant(int() | float() as number):
+            return {None: float(number)}
+        case ast.Name(name):
+            return {names.get(name, name): 1.0}
+        case ast.UnaryOp(ast.USub(), operand):
+            return _scaled(_sum(operand, names), -1)
+        case ast.BinOp(left, op, right):
+            a, b = _sum(left, names), _sum(right, names)
+            if isinstance(op, ast.Add | ast.Sub):
+                b = _scaled(b, 1 if isinstance(op, ast.Add) else -1)
+                return {key: a.get(key, 0.0) + b.get(key, 0.0) for key in a | b}
+            if isinstance(op, ast.Mult | ast.Div) and list(b) == [None]:
+                return _scaled(a, b[None] if isinstance(op, ast.Mult) else 1 / b[None])
+            if isinstance(op, ast.Mult) and list(a) == [None]:
+                return _scaled(b, a[None])
+    raise ValueError("not linear")
+
+
+def _scaled(total: _Sum, factor: float) -> _Sum:
+    return {key: factor * weight for key, weight in total.items()}
 
 
 def _listed(names: Any) -> Any:
@@ -20,10 +88,8 @@ def _plain(label: Any) -> Any:
 
 
 def _ordered(ends: tuple[float | None, float | None]) -> tuple[float | None, float | None]:
-    low, high = (
-        -math.inf if ends[0] is None else ends[0],
-        math.inf if ends[1] is None else ends[1],
-    )
+    low = -math.inf if ends[0] is None else ends[0]
+    high = math.inf if ends[1] is None else ends[1]
     if not (low <= high and low < math.inf and high > -math.inf):
         raise ValueError("a range is its lowest value and then its highest")
     # JSON has no infinity, and a report records the config.
@@ -39,6 +105,7 @@ def _parsed(text: str) -> str:
 Name = Annotated[str, BeforeValidator(lambda n: str(n) if isinstance(_plain(n), int) else n)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
 Value = Annotated[Label, BeforeValidator(_plain)]
+RuleText = Annotated[str, AfterValidator(_parsed)]
 Range = Annotated[tuple[float | None, float | None], AfterValidator(_ordered)]
 
 
@@ -52,14 +119,12 @@ class Constraints(Settings):
     decimals: dict[Name, Annotated[int, Field(ge=-15, le=15)]] = {}  # noqa: RUF012
     categories: dict[Name, Annotated[tuple[Value, ...], Field(min_length=1)]] = {}  # noqa: RUF012
     one_hot: tuple[Annotated[tuple[Name, ...], Field(min_length=2)], ...] = ()
-    rules: Annotated[
-        tuple[Annotated[str, AfterValidator(_parsed)], ...], BeforeValidator(_listed)
-    ] = ()
+    rules: Annotated[tuple[RuleText, ...], BeforeValidator(_listed)] = ()
     wanted: Value | None = None
 
     @property
     def kinds(self) -> dict[str, Kind]:
-        """A column with allowed categories is categorical, even if they are numbers."""
+        """The columns that are categorical because they have allowed categories."""
         return dict.fromkeys(self.categories, "categorical")
 
     def renamed(self, names: Mapping[str, str]) -> Self:

@@ -1,11 +1,11 @@
-"""Counterfactual explainers. Each is one file, and one line in `EXPLAINERS`."""
+"""The counterfactual explainers. To add one, write its file and list it in `EXPLAINERS`."""
 
 from counterleak.explainers.base import Explainer
-from counterleak.explainers.countergan import CounteRGan
+from counterleak.explainers.countergan import CounteRGan, CounteRGanNoisy
 from counterleak.explainers.dice_gradient import DiceGradient
 from counterleak.explainers.dice_kdtree import DiceKdTree
 from counterleak.explainers.nice import Nice
-from counterleak.explainers.private.countergan import CounteRGanDp, CounteRGanNoisy
+from counterleak.explainers.private.countergan import CounteRGanDp
 from counterleak.explainers.private.nice import PrivateNice
 from counterleak.explainers.private.saving import load
 from counterleak.explainers.prototypes import Prototypes

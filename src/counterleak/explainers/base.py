@@ -1,4 +1,4 @@
-"""What all explainers share: a method only proposes rows, and this module checks them."""
+"""The base class of all explainers. A method proposes rows, and this module validates them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable
@@ -40,7 +40,7 @@ NOT_FOUND = "no row with the wanted outcome was found"
 
 
 class _Found(NamedTuple):
-    """Encoded counterfactuals in the order of their queries, and what the model says of both."""
+    """Encoded counterfactuals, the position of each one's query, and predictions for both."""
 
     values: Floats
     owner: Ints
@@ -53,36 +53,51 @@ class _Found(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class Explainer(ExplainerSettings, ABC):
-    """The constructor stores settings, `fit` learns from rows, and `explain` answers queries."""
+    """The base class of counterfactual explainers.
 
-    # Whether a method that copies no rows keeps to common values. The papers' forms do not.
+    The constructor stores parameters, `fit` learns from training rows, and `explain` answers
+    queries. A subclass is a dataclass with a `name` that implements `_learn` and `_propose`.
+    Proposals that the model or the constraints reject are dropped.
+
+    Attributes
+    ----------
+    is_fitted : bool
+        Whether `explain` can be called.
+    is_private : bool
+        Whether the explainer is differentially private.
+    privacy : Privacy or None
+        The guarantee of a fitted private explainer, and None for other explainers.
+    per_query : int
+        The largest number of counterfactuals that one query gets.
+    """
+
+    # Whether a method that copies no rows moves only to values that many training rows have.
+    # The reproductions turn this off, because the published methods do not.
     keeps_to_common_values: ClassVar[bool] = True
     is_private: ClassVar[bool] = False
 
     @abstractmethod
-    def _learn(self, training: Training) -> None: ...
+    def _learn(self, training: Training) -> None:
+        """Store whatever `_propose` needs from the training rows."""
 
     @abstractmethod
     def _propose(self, queries: Queries) -> tuple[Floats, Ints]:
-        """Encoded candidates, best first for each query, and the position of each one's query."""
+        """Return encoded candidates, best first for each query, and each one's query position."""
 
     @property
     def per_query(self) -> int:
-        """The most counterfactuals that a query gets."""
+        """The largest number of counterfactuals that one query gets."""
         return int(getattr(self, "k", 1))
 
     @property
     def is_fitted(self) -> bool:
+        """Whether `explain` can be called."""
         return hasattr(self, "_model")
 
     @property
     def privacy(self) -> Privacy | None:
         """The differential privacy guarantee, or None for an explainer that has none."""
         return None
-
-    def clone(self) -> Self:
-        """Return an unfitted explainer with the same settings."""
-        return replace(self)
 
     def per_person(self) -> Self:
         """Return the explainer to fit on one row per person, so that any guarantee says so."""
@@ -105,14 +120,35 @@ class Explainer(ExplainerSettings, ABC):
         decision: Decision | None = None,
         categorical: Iterable[Any] = (),
     ) -> Self:
-        """Learn from the rows `X`, with the true classes `y` if there are any, to explain `model`.
+        """Learn from the training rows how to explain a model.
 
-        Args:
-            model: A fitted scikit-learn, XGBoost, LightGBM, CatBoost or PyTorch model, an ONNX
-                Runtime session, or a function from a frame to probabilities or classes.
-            decision: A threshold, a favourable class, or names for the model's outputs.
-            categorical: Columns that hold categories, though neither their dtype nor the model
-                says so.
+        Parameters
+        ----------
+        model : estimator or callable
+            A fitted scikit-learn, XGBoost, LightGBM, CatBoost or PyTorch model, an ONNX Runtime
+            session, or a function from a frame to probabilities or classes.
+        X : DataFrame or array of shape (n_rows, n_features)
+            The training rows.
+        y : array-like of shape (n_rows,), optional
+            Their true classes.
+        decision : Decision, optional
+            A threshold, a favourable class, or names for the model's outputs.
+        categorical : list of str, optional
+            Columns that hold categories, although neither their dtype nor the model says so.
+
+        Returns
+        -------
+        self
+            The fitted explainer.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from counterleak.explainers import Nice
+        >>> X = pd.DataFrame({"income": [n % 100 for n in range(2000)]})
+        >>> explainer = Nice().fit(lambda rows: rows.income >= 50, X)
+        >>> explainer.is_fitted
+        True
         """
         what = "the training data"
         rows = as_frame(X, what)
@@ -136,16 +172,15 @@ class Explainer(ExplainerSettings, ABC):
         self._positions = by_position(schema.columns) or self._positions
 
     def fit_checked(self, model: Model, rows: pd.DataFrame, labels: Ints | None) -> Self:
-        """`fit`, for rows that match the model's schema and labels given as class positions."""
+        """Fit on rows that already match the model's schema, with labels as class positions."""
         vars(self).pop("_model", None)
         self._name_positions(model.schema)
-        profile, values = Profile.with_values(self._aimed(model.schema), rows)
-        self._compiled = CompiledConstraints(
-            self.constraints, profile, values, rows.dtypes.tolist()
-        )
+        profile, values = Profile.with_values(self._with_wanted_class(model.schema), rows)
+        dtypes = rows.dtypes.tolist()
+        self._compiled = CompiledConstraints(self.constraints, profile, values, dtypes)
         self._nones = none_columns(rows)
-        self._profile, self._shortcut = profile, FastPredictor.of(model, profile, values)
-        predict = partial((self._shortcut or model).predict_encoded, profile)
+        self._profile, self._fast_predictor = profile, FastPredictor.of(model, profile, values)
+        predict = partial((self._fast_predictor or model).predict_encoded, profile)
         rng = stream(self.seed, "explainer")
         self._learn(
             Training(model, profile, self._compiled, values, predict(values), labels, predict, rng)
@@ -154,6 +189,28 @@ class Explainer(ExplainerSettings, ABC):
         return self
 
     def explain(self, X: Any) -> Explanations:
+        """Find counterfactuals for each query. The model confirms every one.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_queries, n_features)
+            The queries. Columns are matched by name, and extra columns are passed through.
+
+        Returns
+        -------
+        Explanations
+            The counterfactuals, and the reason for each query that got none.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from counterleak.explainers import Nice
+        >>> X = pd.DataFrame({"income": [n % 100 for n in range(2000)]})
+        >>> explainer = Nice().fit(lambda rows: rows.income >= 50, X)
+        >>> explainer.explain(pd.DataFrame({"income": [30]})).counterfactuals
+           income
+        0      50
+        """
         if not self.is_fitted:
             raise InputError(f"This {type(self).__name__} is not fitted; call fit first.")
         schema = self._profile.schema
@@ -174,34 +231,37 @@ class Explainer(ExplainerSettings, ABC):
         )
 
     def explains(self, model: Model) -> bool:
+        """Return whether `model` makes the same decisions as the model given to `fit`."""
         return self._model.decides_like(model)
 
     def answers(self, rows: pd.DataFrame) -> Answers:
-        """`explain` for a service, whose rows match the schema and are indexed by position."""
+        """Explain a service's rows, which match the schema and are indexed by position."""
         found, answers, _ = self._explained(rows, rows)
         return Answers(found.before, answers, found.after)
 
     def _explained(
         self, given: pd.DataFrame, rows: pd.DataFrame
     ) -> tuple[_Found, pd.DataFrame, Bools]:
-        """`rows` are the features of `given`. Also returns which cells changed."""
+        """Explain `given`, whose features are `rows`. Also return which cells changed."""
         profile, values = self._profile.covering(rows)
         feasible_set = FeasibleSet.of(self._compiled, profile, values, rows.dtypes.tolist())
-        found = self._find(profile, feasible_set, self._shortcut)
+        found = self._find(profile, feasible_set, self._fast_predictor)
         if len(owner := found.owner) > 1 and (owner[1:] == owner[:-1]).any():
             distinct = first_of_each(duplicate_groups(np.column_stack([owner, found.values])))
             found = found.take(distinct[ranks_within(owner[distinct]) < self.per_query])
-        return found, *written_over(given, profile, found.values, values, found.owner, self._nones)
+        return found, *_apply_changes(
+            given, profile, found.values, values, found.owner, self._nones
+        )
 
     def _find(
-        self, profile: Profile, feasible_set: FeasibleSet, shortcut: FastPredictor | None
+        self, profile: Profile, feasible_set: FeasibleSet, fast: FastPredictor | None
     ) -> _Found:
+        """Run the method, and keep the proposals that the constraints and the model accept."""
         schema, values = profile.schema, feasible_set.queries
-        predictor = shortcut or self._model
-        queries = Queries(
-            profile, feasible_set, predictor.predict_encoded(profile, values), predictor
-        )
-        rows, assumed = values[:0], queries.predictions.classes
+        predictor = fast or self._model
+        predictions = predictor.predict_encoded(profile, values)
+        queries = Queries(profile, feasible_set, predictions, predictor)
+        rows, assumed = values[:0], predictions.classes
         owner: Ints = np.empty(0, np.intp)
         if len(asked := np.flatnonzero(needs_explaining(schema, assumed))):
             rows, owner = self._propose(queries.take(asked))
@@ -213,38 +273,35 @@ class Explainer(ExplainerSettings, ABC):
             rows, owner = rows[within], owner[within]
 
         # The model itself judges each row, as the user will get it. One call serves for the queries
-        # too, where the search took the shortcut's word for their classes.
-        judged = self._model.predict_encoded(
-            profile, np.vstack([rows, values]) if shortcut else rows
-        )
-        before = judged.take(slice(len(rows), None)) if shortcut else queries.predictions
+        # too, where the search relied on the fast predictor for their classes.
+        judged = self._model.predict_encoded(profile, np.vstack([rows, values]) if fast else rows)
+        before = judged.take(slice(len(rows), None)) if fast else predictions
         found = _Found(rows, owner, before, judged.take(slice(len(rows))))
         valid = is_wanted(schema, before.classes[owner], found.after.classes)
         valid &= before.classes[owner] != REFUSED
-        if not shortcut or (valid.all() and (before.classes == assumed).all()):
+        if not fast or (valid.all() and (before.classes == assumed).all()):
             return found.take(valid)
-        # A row on the very boundary, where single precision tips the other way.
+        # On the boundary, single precision can disagree with the model, so search again without it.
         again = np.union1d(owner[~valid], np.flatnonzero(before.classes != assumed))
-        kept, more = (
-            found.take(~np.isin(owner, again)),
-            self._find(profile, feasible_set.take(again), None),
-        )
-        rows, owner = (
-            np.vstack([kept.values, more.values]),
-            np.append(kept.owner, again[more.owner]),
-        )
+        kept = found.take(~np.isin(owner, again))
+        more = self._find(profile, feasible_set.take(again), None)
+        rows = np.vstack([kept.values, more.values])
+        owner = np.append(kept.owner, again[more.owner])
         both = _Found(rows, owner, before, kept.after.joined(more.after))
         return both.take(np.argsort(owner, kind="stable"))
 
-    def _aimed(self, schema: Schema) -> Schema:
+    def _with_wanted_class(self, schema: Schema) -> Schema:
         if self.wanted is None:
             return schema
         wanted = class_position(self.wanted, schema.classes)
         if schema.favourable not in (None, wanted):
-            raise InputError("The wanted class is not the favourable one; set only one of them.")
+            raise InputError(
+                "The wanted class is not the favourable one; set only one of wanted and favourable."
+            )
         return replace(schema, favourable=wanted)
 
     def _reasons(self, rows: pd.DataFrame, classes: Ints, failed: Ints) -> pd.Series:
+        """Return why each of the `failed` queries got no counterfactual."""
         reason = NOT_FOUND + (" within the constraints" if self._compiled.restrictive else "")
         reasons = np.full(len(failed), reason, dtype=object)
         reasons[classes[failed] == self._profile.schema.favourable] = ALREADY_WANTED
@@ -254,7 +311,7 @@ class Explainer(ExplainerSettings, ABC):
         return pd.Series(reasons, index=rows.index[failed], dtype=str, name="reason")
 
 
-def written_over(
+def _apply_changes(
     given: pd.DataFrame,
     profile: Profile,
     found: Floats,
@@ -262,7 +319,7 @@ def written_over(
     owner: Ints,
     nones: list[Hashable],
 ) -> tuple[pd.DataFrame, Bools]:
-    """The `given` queries with only the changed cells replaced, and which cells those are."""
+    """Return the `given` queries with only the changed cells replaced, and a mask of those cells."""
     names, answers = list(profile.schema.columns), given.take(owner)
     places = np.arange(len(names))
     if given.columns.tolist() != names:

@@ -1,4 +1,7 @@
-"""What a method is given: the rows to learn from, and then the queries to answer."""
+"""The inputs of an explanation method: `Training` to learn from, and `Queries` to answer.
+
+Throughout the package, `owner` holds the position of the query that each candidate belongs to.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -18,24 +21,25 @@ from counterleak.search.walk import Steps
 
 
 def needs_explaining(schema: Schema, classes: Ints) -> Bools:
+    """Return whether each decided class is a decision other than the favourable one."""
     return np.asarray((classes != REFUSED) & (classes != schema.favourable))
 
 
 def is_wanted(schema: Schema, before: Ints | int, after: Ints) -> Bools:
-    """Whether moving from the class `before` to the class `after` counts as a counterfactual."""
+    """Return whether moving from the class `before` to the class `after` is a counterfactual."""
     if schema.favourable is not None:
         return np.asarray((after == schema.favourable) & (after != before))
     return np.asarray((after != before) & (after != REFUSED))
 
 
 def ranks_within(owner: Ints) -> Ints:
-    """Each row's place among those of its query, from 0. `owner` is sorted."""
+    """Return each row's rank among the rows of its query, from 0. `owner` must be sorted."""
     return np.asarray(np.arange(len(owner)) - np.searchsorted(owner, owner))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Training:
-    """Encoded training rows with the class that the model decides for each."""
+    """The encoded training rows, as the float matrix `values`, with the model's predictions."""
 
     model: Model
     # Its schema's favourable class is the wanted one.
@@ -50,7 +54,7 @@ class Training:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Queries:
-    """Encoded queries, each with the model's prediction and the region that it may move in."""
+    """Encoded queries, each with the model's prediction and its feasible set."""
 
     profile: Profile
     feasible_set: FeasibleSet
@@ -76,6 +80,7 @@ class Queries:
         )
 
     def predict(self, values: Floats) -> Predictions:
+        """Return the model's predictions for encoded rows."""
         return self.predictor.predict_encoded(self.profile, values)
 
     def predict_steps(self, steps: Steps) -> Predictions:
@@ -84,10 +89,11 @@ class Queries:
         return self.predict(steps.candidates)
 
     def flips(self, after: Predictions, owner: Ints) -> Bools:
+        """Return whether each prediction in `after` is a wanted class for its query."""
         return is_wanted(self.profile.schema, self.predictions.classes[owner], after.classes)
 
     def judge(self, candidates: Floats, owner: Ints) -> tuple[Floats, Bools]:
-        """Each candidate's probabilities, and whether it would do for the query at `owner`."""
+        """Return each candidate's probabilities, and whether it is valid for its query."""
         after = self.predict(candidates)
         valid = self.flips(after, owner)
         if self.feasible_set.compiled.restrictive:
@@ -95,4 +101,5 @@ class Queries:
         return after.probabilities, valid
 
     def accepts(self, candidates: Floats, owner: Ints) -> Bools:
+        """Return whether each candidate has a wanted class and meets its query's constraints."""
         return self.judge(candidates, owner)[1]

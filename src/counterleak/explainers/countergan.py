@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from counterleak.explainers._search.gan import GanTrainingSet
 
 _ROWS = 4_096
-# With no wanted class any other will do, and every row has another among the commonest few.
+# With no wanted class, generators for the most common classes are enough for every query.
 _MOST_GENERATORS = 3
 _CELLS = 4_000_000
 _PLAIN_PASSES = 4
@@ -34,14 +34,26 @@ _LEAST_REAL = 20
 
 @dataclass(eq=False)
 class CounteRGan(Explainer):
-    """
-    Args:
-        form: `differentiable` adds the classifier's loss to the generator's. `black-box` uses only
-            the model's probabilities, to weight the discriminator's real rows.
-        steps: Of training, for each wanted class.
-        proximity: The weight of the residual's L1 norm, in standard deviations.
-        passes: How often a row that keeps its class goes through the generator, with longer
-            strides, and from the fifth time after a jolt. The published method has 1.
+    """Train a generator that moves a query into a wanted class.
+
+    Parameters
+    ----------
+    form : {"differentiable", "black-box"}, default="differentiable"
+        "differentiable" adds the classifier's loss to the generator's. "black-box" uses only
+        the model's probabilities, to weight the discriminator's real rows.
+    steps : int, default=500
+        The number of training steps for each wanted class.
+    proximity : float, default=0.1
+        The weight in the loss of the change's L1 norm, in standard deviations.
+    passes : int, default=12
+        The most times that a query goes through the generator. Later passes take longer steps,
+        and from the fifth they start with a perturbation. The published method has 1.
+
+    Examples
+    --------
+    >>> from counterleak.explainers import CounteRGan
+    >>> CounteRGan(steps=200).spec
+    'countergan:steps=200'
     """
 
     name = "countergan"
@@ -65,11 +77,11 @@ class CounteRGan(Explainer):
         profile, values, rng = training.profile, training.values, training.rng
         decided, classifier = training.predictions.classes, None
         if self.form == "differentiable":
-            guide = GradientSurrogate.of(training, traceable=True)
-            assert isinstance(guide.network, Layers)
-            *inner, last = guide.network.biases
-            classifier = replace(guide.network, biases=(*inner, last + guide.shift))
-            self._space = space = guide.space
+            surrogate = GradientSurrogate.of(training, traceable=True)
+            assert isinstance(surrogate.network, Layers)
+            *inner, last = surrogate.network.biases
+            classifier = replace(surrogate.network, biases=(*inner, last + surrogate.shift))
+            self._space = space = surrogate.space
         else:
             usual = trimmed(profile, values[balanced(decided, _ROWS, rng)])
             self._space = space = Relaxation(usual, training.compiled, extrapolates=False)
@@ -91,7 +103,7 @@ class CounteRGan(Explainer):
             sources = values[rng.choice(others if len(others) else len(values), _ROWS)]
             feasible_set = FeasibleSet.of(training.compiled, profile, sources)
             box = space.box(feasible_set, feasible_set.project(sources))
-            lesson = GanTrainingSet(
+            data = GanTrainingSet(
                 sources=box.start,
                 low=box.low,
                 high=box.high,
@@ -101,21 +113,21 @@ class CounteRGan(Explainer):
                 wanted=np.arange(len(counts)) == target,
                 proximity=float(self.proximity),
             )
-            self._generators[int(target)] = self._train(lesson, int(target), training)
-        # Only now, because a generator learns poorly where its steps run into the bounds.
+            self._generators[int(target)] = self._train(data, int(target), training)
+        # Restrict after training, because a generator learns poorly if it runs into the bounds.
         if self.keeps_to_common_values:
             space.restrict(values)
-        # Pairs of opposite jolts to the numbers, the same for every query.
-        perturbations = rng.uniform(-0.4, 0.4, (self.passes, space.layout.size)) * (
-            space.blocks < 0
-        )
+        # Numbers are perturbed in pairs of opposite directions, the same for every query.
+        perturbations = rng.uniform(-0.4, 0.4, (self.passes, space.layout.size))
+        perturbations *= space.blocks < 0
         perturbations[1::2], perturbations[:_PLAIN_PASSES] = -perturbations[:-1:2], 0.0
-        self._jolts = perturbations.astype(np.float32)
+        self._perturbations = perturbations.astype(np.float32)
 
-    def _train(self, lesson: "GanTrainingSet", target: int, training: Training) -> Layers:
+    def _train(self, data: "GanTrainingSet", target: int, training: Training) -> Layers:
+        """Train and return the generator for the class `target`."""
         from counterleak.explainers._search.gan import train_generator
 
-        return train_generator(lesson, self.steps, training.rng)
+        return train_generator(data, self.steps, training.rng)
 
     def _propose(self, queries: Queries) -> tuple[Floats, Ints]:
         found, solved = queries.values.copy(), np.zeros(len(queries), bool)
@@ -131,21 +143,53 @@ class CounteRGan(Explainer):
         return found[solved], np.flatnonzero(solved)
 
     def _generate(self, queries: Queries, target: int) -> tuple[Floats, Ints]:
-        """The generator's rows, and the positions of the valid ones."""
+        """Return the generator's row for each query, and the positions of the valid ones."""
         from counterleak.explainers._search.gan import INERTIA
 
         space, rows = self._space, queries.feasible_set.project(queries.values)
         pending = np.arange(len(queries))
-        for turn, jolt in enumerate(self._jolts):
+        for turn, perturbation in enumerate(self._perturbations):
             feasible_set = queries.feasible_set.take(pending)
             box = space.box(feasible_set, rows[pending])
-            start = (box.start + jolt * (box.high - box.low)).clip(box.low, box.high)
+            start = (box.start + perturbation * (box.high - box.low)).clip(box.low, box.high)
             residual = np.float32(1.5 ** (turn % _PLAIN_PASSES)) * self._generators[target](start)
             numbers = (start + residual).clip(box.low, box.high)
             scores = np.where(box.high > 0, INERTIA * start + residual, -np.inf)
-            rows[pending] = feasible_set.project(
-                space.rows(np.where(space.blocks < 0, numbers, scores), box)
-            )
+            points = np.where(space.blocks < 0, numbers, scores)
+            rows[pending] = feasible_set.project(space.rows(points, box))
             if not len(pending := pending[~queries.accepts(rows[pending], pending)]):
                 break
         return rows, np.setdiff1d(np.arange(len(queries)), pending)
+
+
+@dataclass(eq=False)
+class CounteRGanNoisy(CounteRGan):
+    """Train CounteRGAN's generator with DP-Adam, as the extraction paper does.
+
+    This gives no privacy guarantee. The discriminator reads the training rows without noise, so
+    one row can influence every clipped gradient. `CounteRGanDp` has a guarantee.
+
+    Parameters
+    ----------
+    noise : float, default=3.0
+        The standard deviation of the noise added to the sum of gradients, each clipped to 1.
+
+    Examples
+    --------
+    >>> from counterleak.explainers import CounteRGanNoisy
+    >>> CounteRGanNoisy(noise=1.5).spec
+    'countergan-noisy:noise=1.5'
+    """
+
+    name = "countergan-noisy"
+
+    noise: float = 3.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_weight("noise", self.noise)
+
+    def _train(self, data: "GanTrainingSet", target: int, training: Training) -> Layers:
+        from counterleak.explainers._search.gan import train_generator
+
+        return train_generator(data, self.steps, training.rng, noise=float(self.noise))

@@ -20,14 +20,29 @@ from counterleak.explainers.batch import Queries, Training
 from counterleak.explainers.settings import check_count
 
 MAX_K = 100
-# A row whose gaps were filled may no longer be valid, so this many are tried in turn.
+# A row may become invalid once its missing values are filled, so this many are tried in turn.
 _FILLED = (MAX_K, 1_000)
 _CELLS = 4_000_000
 
 
 @dataclass(eq=False)
 class DiceKdTree(Explainer):
-    """`k` is the number of distinct counterfactuals per query."""
+    """Answer with the nearest training rows of a wanted class, which reveals those rows.
+
+    Parameters
+    ----------
+    k : int, default=1
+        The number of distinct counterfactuals per query, up to 100.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from counterleak.explainers import DiceKdTree
+    >>> X = pd.DataFrame({"income": [n % 100 for n in range(2000)]})
+    >>> explainer = DiceKdTree(k=2).fit(lambda rows: rows.income >= 50, X)
+    >>> explainer.explain(pd.DataFrame({"income": [30]})).counterfactuals.income.tolist()
+    [50, 51]
+    """
 
     name = "dice-kdtree"
 
@@ -45,22 +60,21 @@ class DiceKdTree(Explainer):
         fit = obeys_rules(compiled, values)
         for group in compiled.groups:
             fit &= (group.chosen(values) >= 0) | group.may_be_empty
-        # Twins matter only if more than the first of them would be returned.
+        # Duplicates need removing only if a query gets more than one row.
         usable = first_of_each(duplicate_groups(values)) if self.k > 1 else np.arange(len(values))
         keys = FeasibleSet.of(compiled, training.profile, values[:0]).keys(values)
-        self._pool = NeighbourIndex(
-            training.profile, values, predictions, usable[fit[usable]], keys
-        )
+        usable = usable[fit[usable]]
+        self._index = NeighbourIndex(training.profile, values, predictions, usable, keys)
 
     def _propose(self, queries: Queries) -> tuple[Floats, Ints]:
-        neighbours, owner = self._pool.nearest_unlike(queries, self.k, gaps=False)
-        rows = self._pool.values[neighbours]
-        # Where every row lacks a value that the query has, the query's value fills the gap.
+        neighbours, owner = self._index.nearest_unlike(queries, self.k, allow_missing=False)
+        rows = self._index.values[neighbours]
+        # Where every row lacks a value that the query has, fill in the query's value.
         for count in _FILLED if queries.profile.has_missing.any() else ():
             stuck = np.setdiff1d(np.arange(len(queries)), owner)
             for part in chunks(len(stuck), _CELLS // (count * rows.shape[1])):
-                neighbours, whose = self._pool.nearest_unlike(queries.take(stuck[part]), count)
-                more, asking = self._pool.values[neighbours], stuck[part][whose]
+                neighbours, whose = self._index.nearest_unlike(queries.take(stuck[part]), count)
+                more, asking = self._index.values[neighbours], stuck[part][whose]
                 more = np.where(np.isnan(more), queries.values[asking], more)
                 valid = queries.accepts(more, asking)
                 rows, owner = np.vstack([rows, more[valid]]), np.append(owner, asking[valid])

@@ -22,8 +22,25 @@ from counterleak.search.walk import Steps, walk
 
 @dataclass(eq=False)
 class Nice(Explainer):
-    """`reward` is the gain in probability: per changed feature (`sparsity`), per distance moved
-    (`proximity`), or times the fall in an autoencoder's error (`plausibility`).
+    """Copy values from the nearest training row of a wanted class until the decision changes.
+
+    Every changed value is a real person's, so this explainer reveals training data.
+
+    Parameters
+    ----------
+    reward : {"sparsity", "proximity", "plausibility"}, default="sparsity"
+        How the next value to copy is chosen: by the gain in probability, by that gain per
+        distance moved, or by that gain times the fall in an autoencoder's error.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from counterleak.explainers import Nice
+    >>> X = pd.DataFrame({"income": [n % 100 for n in range(2000)]})
+    >>> explainer = Nice().fit(lambda rows: rows.income >= 50, X)
+    >>> result = explainer.explain(pd.DataFrame({"income": [30]}))
+    >>> bool(result.counterfactuals.income.iloc[0] >= 50)
+    True
     """
 
     name = "nice"
@@ -39,22 +56,26 @@ class Nice(Explainer):
         usable: Ints = np.arange(len(training.values))
         if training.labels is not None:
             usable = usable[training.predictions.classes == training.labels]
-        self._pool = NeighbourIndex(training.profile, training.values, training.predictions, usable)
+        self._index = NeighbourIndex(
+            training.profile, training.values, training.predictions, usable
+        )
         if self.reward == "plausibility":
             self._autoencoder = Autoencoder(training.profile, training.values, training.rng)
 
     def _propose(self, queries: Queries) -> tuple[Floats, Ints]:
-        neighbour, owner = self._pool.nearest_unlike(queries, 1)
-        asked, goals = queries.take(owner), self._pool.values[neighbour]
-        ends, ended = self._walk(asked, _allowed_part(asked, goals), self._pool.classes[neighbour])
+        neighbour, owner = self._index.nearest_unlike(queries, 1)
+        asked, goals = queries.take(owner), self._index.values[neighbour]
+        ends, ended = self._walk(asked, _allowed_part(asked, goals), self._index.classes[neighbour])
         if ended.all():
             return ends, owner
         stuck = owner[~ended]
-        goals, whose = self._pool.first_valid(queries.take(stuck), _allowed_part)
+        goals, whose = self._index.first_valid(queries.take(stuck), _allowed_part)
         later, _ = self._walk(queries.take(stuck[whose]), goals, queries.predict(goals).classes)
         return np.vstack([ends[ended], later]), np.append(owner[ended], stuck[whose])
 
     def _walk(self, queries: Queries, goals: Floats, wanted: Ints) -> tuple[Floats, Bools]:
+        """Walk from each query towards its goal. Return the ends, and whether each is valid."""
+
         def merits(seen: Predictions, walks: Ints, rows: Callable[[], Floats]) -> Floats:
             merit = seen.probabilities[np.arange(len(walks)), wanted[walks]]
             if self.reward != "plausibility":
@@ -75,7 +96,7 @@ class Nice(Explainer):
             return gains[:, 0] * gains[:, 1] if self.reward == "plausibility" else gains
 
         starts, everyone = queries.values, np.arange(len(queries))
-        units, restrictive = self._compiled.units, self._compiled.restrictive
+        leaders, restrictive = self._compiled.leaders, self._compiled.restrictive
         seen, done = queries.predictions, np.zeros(len(queries), bool)
         if restrictive:
             # A query outside its limits has to move anyway, and that alone may be enough.
@@ -86,15 +107,14 @@ class Nice(Explainer):
         before = merits(seen, everyone, lambda: starts)
         if self.reward == "proximity":
             costs = queries.profile.distances(starts, goals)
-            costs[:, units[units != np.arange(len(units))]] = 1.0
-        ends, ended = walk(
-            starts, goals, before, judge, units, reward, allowed if restrictive else None
-        )
+            costs[:, leaders[leaders != np.arange(len(leaders))]] = 1.0
+        may_stop = allowed if restrictive else None
+        ends, ended = walk(starts, goals, before, judge, leaders, reward, may_stop)
         return ends, ended | done
 
 
 def _allowed_part(queries: Queries, neighbours: Floats) -> Floats:
-    """Each neighbour, with the query's own value wherever its value may not be copied."""
+    """Return each neighbour with the query's value wherever the constraints forbid its own."""
     feasible_set = queries.feasible_set
     if feasible_set.compiled.restrictive:
         neighbours = np.where(feasible_set.permits(neighbours), neighbours, queries.values)

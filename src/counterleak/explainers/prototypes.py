@@ -23,7 +23,21 @@ _MOST_ROWS = 10_000
 
 @dataclass(eq=False)
 class Prototypes(Nice):
-    """Each decided class gets up to `count` prototypes, each the centre of `size` rows or more."""
+    """Run NICE towards the centres of clusters of training rows. It has no privacy guarantee.
+
+    Parameters
+    ----------
+    count : int, default=32
+        The largest number of prototypes for each class.
+    size : int, default=20
+        The smallest number of rows that a prototype averages.
+
+    Examples
+    --------
+    >>> from counterleak.explainers import Prototypes
+    >>> Prototypes(size=50).spec
+    'prototypes:size=50'
+    """
 
     name = "prototypes"
 
@@ -46,16 +60,14 @@ class Prototypes(Nice):
             rows = training.values[rng.permutation(people[classes[people] == decided])[:_MOST_ROWS]]
             count = int(np.clip(len(rows) // (2 * self.size), 1, self.count))
             with warnings.catch_warnings(action="ignore"):
-                clusters = KMeans(
-                    count, n_init=1, max_iter=30, random_state=int(rng.integers(2**31))
-                )
+                seed = int(rng.integers(2**31))
+                clusters = KMeans(count, n_init=1, max_iter=30, random_state=seed)
                 found = clusters.fit_predict(layout.dense(rows).clip(-5, 5))
             large = np.flatnonzero(np.bincount(found) >= self.size)
             centres += [_centre(space, rows[found == each]) for each in large]
         values = training.compiled.rounded(np.vstack(centres))
-        super()._learn(
-            replace(training, values=values, predictions=training.predict(values), labels=None)
-        )
+        predictions = training.predict(values)
+        super()._learn(replace(training, values=values, predictions=predictions, labels=None))
 
 
 def _centre(space: Relaxation, rows: Floats) -> Floats:

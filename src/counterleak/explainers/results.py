@@ -1,8 +1,8 @@
-"""What an explainer returns, and a view of just what changed."""
+"""The result of `explain`, with its views as frames, as JSON and as text."""
 
 import os
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -10,34 +10,74 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from counterleak.core.errors import InputError, listed
 from counterleak.core.files import write_together
 from counterleak.core.service import Predictions
 from counterleak.core.text import printable
 from counterleak.core.types import Bools, Ints
-from counterleak.explainers import formats
 from counterleak.explainers.batch import ranks_within
+from counterleak.explainers.formats import json_cells, writer_for
 
-# Views list the first queries only. The frames hold them all.
+FORMAT = 1
+# The columns that come before those of the queries, and after them.
+_FIRST, _LAST = ("cf_query", "cf_option", "cf_reason"), ("cf_class", "cf_probability")
+# The text and HTML views show this many queries. The frames hold them all.
 SHOWN = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanations:
-    # Valid counterfactuals only, with the queries' columns and dtypes, under their query's index.
+    """The counterfactuals for some queries, and the reason for each query that got none.
+
+    Attributes
+    ----------
+    counterfactuals : DataFrame
+        The valid counterfactuals, with the columns, dtypes and index labels of their queries.
+    failures : Series
+        The reason for each query that got no counterfactual.
+    changes : DataFrame
+        One row per changed value, with the columns option, feature, from and to.
+    outcomes : DataFrame
+        The class that each counterfactual reaches, and its probability.
+    options : ndarray of int
+        Each counterfactual's number among those of its query, from 1.
+    queries : DataFrame
+        The rows that were explained.
+    features : tuple
+        The columns that the model reads. Other columns are passed through.
+    answered : ndarray of int
+        The position of each counterfactual's query. Use it if index labels repeat.
+    failed : ndarray of int
+        The position of each query that got no counterfactual.
+    changed : ndarray of bool
+        Whether each cell of `counterfactuals` differs from the query.
+    classes : tuple of str
+        The names of the model's classes.
+    predictions : Predictions
+        The model's class positions and probabilities for the counterfactuals.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from counterleak.explainers import Nice
+    >>> X = pd.DataFrame({"income": [n % 100 for n in range(2000)]})
+    >>> explainer = Nice().fit(lambda rows: rows.income >= 50, X)
+    >>> result = explainer.explain(pd.DataFrame({"income": [30]}))
+    >>> result
+    1 of 1 queries got a counterfactual.
+    0  income: 30 → 50
+    """
+
     counterfactuals: pd.DataFrame
-    # For each query that got none, the reason.
     failures: pd.Series
-    queries: pd.DataFrame = field(kw_only=True)
-    # The columns that the model reads. Any others are passed through.
-    features: tuple[Hashable, ...] = field(kw_only=True)
-    # For each counterfactual and each failure, the position of its query: an index may repeat.
-    answered: Ints = field(kw_only=True)
-    failed: Ints = field(kw_only=True)
-    # For each counterfactual and column, whether it differs from the query.
-    changed: Bools = field(kw_only=True)
-    # The names of the classes, and what the model says of each counterfactual.
-    classes: tuple[str, ...] = field(kw_only=True)
-    predictions: Predictions = field(kw_only=True)
+    _: KW_ONLY
+    queries: pd.DataFrame
+    features: tuple[Hashable, ...]
+    answered: Ints
+    failed: Ints
+    changed: Bools
+    classes: tuple[str, ...]
+    predictions: Predictions
 
     @property
     def outcomes(self) -> pd.DataFrame:
@@ -60,8 +100,8 @@ class Explanations:
         before, after = np.empty(len(rows), object), np.empty(len(rows), object)
         for j in np.unique(columns).tolist():
             here = columns == j
-            before[here] = _cells(self.queries.iloc[self.answered[rows[here]], j])
-            after[here] = _cells(self.counterfactuals.iloc[rows[here], j])
+            before[here] = self.queries.iloc[self.answered[rows[here]], j].to_numpy(object)
+            after[here] = self.counterfactuals.iloc[rows[here], j].to_numpy(object)
         index = self.counterfactuals.index[rows]
         table = pd.DataFrame({"from": before, "to": after}, index, dtype=object)
         table.insert(0, "feature", self.queries.columns[columns])
@@ -69,17 +109,122 @@ class Explanations:
         return table
 
     def to_frame(self) -> pd.DataFrame:
-        """What a CSV or Parquet file holds: a row for each counterfactual and for each failure."""
-        return formats.as_table(self)
+        """Return counterfactuals and failures in one table, as a CSV or Parquet file has them.
+
+        Returns
+        -------
+        DataFrame
+            One row per counterfactual or failure. The queries' columns come after cf_query,
+            cf_option and cf_reason, and before cf_class and cf_probability.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from counterleak.explainers import Nice
+        >>> X = pd.DataFrame({"income": [n % 100 for n in range(2000)]})
+        >>> explainer = Nice().fit(lambda rows: rows.income >= 50, X)
+        >>> result = explainer.explain(pd.DataFrame({"income": [30]}))
+        >>> result.to_frame()[["cf_query", "cf_option", "income"]]
+           cf_query  cf_option  income
+        0         0          1      50
+        """
+        queries, count = self.queries, len(self.answered)
+        if taken := [name for name in (*_FIRST, *_LAST) if name in queries.columns]:
+            raise InputError(
+                f"The output adds the columns {listed(taken)}; rename those of the queries."
+            )
+        positions = np.concatenate([self.answered, self.failed])
+        order = np.argsort(positions, kind="stable")
+        table = queries.take(positions[order]).reset_index(drop=True)
+        # A failure keeps the columns that say whose it is, and has no features.
+        rows = np.where(order < count, order, -1)
+        for name in self.features:
+            found = self.counterfactuals[name]
+            if len(self.failed) and found.dtype.kind in "iub":
+                found = found.convert_dtypes(dtype_backend="numpy_nullable")
+            table[name] = found.array.take(rows, allow_fill=True)
+        table.columns = table.columns.to_flat_index()
+        labels = queries.index
+        if isinstance(labels, pd.MultiIndex):
+            labels = labels.to_flat_index().map(str)
+        added: tuple[Any, ...] = (
+            labels[positions[order]],
+            pd.array(self.options, "Int64").take(rows, allow_fill=True),
+            pd.array([None] * count + self.failures.tolist(), "string")[order],
+        )
+        for place, (name, cells) in enumerate(zip(_FIRST, added, strict=True)):
+            table.insert(place, name, cells)
+        for name, (_, column) in zip(_LAST, self.outcomes.items(), strict=True):
+            table[name] = column.array.take(rows, allow_fill=True)
+        table.attrs = {"format": FORMAT}
+        return table
 
     def to_dict(self) -> dict[str, Any]:
-        """What a JSON file holds."""
-        return formats.as_dict(self)
+        """Return counterfactuals and failures as plain values, as a JSON file has them.
+
+        Returns
+        -------
+        dict
+            The version under "format", and one entry per query under "queries".
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from counterleak.explainers import Nice
+        >>> X = pd.DataFrame({"income": [n % 100 for n in range(2000)]})
+        >>> explainer = Nice().fit(lambda rows: rows.income >= 50, X)
+        >>> result = explainer.explain(pd.DataFrame({"income": [30]}))
+        >>> result.to_dict()["queries"][0]["counterfactuals"][0]["changes"]
+        {'income': {'from': 30, 'to': 50}}
+        """
+        entries: list[dict[str, Any]] = [
+            {"query": label, "counterfactuals": [], "reason": None}
+            for label in json_cells(self.queries.index.to_series())
+        ]
+        for position, reason in zip(self.failed, self.failures, strict=True):
+            entries[position]["reason"] = reason
+        names = list(map(str, self.queries.columns))
+        before, after = (
+            list(zip(*(json_cells(column) for _, column in rows.items()), strict=True))
+            for rows in (self.queries, self.counterfactuals)
+        )
+        outcomes = zip(*(json_cells(column) for _, column in self.outcomes.items()), strict=True)
+        for position, row, changed, (reached, probability) in zip(
+            self.answered, after, self.changed, outcomes, strict=True
+        ):
+            changes = {
+                names[j]: {"from": before[position][j], "to": row[j]}
+                for j in np.flatnonzero(changed)
+            }
+            found = {"changes": changes, "row": dict(zip(names, row, strict=True))}
+            entries[position]["counterfactuals"].append(
+                found | {"class": reached, "probability": probability}
+            )
+        for entry, row in zip(entries, before, strict=True):
+            entry["row"] = dict(zip(names, row, strict=True))
+        return {"format": FORMAT, "queries": entries}
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a .csv, .parquet or .json file, whole or not at all."""
+        """Write counterfactuals and failures to a file. A failed write leaves no partial file.
+
+        Parameters
+        ----------
+        path : str or path-like
+            A name that ends in .csv, .xlsx, .parquet or .json.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from counterleak.explainers import Nice
+        >>> X = pd.DataFrame({"income": [n % 100 for n in range(2000)]})
+        >>> explainer = Nice().fit(lambda rows: rows.income >= 50, X)
+        >>> result = explainer.explain(pd.DataFrame({"income": [30]}))
+        >>> result.save("counterfactuals.csv")
+        """
         path = Path(path)
-        write_together(path.parent, {path.name: formats.writer_for(path)(self)})
+        write = writer_for(path)
+        content = self.to_dict() if path.suffix.lower() == ".json" else self.to_frame()
+        write_together(path.parent, {path.name: write(content)})
 
     @property
     def _summary(self) -> str:
@@ -87,7 +232,7 @@ class Explanations:
         return f"{count - failed:,} of {count:,} queries got a counterfactual."
 
     def _lines(self) -> list[tuple[str, str]]:
-        """For the first queries: a label, and one change or the reason why there is none."""
+        """Return a label and a text for each change or failure of the first queries."""
         lines = []
         options = self.options
         for position, label in enumerate(self.queries.index[:SHOWN]):
@@ -118,10 +263,6 @@ class Explanations:
         )
         start = '<table class="tex2jax_ignore mathjax_ignore">'
         return f"{start}<caption>{self._summary}</caption>{rows}</table>"
-
-
-def _cells(column: pd.Series) -> np.ndarray:
-    return column.to_numpy(dtype=object)
 
 
 def _shown(value: object) -> str:

@@ -8,24 +8,31 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from counterleak.core.types import Floats, Ints
-from counterleak.explainers._search.descent import Descent, Slope, State
-from counterleak.explainers._search.sparsify import tightened
-from counterleak.explainers.batch import Queries
+from counterleak.core.types import Floats
+from counterleak.explainers._search.descent import Descent, LossGradient, State
 
 _GROWTH = 1.15
 
 
 @dataclass(eq=False)
 class Scfe(Descent):
-    """One sparse counterfactual per query, just beyond the decision boundary."""
+    """Find one sparse counterfactual per query, just beyond the decision boundary.
+
+    For a model without gradients, the search follows a surrogate network.
+
+    Examples
+    --------
+    >>> from counterleak.explainers import Scfe
+    >>> Scfe(increase_only=["age"]).spec
+    'scfe'
+    """
 
     name = "scfe"
 
-    def _slope(self, count: int) -> Slope:
+    def _loss_gradient(self, count: int) -> LossGradient:
         weights = np.zeros((count, 1, 1), np.float32)
 
-        def slope(state: State) -> Floats:
+        def loss_gradient(state: State) -> Floats:
             if state.step == 1:
                 # The least weight at which any feature is worth moving.
                 best = (np.abs(state.pull) * state.free / self._costs).max(axis=2, keepdims=True)
@@ -36,7 +43,4 @@ class Scfe(Descent):
             held = np.minimum(np.maximum(pull, -self._costs), self._costs)
             return np.where(away == 0, held, self._costs * np.sign(away)) - pull
 
-        return slope
-
-    def _tidy(self, queries: Queries, rows: Floats, owner: Ints) -> Floats:
-        return tightened(self._guide, queries.take(owner), rows)
+        return loss_gradient

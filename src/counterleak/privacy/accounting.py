@@ -1,4 +1,4 @@
-"""What a list of spends adds up to, by dp-accounting's Rényi accountant."""
+"""Add up privacy costs with dp-accounting's Rényi accountant, and calibrate noise to a budget."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -30,19 +30,18 @@ def check_epsilon(epsilon: object) -> None:
 def _possible(spend: Spend) -> Spend:
     is_sgd = spend.steps > 0 and 0 < spend.sampling_rate <= 1 and spend.rho == 0
     is_zcdp = spend.steps == 0 and 0 < spend.rho < np.inf
-    if not 0 <= spend.delta <= DELTA or not (
-        is_zcdp or (is_sgd and 1e-6 < spend.noise_multiplier < 1e12)
-    ):
+    has_noise = 1e-6 < spend.noise_multiplier < 1e12
+    if not 0 <= spend.delta <= DELTA or not (is_zcdp or (is_sgd and has_noise)):
         raise ValueError("no mechanism has such a cost")
     return spend
 
 
-# As they are read from a file.
+# Spends read from a file, each checked to be one that a mechanism could have.
 Spends = tuple[Annotated[Spend, AfterValidator(_possible)], ...]
 
 
 def total(spends: Sequence[Spend]) -> tuple[float, float]:
-    """Epsilon and delta. Delta exceeds DELTA only after about ninety fits."""
+    """Return the epsilon and delta of all spends. Delta exceeds DELTA only after about 90 fits."""
     import dp_accounting
     from dp_accounting import dp_event
 
@@ -59,18 +58,19 @@ def total(spends: Sequence[Spend]) -> tuple[float, float]:
 
 @cache
 def rho_for(epsilon: float) -> float:
+    """Return the largest zCDP budget that stays within `epsilon`."""
     return _most(lambda rho: [Spend("", rho, KEYS_DELTA)], epsilon)
 
 
 def reserved(epsilon: float) -> Spend:
-    """The charge for a fit that has not finished: the whole of its budget."""
+    """Return the charge for a fit that has not finished, which is its whole budget."""
     return Spend("an unfinished fit", rho_for(epsilon), KEYS_DELTA)
 
 
 def sgd_spend(
     purpose: str, spent: Sequence[Spend], epsilon: float, rate: float, steps: int
 ) -> Spend:
-    """DP-SGD with the least noise that keeps it, and what is `spent` already, within epsilon."""
+    """Return DP-SGD with the least noise that keeps it and `spent` within `epsilon`."""
 
     def spend(precision: float) -> Spend:
         return Spend(purpose, steps=steps, sampling_rate=rate, noise_multiplier=1 / precision)
@@ -79,6 +79,6 @@ def sgd_spend(
 
 
 def _most(spends: Callable[[float], Sequence[Spend]], epsilon: float) -> float:
-    """The largest argument that stays within epsilon, from below."""
+    """Return the largest argument of `spends` that stays within `epsilon`, erring low."""
     found = optimize.brentq(lambda log: total(spends(np.exp(log)))[0] - epsilon, -20, 8, xtol=1e-4)
     return float(np.exp(found - 2e-4))

@@ -1,4 +1,4 @@
-"""The only door between training rows and a private output: OpenDP's mechanisms, each paid for.
+"""OpenDP's mechanisms, each charged to a budget. The synthetic table reads rows only here.
 
 Every mechanism takes figures that change by at most 1, in one place or as stated, when one row is
 added or removed. Noise comes from the operating system. Each rho is read from OpenDP's maps.
@@ -25,10 +25,10 @@ def _opendp() -> Any:
 
 
 class Budget:
-    """Zero-concentrated DP, which adds up, also if each cost depends on earlier outputs."""
+    """A zCDP budget. Costs add up, even if each mechanism depends on earlier outputs."""
 
     def __init__(self, rho: float, prefix: str = "") -> None:
-        """`prefix` goes before each purpose in the ledger."""
+        """Start a budget of `rho`. `prefix` goes before each purpose in the ledger."""
         self.rho, self._prefix = rho, prefix
         self._spent: dict[str, tuple[float, float]] = {}
 
@@ -37,11 +37,11 @@ class Budget:
         return tuple(Spend(self._prefix + purpose, *cost) for purpose, cost in self._spent.items())
 
     def scale(self, share: float) -> float:
-        """The noise on each figure of a mechanism that gets this share of the budget."""
+        """Return the standard deviation of the noise for a mechanism with this share of rho."""
         return float((2 * share * self.rho) ** -0.5) * (1 + 1e-9)
 
     def counts(self, purpose: str, counts: Ints, share: float) -> Floats:
-        """A histogram over bins that were fixed beforehand."""
+        """Release a histogram over bins that were fixed beforehand, with Gaussian noise."""
         dp = _opendp()
         mechanism = dp.m.make_gaussian(
             dp.vector_domain(dp.atom_domain(T="i64")), dp.l2_distance(T="i64"), self.scale(share)
@@ -52,7 +52,7 @@ class Budget:
     def keys(
         self, purpose: str, counts: Mapping[str, int], share: float, delta: float
     ) -> dict[str, float]:
-        """A histogram over secret values. A single row's value shows with a chance of `delta`."""
+        """Release a histogram over secret values. One row's value shows with probability `delta`."""
         dp, scale = _opendp(), self.scale(share)
         mechanism = dp.m.make_gaussian_threshold(
             dp.map_domain(dp.atom_domain(T=str), dp.atom_domain(T="i64")),
@@ -64,14 +64,11 @@ class Budget:
         rho, reported = mechanism.map((1, 1, 1))
         self._pay(purpose, rho, max(delta, reported))
         # Sorted, because the order of the keys would follow that of the rows.
-        return (
-            {key: float(count) for key, count in sorted(mechanism(dict(counts)).items())}
-            if counts
-            else {}
-        )
+        released = mechanism(dict(counts)) if counts else {}
+        return {key: float(count) for key, count in sorted(released.items())}
 
     def best(self, purpose: str, scores: Ints, share: float) -> int:
-        """The position of about the highest score. One row may move every score, either way."""
+        """Release the position of the noisy maximum. One row may move every score, either way."""
         dp = _opendp()
         mechanism = dp.m.make_noisy_max(
             dp.vector_domain(dp.atom_domain(T="i64")),

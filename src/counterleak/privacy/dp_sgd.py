@@ -25,7 +25,7 @@ ROUND = 25
 
 
 class Drawn(NamedTuple):
-    """For each step (axis 0): rows padded with zeros, which of them are real, and noise."""
+    """The batches of one round. Each step has zero-padded rows, a mask of real ones, and noise."""
 
     rows: Any
     present: Any
@@ -35,20 +35,21 @@ class Drawn(NamedTuple):
 def draw_round(
     count: int, rows_at: Callable[[Ints], Floats], spend: Spend, layers: Layers, steps: int = ROUND
 ) -> Drawn:
-    """Poisson sampling, as the accountant assumes. The randomness is fresh, whatever the seed."""
+    """Draw batches by Poisson sampling, as the accountant assumes. The seed has no effect."""
     rng = np.random.default_rng()
     sizes = rng.binomial(count, spend.sampling_rate, steps)
     usual = count * spend.sampling_rate
-    # Room enough that one compiled program nearly always serves, and more if it does not.
-    room = 64 * int(max(sizes.max(), usual + 5 * usual**0.5) // 64 + 1)
-    present = np.arange(room) < sizes[:, None]
+    # Pad generously, so that nearly every round has the same shape and needs no recompiling.
+    capacity = 64 * int(max(sizes.max(), usual + 5 * usual**0.5) // 64 + 1)
+    present = np.arange(capacity) < sizes[:, None]
     found = rows_at(np.concatenate([rng.choice(count, size, replace=False) for size in sizes]))
-    rows = np.zeros((steps, room, found.shape[1]), np.float32)
+    rows = np.zeros((steps, capacity, found.shape[1]), np.float32)
     rows[present] = found
     return Drawn(rows, present, noise_for(layers, spend.noise_multiplier, steps, rng))
 
 
 def noise_for(layers: Layers, multiplier: float, steps: int, rng: np.random.Generator) -> Floats:
+    """Draw Gaussian noise for every parameter of `layers`, for each of `steps` steps."""
     size = sum(each.size for each in (*layers.weights, *layers.biases))
     return np.asarray(np.float32(multiplier) * rng.standard_normal((steps, size), np.float32))
 
@@ -56,28 +57,32 @@ def noise_for(layers: Layers, multiplier: float, steps: int, rng: np.random.Gene
 def clipped_sum(
     layers: Layers, inputs: Any, losses: Callable[[Any], Any], present: Any = True
 ) -> Any:
-    """The flat sum of the clipped gradients. `losses` gives one per row of the outputs."""
+    """Return the flat sum of the clipped gradients. `losses` gives one loss per output row."""
     activate = ACTIVATIONS[layers.activation][0]
 
-    def run(nudges: list[Any]) -> tuple[Any, list[Any]]:
+    def run(offsets: list[Any]) -> tuple[Any, list[Any]]:
         seen = [inputs]
-        for weights, biases, nudge in zip(layers.weights, layers.biases, nudges, strict=True):
-            outputs = seen[-1] @ weights + biases + nudge
+        for weights, biases, offset in zip(layers.weights, layers.biases, offsets, strict=True):
+            outputs = seen[-1] @ weights + biases + offset
             seen.append(activate(outputs, jnp))
         return losses(outputs).sum(), seen[:-1]
 
     zeros = [jnp.zeros((len(inputs), len(biases))) for biases in layers.biases]
-    slopes, seen = jax.grad(run, has_aux=True)(zeros)
-    squares = sum(((a**2).sum(1) + 1) * (s**2).sum(1) for a, s in zip(seen, slopes, strict=True))
+    gradients, seen = jax.grad(run, has_aux=True)(zeros)
+    squares = sum(((a**2).sum(1) + 1) * (s**2).sum(1) for a, s in zip(seen, gradients, strict=True))
     # A row that overflows counts for nothing. As NaN it would show in every weight.
     usable = (present & jnp.isfinite(squares))[:, None]
-    slopes = [jnp.where(usable, s / jnp.sqrt(jnp.maximum(squares, 1))[:, None], 0) for s in slopes]
-    weights = tuple(jnp.where(usable, a, 0).T @ s for a, s in zip(seen, slopes, strict=True))
-    return ravel_pytree(replace(layers, weights=weights, biases=tuple(s.sum(0) for s in slopes)))[0]
+    gradients = [
+        jnp.where(usable, s / jnp.sqrt(jnp.maximum(squares, 1))[:, None], 0) for s in gradients
+    ]
+    weights = tuple(jnp.where(usable, a, 0).T @ s for a, s in zip(seen, gradients, strict=True))
+    return ravel_pytree(
+        replace(layers, weights=weights, biases=tuple(s.sum(0) for s in gradients))
+    )[0]
 
 
 def with_gradient(gradient: Any) -> Callable[[Layers], Any]:
-    """A loss that has the given flat gradient everywhere."""
+    """Return a loss that has the given flat gradient everywhere."""
     return lambda layers: ravel_pytree(layers)[0] @ gradient
 
 
@@ -89,7 +94,7 @@ def fit_privately(
     divisor: float,
     rate: float,
 ) -> Layers:
-    """A classifier. `examples` gives the inputs and one-hot classes of some of the `count` rows."""
+    """Train a classifier. `examples` gives inputs and one-hot classes for positions in `count`."""
     size = len(layers.weights[0])
     width = padded_width(size)
     state = fresh_state(layers.resized(width))
@@ -99,14 +104,16 @@ def fit_privately(
         return np.hstack([to_width(inputs, width), classes])
 
     for rates in decaying(rate, spend.steps).astype(np.float32).reshape(-1, ROUND):
-        state = _run(
-            finished(state), draw_round(count, rows_at, spend, state[0]), rates, np.float32(divisor)
-        )
+        state = finished(state)
+        state = _run(state, draw_round(count, rows_at, spend, state[0]), rates, np.float32(divisor))
     fitted: Layers = jax.device_get(state[0])
     return fitted.resized(size)
 
 
-def _train(state: Any, drawn: Drawn, rates: Any, divisor: Any) -> Any:
+@jit
+def _run(state: Any, drawn: Drawn, rates: Any, divisor: Any) -> Any:
+    """Take one round of DP-SGD steps."""
+
     def step(state: Any, batch: Any) -> tuple[Any, None]:
         (rows, present, noise), rate = batch
         inputs, classes = jnp.split(rows, [len(state[0].weights[0])], axis=1)
@@ -116,6 +123,3 @@ def _train(state: Any, drawn: Drawn, rates: Any, divisor: Any) -> Any:
         return adam_step(state, with_gradient((total + noise) / divisor), rate), None
 
     return jax.lax.scan(step, state, (drawn, rates))[0]
-
-
-_run = jit(_train)

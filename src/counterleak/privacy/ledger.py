@@ -19,6 +19,8 @@ NAME = "counterleak-ledger.json"
 
 
 class Entry(Settings):
+    """One private fit, and what it spent."""
+
     day: date
     what: str
     # Tables are told apart by their features. A hash of the rows would not be private.
@@ -27,11 +29,14 @@ class Entry(Settings):
 
 
 class Ledger(Settings):
+    """The content of the ledger file."""
+
     format: Literal[1] = 1
     fits: tuple[Entry, ...] = ()
 
     @classmethod
     def read(cls, folder: Path) -> "Ledger":
+        """Read the folder's ledger, or return an empty one if it has none."""
         path = folder / NAME
         try:
             with accessing(path):
@@ -43,7 +48,7 @@ class Ledger(Settings):
             ) from None
 
     def about(self, features: Iterable[Hashable]) -> list[Entry]:
-        """The fits on tables that share a feature with these, and so may share people."""
+        """Return the fits on tables that share one of these features, and so may share people."""
         names = set(map(str, features))
         return [entry for entry in self.fits if names & set(entry.features)]
 
@@ -51,6 +56,7 @@ class Ledger(Settings):
 def record(
     folder: Path, what: str, features: Iterable[Hashable], spends: tuple[Spend, ...]
 ) -> Entry:
+    """Add a fit to the folder's ledger, and return its entry."""
     entry = Entry(
         day=datetime.now(UTC).date(), what=what, features=tuple(map(str, features)), spends=spends
     )

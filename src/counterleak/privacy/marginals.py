@@ -44,16 +44,14 @@ class Allowance:
 
 
 class TooFewRowsError(InputError):
-    """Raised on noisy counts alone, so it tells no more than the guarantee allows."""
+    """A column is lost in the noise. This depends on noisy counts only, so it is private too."""
 
 
 def bins_of(marginal: Marginal, column: pd.Series) -> Ints:
-    """Each cell's bin, or -1 if it has none. A number between bins counts in the one below."""
+    """Return each cell's bin, or -1 if it has none. A number between bins is in the lower one."""
     if marginal.intervals:
-        cells = _numbers(column)
-        found = np.maximum(
-            np.searchsorted([low for low, _ in marginal.intervals], cells, "right") - 1, 0
-        )
+        lows = [low for low, _ in marginal.intervals]
+        found = np.maximum(np.searchsorted(lows, _numbers(column), "right") - 1, 0)
     else:
         found = _positions(column, marginal.categories)
     return np.where(column.isna(), len(marginal.shares) - 1, found)
@@ -62,6 +60,7 @@ def bins_of(marginal: Marginal, column: pd.Series) -> Ints:
 def categorical(
     budget: Budget, column: pd.Series, allowance: Allowance, public: Sequence[Any] | None
 ) -> Marginal:
+    """Learn a column's categories, unless they are `public`, and the share of each."""
     purpose = "categories and their shares"
     if public is not None:
         categories = list(public)
@@ -90,6 +89,7 @@ def numeric(
     whole: bool,
     public: tuple[float, float] | None,
 ) -> Marginal:
+    """Learn a numeric column's precision, its bins and the share of each."""
     cells = _numbers(column)
     present = cells[~np.isnan(cells)]
     decimals = 0 if whole else _decimals(budget, present, allowance)
@@ -119,9 +119,8 @@ def numeric(
     if decimals is None:
         # Enough digits to tell a thousand values apart in a bin of the usual width.
         widths = np.diff(intervals)[intervals[:, 0] != 0]
-        decimals = (
-            int(np.clip(3 - np.floor(np.log10(np.median(widths))), -20, 20)) if len(widths) else 6
-        )
+        magnitude = np.floor(np.log10(np.median(widths))) if len(widths) else -3
+        decimals = int(np.clip(3 - magnitude, -20, 20))
     return Marginal(
         intervals=tuple(map(tuple, intervals.tolist())),
         decimals=decimals,
@@ -130,7 +129,7 @@ def numeric(
 
 
 def _decimals(budget: Budget, cells: Floats, allowance: Allowance) -> int | None:
-    """The fewest decimals that nearly all values have, or None if they have many."""
+    """Choose the fewest decimals that nearly all values have, or None if they have many."""
     misfits = [
         np.sum(~np.isclose(cells.round(each), cells, rtol=2e-7, atol=0)) for each in _DECIMALS
     ]
@@ -140,7 +139,7 @@ def _decimals(budget: Budget, cells: Floats, allowance: Allowance) -> int | None
 
 
 def _standing_out(heights: Floats, clear: float) -> Bools:
-    """Runs of plausible bins in which one bin, or three together, stand clear of the noise."""
+    """Mark the runs of plausible bins in which one bin, or three together, exceed the noise."""
     together = np.convolve(np.pad(heights, 1), np.ones(3), "valid") / 3**0.5
     runs, _ = ndimage.label(heights > _PLAUSIBLE)
     highest = heights == ndimage.maximum_filter1d(heights, 3)
@@ -170,21 +169,15 @@ def _split(
     bins = np.where(cells < pieces[bins, 1], bins, -1)
     noisy = budget.counts("shares of numbers", _histogram(bins, len(pieces)), share)
     parts = np.split(noisy, np.cumsum([len(each) - 1 for each in cuts[:-1]], dtype=int))
-    found = np.concatenate(
-        [
-            _summing_to(part, max((part.sum() + len(part) * mass) / (1 + len(part)), 1))
-            for part, mass in zip(parts, masses, strict=True)
-        ]
-    )
+    found = np.concatenate(list(map(_reconciled, parts, masses)))
     return pieces[found > 0], found[found > 0]
 
 
-def _summing_to(counts: Floats, mass: float) -> Floats:
-    """The nearest counts that are not negative and add up to `mass`."""
-    ranked = np.sort(counts)[::-1]
-    return np.asarray(
-        np.maximum(counts - ((ranked.cumsum() - mass) / np.arange(1, len(counts) + 1)).max(), 0)
-    )
+def _reconciled(counts: Floats, earlier: float) -> Floats:
+    """Return the nearest non-negative counts whose sum also weighs in an `earlier` estimate."""
+    mass = max((counts.sum() + len(counts) * earlier) / (1 + len(counts)), 1)
+    excess = (np.sort(counts)[::-1].cumsum() - mass) / np.arange(1, len(counts) + 1)
+    return np.asarray(np.maximum(counts - excess.max(), 0))
 
 
 def _on_grid(edges: Floats, step: float | None) -> Floats:

@@ -8,7 +8,23 @@ Unit = Literal["row", "person"]
 
 @dataclass(frozen=True)
 class Spend:
-    """Mechanisms that are `rho`-zCDP but for a chance of `delta`, or else `steps` of DP-SGD."""
+    """The privacy cost of one part of a fit: either zCDP mechanisms, or a run of DP-SGD.
+
+    Attributes
+    ----------
+    purpose : str
+        What was learnt, such as "bounds".
+    rho : float
+        The cost in zero-concentrated differential privacy (zCDP). It is 0 for DP-SGD.
+    delta : float
+        The probability that the zCDP bound fails.
+    steps : int
+        The number of DP-SGD steps. It is 0 for other mechanisms.
+    sampling_rate : float
+        The probability that a row is in one step's batch.
+    noise_multiplier : float
+        The standard deviation of DP-SGD's noise, relative to the clipping norm.
+    """
 
     purpose: str
     rho: float = 0.0
@@ -20,10 +36,25 @@ class Spend:
 
 @dataclass(frozen=True)
 class Privacy:
+    """A differential privacy guarantee.
+
+    Attributes
+    ----------
+    epsilon : float
+        The bound on the privacy loss. A smaller value is more private.
+    delta : float
+        The probability that the bound fails.
+    unit : {"row", "person"}
+        What the guarantee protects.
+    covers : {"explanations", "model and explanations"}
+        With "explanations", the model is not covered and may leak by itself.
+    ledger : tuple of Spend
+        Where the budget went.
+    """
+
     epsilon: float
     delta: float
     unit: Unit
-    # `explanations`: given the model, which may leak by itself.
     covers: Literal["explanations", "model and explanations"]
     ledger: tuple[Spend, ...]
 
@@ -37,8 +68,8 @@ class Privacy:
 
         Examples
         --------
-        >>> Privacy(1.0, 1e-5, "person", "explanations", ()).describe()  # doctest: +ELLIPSIS
-        'The explanations are differentially private at epsilon 1.00 and delta 1e-05 for one per...'
+        >>> Privacy(1.0, 1e-5, "person", "explanations", ()).describe()
+        'The explanations are differentially private at epsilon 1.00 ... for one person, ...'
         """
         terms = (
             f"are differentially private at epsilon {self.epsilon:.2f} and delta {self.delta:g} "

@@ -28,7 +28,7 @@ _COUNT_SHARE = 0.01
 # Finding the bounds comes first. It gets enough for the noise to be this share of the rows.
 _BOUNDS_NOISE = 1 / 30
 _LEAST_FOR_BOUNDS, _MOST_FOR_BOUNDS = 0.2, 0.75
-# Of what is left then. Without a tree, all of it goes to the columns.
+# These are shares of the remaining budget. Without a tree, the columns get all of it.
 _PRECISION, _SPLITS, _CHOICE, _PAIRS = 0.06, 0.32, 0.12, 0.5
 _MOST_GROUPS = 12
 _MOST_CANDIDATES = 200
@@ -52,10 +52,13 @@ class Public(Settings):
 
     @classmethod
     def parse(cls, bounds: Any, categories: Any) -> Self:
+        """Validate an explainer's `bounds` and `public_categories`."""
         try:
             return cls(bounds=bounds, categories=categories)
         except ValidationError as error:
-            raise InputError(f"The public facts are not valid: {problems(error)}.") from None
+            raise InputError(
+                f"bounds or public_categories is not valid: {problems(error)}."
+            ) from None
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         """Return the same facts, with the columns in `names` under their new names."""
@@ -79,7 +82,10 @@ def check_public(schema: Schema, public: Public) -> None:
 def synthesise(
     budget: Budget, schema: Schema, rows: pd.DataFrame, public: Public, linked: bool = True
 ) -> SyntheticTable:
-    """If a column is lost in the noise, this fails. It never falls back on the rows."""
+    """Learn a synthetic table from `rows`, or raise if a column is lost in the noise.
+
+    Without `linked`, the columns are independent.
+    """
     check_public(schema, public)
     width = len(schema.columns)
     count = max(budget.counts("the number of rows", np.array([len(rows)]), _COUNT_SHARE)[0], 1)
@@ -98,23 +104,13 @@ def synthesise(
 
     found, lost = [], []
     for name, kind in zip(schema.columns, schema.kinds, strict=True):
+        cells, categories = rows[name], public.categories.get(str(name))
+        whole, ends = kind == "integer", public.bounds.get(str(name))
         try:
             if kind == "categorical":
-                found.append(
-                    marginals.categorical(
-                        budget, rows[name], allowance, public.categories.get(str(name))
-                    )
-                )
+                found.append(marginals.categorical(budget, cells, allowance, categories))
             else:
-                found.append(
-                    marginals.numeric(
-                        budget,
-                        rows[name],
-                        allowance,
-                        kind == "integer",
-                        public.bounds.get(str(name)),
-                    )
-                )
+                found.append(marginals.numeric(budget, cells, allowance, whole, ends))
         except TooFewRowsError:
             lost.append(name)
     if lost:
@@ -138,7 +134,7 @@ def synthesise(
 
 
 def _grouped(marginal: Marginal, most: int) -> Marginal:
-    """Neighbouring bins in groups of about equal shares, and missing values in their own."""
+    """Put neighbouring bins in groups of about equal shares, and missing values in their own."""
     shares = np.array(marginal.shares[:-1])
     if marginal.categories:
         groups = np.minimum(np.argsort(np.argsort(-shares, kind="stable")), most - 1)
@@ -159,7 +155,7 @@ def _tree(
     choice: float,
     share: float,
 ) -> Iterator[Link]:
-    """Prim's algorithm: add the pair that lies furthest from independence, by a noisy choice."""
+    """Link columns by Prim's algorithm, choosing the most dependent pair with noise each time."""
     shares, rng = [each.group_shares for each in found], np.random.default_rng()
 
     def table(a: int, b: int) -> Ints:
@@ -168,31 +164,29 @@ def _tree(
         return np.bincount(cells, minlength=size[0] * size[1]).reshape(size)
 
     scores: dict[tuple[int, int], int] = {}
-    inside, outside = [0], list(range(1, len(found)))
-    while outside:
-        drawn = rng.permutation(len(inside) * len(outside))[:_MOST_CANDIDATES]
-        pairs = [(inside[each % len(inside)], outside[each // len(inside)]) for each in drawn]
+    joined, waiting = [0], list(range(1, len(found)))
+    while waiting:
+        drawn = rng.permutation(len(joined) * len(waiting))[:_MOST_CANDIDATES]
+        pairs = [(joined[each % len(joined)], waiting[each // len(joined)]) for each in drawn]
         for a, b in set(pairs) - scores.keys():
             # Whole numbers throughout, so that one row moves a score by exactly 1 at most.
             expected = np.rint(count * np.outer(shares[a], shares[b])).astype(int)
             scores[a, b] = int(np.abs(table(a, b) - expected).sum())
-        a, b = pairs[
-            budget.best("the choice of pairs", np.array([scores[each] for each in pairs]), choice)
-        ]
+        candidates = np.array([scores[each] for each in pairs])
+        a, b = pairs[budget.best("the choice of pairs", candidates, choice)]
         noisy = budget.counts("shares of pairs", table(a, b), share)
         joint = _with_margins(noisy / count, shares[a], shares[b], budget.scale(share) / count)
         yield Link(parent=a, child=b, shares=tuple(map(tuple, joint.tolist())))
-        inside.append(b)
-        outside.remove(b)
+        joined.append(b)
+        waiting.remove(b)
 
 
 def _with_margins(noisy: Floats, rows: Floats, columns: Floats, noise: float) -> Floats:
     """Shrink towards independence as far as noise explains the difference, then fit the margins."""
     independent = np.outer(rows, columns)
     signal = max(1 - noisy.size * noise**2 / (((noisy - independent) ** 2).sum() + 1e-300), 0)
-    joint = np.maximum(
-        independent + signal**0.5 * (noisy - independent), 1e-3 * independent + 1e-12
-    )
+    shrunk = independent + signal**0.5 * (noisy - independent)
+    joint = np.maximum(shrunk, 1e-3 * independent + 1e-12)
     for _ in range(20):
         joint *= (rows / np.maximum(joint.sum(axis=1), 1e-300))[:, None]
         joint *= columns / np.maximum(joint.sum(axis=0), 1e-300)

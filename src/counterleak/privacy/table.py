@@ -41,18 +41,19 @@ class Marginal(Settings):
         return np.bincount(self.groups, self.shares).astype(float)
 
     def cells(self, bins: Ints, places: Floats) -> np.ndarray:
-        """`places`, from 0 to 1, say where in its interval each value lies."""
+        """Return a value in each bin. `places`, from 0 to 1, say where in an interval it lies."""
         if not self.intervals:
             return pd.Series([*self.categories, np.nan], dtype=object).to_numpy()[bins]
         low, high = np.array([*self.intervals, (np.nan, np.nan)])[bins].T
         step = 10.0**-self.decimals
         low, high = np.ceil(low / step), np.ceil(high / step)
-        return np.asarray(
-            (step * (low + np.floor(places * (high - low)))).round(self.decimals) + 0.0
-        )
+        numbers = step * (low + np.floor(places * (high - low)))
+        return np.asarray(numbers.round(self.decimals) + 0.0)
 
 
 class Link(Settings):
+    """The joint distribution of two columns."""
+
     parent: Position
     child: Position
     # The share of rows in each pair of groups, with the parent's first.
@@ -60,6 +61,8 @@ class Link(Settings):
 
 
 class SyntheticTable(Settings):
+    """A distribution over rows, made of one marginal per column and a tree of links."""
+
     marginals: tuple[Marginal, ...]
     # Each parent comes before its children.
     links: tuple[Link, ...]
@@ -79,7 +82,7 @@ class SyntheticTable(Settings):
         return self
 
     def draw(self, columns: Sequence[Hashable], count: int) -> pd.DataFrame:
-        """Always the same rows. Only uniform draws are used, which no NumPy release changes."""
+        """Draw rows, the same on every call. It uses only uniform draws, which NumPy keeps stable."""
         rng = np.random.default_rng(self.seed)
         links = {link.child: link for link in self.links}
         bins: dict[int, Ints] = {}

@@ -1,7 +1,7 @@
-"""Rows as 16-bit steps, of which a vector instruction compares four times as many as of floats.
+"""Quantise rows to 16 bits, so that the neighbour search can rule out most rows quickly.
 
-A distance in steps exceeds the true one by at most one step per column. So it rules out most
-blocks of rows, and the search stays exact.
+A distance in quantised steps exceeds the true one by at most one step per column, so the search
+stays exact. A vector instruction compares four times as many steps as floats.
 """
 
 import numpy as np
@@ -19,17 +19,17 @@ _MIDDLE = 32
 
 
 def coarsened(values: Floats, origin: Floats, factor: Floats, categorical: Bools) -> Ints:
-    """Clipping, and categories that come to share a code, only ever shorten a distance."""
+    """Quantise rows. Clipping, and categories that share a code, can only shorten a distance."""
     steps = np.zeros((len(values), _padded(values.shape[1])), np.uint16)
     for part in chunks(len(values), 2**16 // values.shape[1]):
-        units = np.clip((values[part] - origin) * factor + _MIDDLE, 1, 2 * _MIDDLE - 1)
-        units[:, categorical] = 1 + values[part, categorical] % (2 * _MIDDLE - 1)
-        steps[part, : values.shape[1]] = np.nan_to_num(units) * STEPS
+        scaled = np.clip((values[part] - origin) * factor + _MIDDLE, 1, 2 * _MIDDLE - 1)
+        scaled[:, categorical] = 1 + values[part, categorical] % (2 * _MIDDLE - 1)
+        steps[part, : values.shape[1]] = np.nan_to_num(scaled) * STEPS
     return steps
 
 
 def caps_for(values: Floats, categorical: Bools) -> Ints:
-    """A gap counts only 1 where it may be between categories, or from a missing value."""
+    """Return each column's largest distance in steps: that of 1 for categories or missing values."""
     counts_one = categorical | np.isnan(values).any(axis=0)
     caps = np.zeros(_padded(len(counts_one)), np.uint16)
     caps[: len(counts_one)] = np.where(counts_one, STEPS, _CAP)

@@ -1,14 +1,27 @@
-"""The compiled inner loop of the neighbour search. Imported on first use."""
+"""The inner loop of the neighbour search, compiled with Numba. It is imported on first use."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
+import numba
 import numpy as np
 
 from counterleak.core.types import Bools, Floats, Ints
 from counterleak.search.coarse import BLOCK, COLUMNS_PER_SUM, STEPS
-from counterleak.search.compiling import compiled
 
-# Any gap beyond this is between two categories, or between a value and a missing one.
+Function = TypeVar("Function", bound=Callable[..., object])
+
+
+def _jit(function: Function) -> Function:
+    """Compile a function with Numba, and cache the result between runs if possible."""
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=True)(function))
+    except RuntimeError:
+        # Numba refuses to cache where no folder is writable, as in a locked-down container.
+        return cast(Function, numba.njit(nogil=True)(function))
+
+
+# Any difference beyond this is between two categories, or between a value and a missing one.
 _MISMATCH = 1e20
 # Distances are compared on this grid, so that rounding does not decide between tied rows.
 _GRID = 2.0**36
@@ -18,12 +31,12 @@ _CREDIT = 2_000
 
 # Each block's keys, their least and greatest per block, and for each query: the least and greatest
 # key that it takes, and whether it takes a missing one. With no keys, every row is taken.
-Sieve = tuple[Floats, Floats, Floats, Floats, Floats, Bools]
+Filter = tuple[Floats, Floats, Floats, Floats, Floats, Bools]
 # The queries and the blocks in whole steps, and each column's cap. With no columns, it is not used.
 Coarse = tuple[Ints, Ints, Ints]
 
 
-@compiled
+@_jit
 def scan(
     queries: Floats,
     blocks: Floats,
@@ -31,13 +44,13 @@ def scan(
     lows: Floats,
     highs: Floats,
     squared: bool,
-    sieve: Sieve,
+    key_filter: Filter,
     coarse: Coarse,
     distances: Floats,
     nearest: Ints,
 ) -> None:
     """Fill `distances` and `nearest`, which start at infinity, for each query."""
-    count, sifting = len(blocks), len(sieve[1]) > 0
+    count, filtering = len(blocks), len(key_filter[1]) > 0
     bounds = np.empty((_GROUP, count))
     home = np.empty(_GROUP, np.int64)
     sums, rough = np.empty(blocks.shape[2]), np.empty(BLOCK, np.int32)
@@ -49,12 +62,12 @@ def scan(
         for g in range(size):
             q = start + g
             _bound(queries[q], lows, highs, squared, bounds[g])
-            if sifting:
-                _sift_blocks(sieve, q, bounds[g])
+            if filtering:
+                _filter_blocks(key_filter, q, bounds[g])
             home[g] = np.argmin(bounds[g])
             _measure(queries[q], blocks[home[g]], squared, sums)
-            if sifting:
-                _sift_rows(sieve, q, home[g], sums)
+            if filtering:
+                _filter_rows(key_filter, q, home[g], sums)
             _keep(sums, rows[home[g]], distances[q], nearest[q])
         # Blocks go in the outer loop, so that each is read from memory once for the whole group.
         for b in range(count):
@@ -64,44 +77,44 @@ def scan(
                 if b == home[g] or not bounds[g, b] < limit:
                     continue
                 if credit >= 0:
-                    if (
-                        _least_steps(coarse, q, b, partial, rough)
-                        > limit * STEPS + queries.shape[1]
-                    ):
+                    most_steps = limit * STEPS + queries.shape[1]
+                    if _least_steps(coarse, q, b, partial, rough) > most_steps:
                         credit += 1
                         continue
                     credit -= 1
                 _measure(queries[q], blocks[b], squared, sums)
-                if sifting:
-                    _sift_rows(sieve, q, b, sums)
+                if filtering:
+                    _filter_rows(key_filter, q, b, sums)
                 _keep(sums, rows[b], distances[q], nearest[q])
 
 
-@compiled
+@_jit
 def _bound(query: Floats, lows: Floats, highs: Floats, squared: bool, out: Floats) -> None:
+    """Write a lower bound on the distance from the query to each block into `out`."""
     out[:] = 0.0
     for j in range(len(query)):
         value = query[j]
         for b in range(len(out)):
             # At most 1, because the block may hold a missing value at that distance.
-            gap = min(max(max(lows[j, b] - value, value - highs[j, b]), 0.0), 1.0)
-            out[b] += gap * gap if squared else gap
+            difference = min(max(max(lows[j, b] - value, value - highs[j, b]), 0.0), 1.0)
+            out[b] += difference * difference if squared else difference
 
 
-@compiled
+@_jit
 def _measure(query: Floats, block: Floats, squared: bool, out: Floats) -> None:
+    """Write the distance from the query to each row of the block into `out`."""
     out[:] = 0.0
     for j in range(len(query)):
         value = query[j]
         for i in range(len(out)):
-            gap = abs(block[j, i] - value)
-            gap = 1.0 if gap > _MISMATCH else gap
-            out[i] += gap * gap if squared else gap
+            difference = abs(block[j, i] - value)
+            difference = 1.0 if difference > _MISMATCH else difference
+            out[i] += difference * difference if squared else difference
 
 
-@compiled
+@_jit
 def _least_steps(coarse: Coarse, q: int, b: int, partial: Ints, sums: Ints) -> int:
-    """The coarse distance to the block's nearest row. Sums stay in 16 bits while they fit."""
+    """Return the coarse distance to the block's nearest row, summing in 16 bits while it fits."""
     queries, blocks, caps = coarse
     sums[:] = 0
     for start in range(0, len(caps), COLUMNS_PER_SUM):
@@ -124,14 +137,15 @@ def _least_steps(coarse: Coarse, q: int, b: int, partial: Ints, sums: Ints) -> i
     return int(least)
 
 
-@compiled
+@_jit
 def _steps(a: Any, b: Any, cap: Any) -> Any:
     return min(np.uint16(max(a, b) - min(a, b)), cap)
 
 
-@compiled
-def _sift_blocks(sieve: Sieve, q: int, bounds: Floats) -> None:
-    _, least, greatest, low, high, missing = sieve
+@_jit
+def _filter_blocks(key_filter: Filter, q: int, bounds: Floats) -> None:
+    """Rule out the blocks that have no key within the query's limits."""
+    _, least, greatest, low, high, missing = key_filter
     for j in range(len(least)):
         if not missing[q, j]:
             for b in range(len(bounds)):
@@ -139,9 +153,10 @@ def _sift_blocks(sieve: Sieve, q: int, bounds: Floats) -> None:
                     bounds[b] = np.inf
 
 
-@compiled
-def _sift_rows(sieve: Sieve, q: int, block: int, sums: Floats) -> None:
-    keys, _, _, low, high, missing = sieve
+@_jit
+def _filter_rows(key_filter: Filter, q: int, block: int, sums: Floats) -> None:
+    """Rule out the rows of a block whose keys are outside the query's limits."""
+    keys, _, _, low, high, missing = key_filter
     for j in range(keys.shape[1]):
         for i in range(len(sums)):
             key = keys[block, j, i]
@@ -149,8 +164,9 @@ def _sift_rows(sieve: Sieve, q: int, block: int, sums: Floats) -> None:
             sums[i] = sums[i] if taken else np.nan
 
 
-@compiled
+@_jit
 def _keep(sums: Floats, rows: Ints, distances: Floats, nearest: Ints) -> None:
+    """Insert a block's rows into the sorted list of the nearest rows so far."""
     limit = distances[-1] + _SLACK
     close = 0
     for i in range(len(sums)):

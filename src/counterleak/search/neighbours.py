@@ -57,7 +57,7 @@ class Neighbours:
     def nearest(
         self, values: Floats, k: int = 1, norm: Literal[1, 2] = 1, within: Within | None = None
     ) -> tuple[Floats, Ints]:
-        """Distances to, and positions of, up to `k` nearest rows. The first row wins a tie.
+        """Return the distances and positions of up to `k` nearest rows. The first row wins a tie.
 
         Where fewer rows are `within` a query's limits, the rest of its distances are infinite.
         """
@@ -75,9 +75,9 @@ class Neighbours:
         caps = caps if norm == 1 else caps[:0]
 
         def search(part: slice) -> None:
-            sieve: Any = (*keys, *(np.ascontiguousarray(each[part]) for each in within))
+            key_filter: Any = (*keys, *(np.ascontiguousarray(each[part]) for each in within))
             coarse = self._coarsened(values[part]), self._coarse, caps
-            scan(queries[part], *index, sieve, coarse, distances[part], rows[part])
+            scan(queries[part], *index, key_filter, coarse, distances[part], rows[part])
 
         map_threads(search, chunks(len(queries), _QUERIES_PER_JOB))
         return (np.sqrt(distances) if norm == 2 else distances), rows
@@ -91,7 +91,7 @@ class Neighbours:
 
 
 def _partition(points: Floats) -> Ints:
-    """One line of row positions per block, padded with -1."""
+    """Split the rows into blocks, and return each block's row positions, padded with -1."""
     pending, blocks = [np.arange(len(points))], []
     while pending:
         rows = pending.pop()

@@ -27,23 +27,25 @@ class Steps:
     # For each step, its walk.
     walks: Ints
     # Columns with the same entry are copied together, under the column that the entry names.
-    units: Ints
+    leaders: Ints
 
     @cached_property
     def followers(self) -> list[int]:
-        return list(np.flatnonzero(self.units != np.arange(len(self.units))).tolist())
+        """The columns that are copied together with another column, their leader."""
+        return list(np.flatnonzero(self.leaders != np.arange(len(self.leaders))).tolist())
 
     @cached_property
     def candidates(self) -> Floats:
-        """Where each step leads. On a wide table, a judge that can do without is far quicker."""
+        """The row that each step leads to. It is built on demand, as it is slow on wide tables."""
         return self.taken(slice(None))
 
     def taken(self, steps: Ints | slice) -> Floats:
+        """Return the rows that the selected steps lead to."""
         row, column = self.row[steps], self.column[steps]
         reached = self.rows.take(row, axis=0)
         reached[np.arange(len(row)), column] = self.goals[row, column]
         for j in self.followers:
-            np.copyto(reached[:, j], self.goals[row, j], where=column == self.units[j])
+            np.copyto(reached[:, j], self.goals[row, j], where=column == self.leaders[j])
         return reached
 
 
@@ -60,25 +62,25 @@ def walk(
     goals: Floats,
     merits: Floats,
     judge: Judge,
-    units: Ints,
+    leaders: Ints,
     reward: Reward | None = None,
     allowed: Allowed | None = None,
 ) -> tuple[Floats, Bools]:
-    """Where each walk stops, which is its goal at the latest, and whether the judge ended it.
+    """Walk from each start towards its goal. Return the ends, and whether `judge` accepted each.
 
     Each step copies the value with the highest reward, by default the gain in merit. The first
-    column wins a tie. `merits` are those of the starts.
+    column wins a tie. `merits` are the scores of the starts.
     """
     rows, merits, ended = starts.copy(), merits.copy(), np.zeros(len(starts), bool)
     left = ~same(starts, goals)
-    for j in np.flatnonzero(units != np.arange(len(units))).tolist():
-        left[:, units[j]] |= left[:, j]
+    for j in np.flatnonzero(leaders != np.arange(len(leaders))).tolist():
+        left[:, leaders[j]] |= left[:, j]
         left[:, j] = False
     for part in chunks(len(rows), _CELLS // rows.shape[1] ** 2):
         active = np.arange(part.start, part.stop)
         while len(active := active[left[active].any(axis=1)]):
             row, column = np.nonzero(left[active])
-            steps = Steps(rows[active], goals[active], row, column, active[row], units)
+            steps = Steps(rows[active], goals[active], row, column, active[row], leaders)
             reached, flips = judge(steps)
             gains = reached - merits[steps.walks]
             rewards = np.full((len(active), rows.shape[1]), -np.inf)

@@ -29,6 +29,8 @@ _COARSE = 300
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CommonValues:
+    """The range of each number, and the categories, that many training rows share."""
+
     # Each number's bounds. They are NaN where too few rows have a value at all.
     low: Floats
     high: Floats

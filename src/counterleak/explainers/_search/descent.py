@@ -1,8 +1,8 @@
-"""What the gradient methods share: Adam inside the allowed box, and repair by the real model.
+"""The search that gradient methods share: projected Adam, checked against the real model.
 
-The guide may be a stand-in, and a relaxed point is not yet a row. So points are rounded and judged
-as they go, and one that the guide likes and the model does not is pushed further. A query that is
-still stuck, as on a plateau of a tree, heads for a made-up row of the wanted class.
+The gradient may come from a surrogate, and a relaxed point is not yet a row. So points are rounded
+and checked as they move, and one that only the surrogate accepts is pushed further. A query that
+is still stuck, as on a tree's plateau, moves towards a synthetic row of the wanted class.
 """
 
 from abc import abstractmethod
@@ -16,8 +16,8 @@ from counterleak.core.parallel import chunks
 from counterleak.core.profile import LEAST_SCALE
 from counterleak.core.types import Bools, Floats, Ints
 from counterleak.explainers._search.neighbour_index import NeighbourIndex
-from counterleak.explainers._search.sparsify import or_leap
-from counterleak.explainers._search.surrogate import GradientSurrogate, made_up
+from counterleak.explainers._search.sparsify import sparsify, try_single_change
+from counterleak.explainers._search.surrogate import GradientSurrogate, sample_synthetic
 from counterleak.explainers.base import Explainer
 from counterleak.explainers.batch import Queries, Training, ranks_within
 
@@ -28,7 +28,7 @@ _LEAD = 1.0
 _CHECK_EVERY = 4
 _CELLS = 2_000_000
 _ANCHORS = 2_048
-# A step is a share of a column's range, but an outlier must not make it a leap.
+# A step is a share of a column's range, but an outlier must not make it huge.
 _WIDEST_RANGE = 12.0
 
 
@@ -48,34 +48,36 @@ class State:
 
 
 # From a state to the gradient of the method's loss.
-Slope = Callable[[State], Floats]
+LossGradient = Callable[[State], Floats]
 
 
 @dataclass(eq=False, repr=False)
 class Descent(Explainer):
-    @abstractmethod
-    def _slope(self, count: int) -> Slope:
-        """The loss's gradient for one run of `count` queries."""
+    """The base class of explainers that minimise a loss by gradient descent."""
 
     @abstractmethod
+    def _loss_gradient(self, count: int) -> LossGradient:
+        """Return the function that gives the loss's gradient, for a run of `count` queries."""
+
     def _tidy(self, queries: Queries, rows: Floats, owner: Ints) -> Floats:
-        """Valid rows made smaller. They come in the order of their queries."""
+        """Sparsify valid rows, which come in the order of their queries."""
+        return sparsify(self._surrogate, queries.take(owner), rows)
 
     @property
     def _least_steps(self) -> int:
-        """How long a query goes on moving even if it is valid already."""
+        """The number of steps that a query takes even if it is already valid."""
         return 0
 
     def _learn(self, training: Training) -> None:
-        self._guide = guide = GradientSurrogate.of(training)
+        self._surrogate = surrogate = GradientSurrogate.of(training)
         if self.keeps_to_common_values:
-            guide.space.restrict(training.values)
-        layout, count = guide.space.layout, len(guide.space.layout.numeric)
-        anchors = guide.space.confine(made_up(training, guide.space, _ANCHORS, blend=True))
-        self._anchors = NeighbourIndex(
-            training.profile, anchors, training.predict(anchors), np.arange(len(anchors))
+            surrogate.space.restrict(training.values)
+        layout, count = surrogate.space.layout, len(surrogate.space.layout.numeric)
+        anchors = surrogate.space.confine(
+            sample_synthetic(training, surrogate.space, _ANCHORS, blend=True)
         )
-        sample = guide.space.fold(training.values[:: 1 + len(training.values) // 20_000])
+        self._anchors = NeighbourIndex(training.profile, anchors, training.predict(anchors))
+        sample = surrogate.space.fold(training.values[:: 1 + len(training.values) // 20_000])
         numbers = sample[:, layout.numeric]
         numbers = np.where(np.isnan(numbers).all(axis=0), 0.0, numbers)
         deviation = np.nanmedian(np.abs(numbers - np.nanmedian(numbers, axis=0)), axis=0)
@@ -85,46 +87,51 @@ class Descent(Explainer):
         self._costs[:count] = layout.spread / np.where(deviation > LEAST_SCALE, deviation, span)
         self._rates = np.full(layout.size, _RATE, np.float32)
         self._rates[:count] *= np.minimum(span / layout.spread, _WIDEST_RANGE)
-        # Every query starts with the same jolts, so its answer does not depend on its batch.
-        self._jolts = training.rng.uniform(-4, 4, (self.per_query, layout.size)).astype(np.float32)
-        self._jolts[0] = 0.0
+        # All queries get the same perturbations, so that no answer depends on its batch.
+        self._perturbations = training.rng.uniform(-4, 4, (self.per_query, layout.size)).astype(
+            np.float32
+        )
+        self._perturbations[0] = 0.0
 
     def _propose(self, queries: Queries) -> tuple[Floats, Ints]:
         k, found, owners = self.per_query, [], []
-        for part in chunks(len(queries), _CELLS // (k * self._guide.space.layout.size)):
+        for part in chunks(len(queries), _CELLS // (k * self._surrogate.space.layout.size)):
             some = queries.take(part)
             rows, valid = self._descend(some)
             rows, owner = rows[valid], np.flatnonzero(valid) // k
             if len(stuck := np.flatnonzero(np.bincount(owner, minlength=len(some)) < k)):
-                more, whose = self._anchors.first_valid(some.take(stuck), _adapted, k)
+                more, whose = self._anchors.first_valid(some.take(stuck), _projected, k)
                 rows, owner = np.vstack([rows, more]), np.append(owner, stuck[whose])
             order = np.argsort(owner, kind="stable")
             order = order[ranks_within(owner[order]) < k]
             if len(order):
                 rows, owner = self._tidy(some, rows[order], owner[order]), owner[order]
-                if k == 1 and self._guide.distilled:
-                    rows = or_leap(self._guide, self._costs, some.take(owner), rows)
+                if k == 1 and self._surrogate.distilled:
+                    rows = try_single_change(self._surrogate, self._costs, some.take(owner), rows)
                 found.append(rows)
                 owners.append(part.start + owner)
         return np.vstack([queries.values[:0], *found]), np.concatenate([np.empty(0, int), *owners])
 
     def _descend(self, queries: Queries) -> tuple[Floats, Bools]:
-        """`per_query` rows for each query in turn, and whether each is valid."""
-        k, space = self.per_query, self._guide.space
+        """Return `per_query` rows for each query in turn, and whether each is valid."""
+        k, space = self.per_query, self._surrogate.space
         each = queries.take(np.arange(len(queries)).repeat(k))
         box = space.box(each.feasible_set, each.feasible_set.project(each.values))
-        wanted, perturbations = each.wanted, np.tile(self._jolts * self._rates, (len(queries), 1))
+        wanted, perturbations = (
+            each.wanted,
+            np.tile(self._perturbations * self._rates, (len(queries), 1)),
+        )
         points = (box.start + perturbations).clip(box.low, box.high)
         best, valid = each.values.copy(), np.zeros(len(each), bool)
         lead_needed = np.full(len(each), _LEAD, np.float32)
         mean, square = np.zeros((2, *points.shape), np.float32)
-        active, slope = np.arange(len(each)), self._slope(len(queries))
+        active, loss_gradient = np.arange(len(each)), self._loss_gradient(len(queries))
         for step in range(1, _STEPS + 1):
-            lead, pull = self._guide.margins(points, wanted[active])
+            lead, pull = self._surrogate.margins(points, wanted[active])
             pull *= (lead < lead_needed[active])[:, None]
             arrays: list[Any] = [points, box.start, box.high > box.low, pull]
             shaped = (array.reshape(-1, k, array.shape[1]) for array in arrays)
-            gradient = slope(State(step, active[::k] // k, *shaped)).reshape(points.shape)
+            gradient = loss_gradient(State(step, active[::k] // k, *shaped)).reshape(points.shape)
             mean += 0.1 * (gradient - mean)
             square += 0.001 * (gradient * gradient - square)
             rates = self._rates * np.float32((1 - 0.999**step) ** 0.5 / (1 - 0.9**step))
@@ -147,5 +154,5 @@ class Descent(Explainer):
         return best, valid
 
 
-def _adapted(queries: Queries, anchors: Floats) -> Floats:
+def _projected(queries: Queries, anchors: Floats) -> Floats:
     return queries.feasible_set.project(anchors)

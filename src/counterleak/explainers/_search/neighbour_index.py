@@ -1,4 +1,4 @@
-"""The rows that an explainer draws on, indexed by the class that they could answer."""
+"""Find the nearest rows of a wanted class, among the rows that an explainer may use."""
 
 from collections.abc import Callable
 
@@ -12,50 +12,55 @@ from counterleak.explainers.batch import Queries, is_wanted, ranks_within
 from counterleak.search.neighbours import Neighbours
 
 _CELLS = 4_000_000
-_SUREST = 48
+_MOST_CONFIDENT = 48
 _ROUNDS, _MOVES = 8, 128
 
-# Fits one row to each of the queries.
+# Adapts one row to each query, for instance by projecting it onto the feasible set.
 Adapt = Callable[[Queries, Floats], Floats]
 
 
 class NeighbourIndex:
+    """One nearest-neighbour index per decided class, over the `usable` rows (by default all)."""
+
     def __init__(
         self,
         profile: Profile,
         values: Floats,
         predictions: Predictions,
-        usable: Ints,
+        usable: Ints | None = None,
         keys: Floats | None = None,
     ) -> None:
-        """With the `keys` of a region, a search returns only rows within a query's own limits."""
-        self._gappy = np.flatnonzero(profile.has_missing)
+        """Build the index. With a feasible set's `keys`, searches respect each query's limits."""
+        usable = np.arange(len(values)) if usable is None else usable
+        self._incomplete = np.flatnonzero(profile.has_missing)
         if keys is not None:
-            keys = np.hstack([keys, 0 * values[:, self._gappy]])
+            keys = np.hstack([keys, 0 * values[:, self._incomplete]])
         self.values: Floats = values[usable]
         self.classes: Ints = predictions.classes[usable]
-        self._sureness = predictions.probabilities[usable, self.classes]
-        self._schema, self._sifted = profile.schema, keys is not None
+        self._confidence = predictions.probabilities[usable, self.classes]
+        self._schema, self._has_keys = profile.schema, keys is not None
         self._by_class = {}
         for decided in np.unique(self.classes):
             if is_wanted(self._schema, -2, decided):
-                members = np.flatnonzero(self.classes == decided)
-                own_keys = None if keys is None else keys[usable[members]]
-                index = Neighbours(profile, self.values[members], keys=own_keys)
-                self._by_class[decided] = members, index
+                of_class = np.flatnonzero(self.classes == decided)
+                own_keys = None if keys is None else keys[usable[of_class]]
+                index = Neighbours(profile, self.values[of_class], keys=own_keys)
+                self._by_class[decided] = of_class, index
 
-    def nearest_unlike(self, queries: Queries, k: int, gaps: bool = True) -> tuple[Ints, Ints]:
-        """Up to `k` rows with a wanted class per query, nearest first, and each one's query.
+    def nearest_unlike(
+        self, queries: Queries, k: int, allow_missing: bool = True
+    ) -> tuple[Ints, Ints]:
+        """Return up to `k` rows of a wanted class per query, nearest first, and each one's query.
 
-        With `gaps=False`, a pool with keys skips the rows that lack a value which the query has.
+        Without `allow_missing`, an index with keys skips rows that lack a value that the query has.
         """
         owners, rows = [np.empty(0, int)], [np.empty(0, int)]
         distances: list[Floats] = [np.empty(0)]
-        for decided, (members, index) in self._by_class.items():
+        for decided, (of_class, index) in self._by_class.items():
             if len(asking := np.flatnonzero(queries.predictions.classes != decided)):
                 feasible_set, within = queries.feasible_set.take(asking), None
-                if self._sifted:
-                    lacks = np.isnan(feasible_set.queries[:, self._gappy]) | gaps
+                if self._has_keys:
+                    lacks = np.isnan(feasible_set.queries[:, self._incomplete]) | allow_missing
                     within = (
                         np.hstack([feasible_set.low, np.zeros(lacks.shape)]),
                         np.hstack([feasible_set.high, np.zeros(lacks.shape)]),
@@ -64,7 +69,7 @@ class NeighbourIndex:
                 distance, nearest = index.nearest(feasible_set.queries, k, within=within)
                 found = np.isfinite(distance)
                 owners.append(asking[np.nonzero(found)[0]])
-                rows.append(members[nearest[found]])
+                rows.append(of_class[nearest[found]])
                 distances.append(distance[found])
         if len(owners) <= 2:
             return rows[-1], owners[-1]
@@ -75,17 +80,19 @@ class NeighbourIndex:
         return row[rank < k], owner[rank < k]
 
     def first_valid(self, queries: Queries, adapt: Adapt, count: int = 1) -> tuple[Floats, Ints]:
-        """Up to `count` rows per query that are valid once `adapt` has fitted them to it.
+        """Return up to `count` rows per query that are valid after `adapt`, and each one's query.
 
-        It tries near rows, further ones, those of which the model is surest, and last a blend of
-        those. So the work is bounded even where no answer exists. Also returns each row's query.
+        It tries near rows, further rows, the rows that the model is most confident of, and last a
+        blend of those. The work is therefore bounded even where no answer exists.
         """
         found, owners = [queries.values[:0]], [np.empty(0, int)]
         pending = np.arange(len(queries))
         for k in (4 * count, 24 + 4 * count, None):
-            for part in chunks(len(pending), _CELLS // (_SUREST + count) // self.values.shape[1]):
+            for part in chunks(
+                len(pending), _CELLS // (_MOST_CONFIDENT + count) // self.values.shape[1]
+            ):
                 some = queries.take(pending[part])
-                rows, owner = self._surest(some) if k is None else self.nearest_unlike(some, k)
+                rows, owner = self._confident(some) if k is None else self.nearest_unlike(some, k)
                 candidates = adapt(some.take(owner), self.values[rows])
                 valid = np.flatnonzero(some.accepts(candidates, owner))
                 rank = ranks_within(owner[valid])
@@ -99,22 +106,22 @@ class NeighbourIndex:
         return np.vstack(found), np.concatenate(owners)
 
     def _climb(self, queries: Queries, adapt: Adapt) -> tuple[Floats, Bools]:
-        """Keep taking the value, from any of the surest rows, that most helps a wanted class."""
-        units, wanted = queries.feasible_set.compiled.units, queries.wanted
-        donors = self.values[self._surest_rows()]
+        """Repeatedly copy the value, from any confident row, that most helps a wanted class."""
+        leaders, wanted = queries.feasible_set.compiled.leaders, queries.wanted
+        donors = self.values[self._confident_rows()]
         moves = [
-            (donor, unit)
-            for unit in np.unique(units)
-            for donor in first_of_each(duplicate_groups(donors[:, units == unit]))
+            (donor, leader)
+            for leader in np.unique(leaders)
+            for donor in first_of_each(duplicate_groups(donors[:, leaders == leader]))
         ]
-        # The surest donors first, and on a wide table another slice of the moves in each round.
-        donor, unit = np.array(sorted(moves), int).reshape(-1, 2).T
+        # The most confident donors come first. On a wide table each round tries other moves.
+        donor, leader = np.array(sorted(moves), int).reshape(-1, 2).T
         rows, merit = adapt(queries, queries.values), np.full(len(queries), -1.0)
         valid, active = np.zeros(len(queries), bool), np.arange(len(queries))
         for turn in range(_ROUNDS if len(moves) else 0):
             some = (turn * _MOVES + np.arange(min(_MOVES, len(moves)))) % len(moves)
             owner, move = active.repeat(len(some)), np.tile(some, len(active))
-            candidates = np.where(units == unit[move, None], donors[donor[move]], rows[owner])
+            candidates = np.where(leaders == leader[move, None], donors[donor[move]], rows[owner])
             candidates = adapt(queries.take(owner), candidates)
             new = ~same(candidates, rows[owner]).all(axis=1)
             candidates, owner = candidates[new], owner[new]
@@ -129,17 +136,17 @@ class NeighbourIndex:
                 break
         return rows, valid
 
-    def _surest(self, queries: Queries) -> tuple[Ints, Ints]:
-        rows = self._surest_rows()
+    def _confident(self, queries: Queries) -> tuple[Ints, Ints]:
+        rows = self._confident_rows()
         owner, which = np.nonzero(queries.wanted[:, self.classes[rows]])
         return rows[which], owner
 
-    def _surest_rows(self) -> Ints:
+    def _confident_rows(self) -> Ints:
         picked = [np.empty(0, int)]
-        for members, _ in self._by_class.values():
-            ranked = members[np.argsort(-self._sureness[members], kind="stable")]
-            # The very surest tend to be alike, so the ranks spread out.
-            ranks = np.geomspace(1, len(ranked), max(2 * _SUREST // len(self._by_class), 4))
+        for of_class, _ in self._by_class.values():
+            ranked = of_class[np.argsort(-self._confidence[of_class], kind="stable")]
+            # The most confident rows tend to be alike, so take them at widening intervals.
+            ranks = np.geomspace(1, len(ranked), max(2 * _MOST_CONFIDENT // len(self._by_class), 4))
             picked.append(ranked[np.unique(ranks.astype(int) - 1)])
         # Classes take turns, so that the start of the list serves every query.
         turns = np.concatenate([np.arange(len(each)) for each in picked])

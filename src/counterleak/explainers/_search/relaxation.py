@@ -14,13 +14,13 @@ from counterleak.constraints.compiled import CompiledConstraints
 from counterleak.constraints.feasible_set import FeasibleSet
 from counterleak.core.encoding import Layout
 from counterleak.core.profile import Profile, whole_codes
-from counterleak.core.types import Floats, Ints
+from counterleak.core.types import Bools, Floats, Ints
 from counterleak.explainers._search.common_values import CommonValues
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Box:
-    """For each query: where it starts, and the bounds that it moves within."""
+    """The starting point of each query, and the bounds that it moves within."""
 
     start: Floats
     low: Floats
@@ -33,9 +33,12 @@ class Box:
 
 
 class Relaxation:
+    """Convert between encoded rows and points of the continuous space."""
+
     def __init__(self, profile: Profile, compiled: CompiledConstraints, extrapolates: bool) -> None:
-        """Numbers move within the profile's ranges. If the guide `extrapolates`, a declared range
-        takes their place, and a frozen outlier keeps its true position.
+        """Build the space. Numbers move within the profile's ranges.
+
+        With `extrapolates`, declared ranges replace those, and a frozen outlier keeps its position.
         """
         self._compiled, self._extrapolates = compiled, extrapolates
         self._groups = {int(group.columns.min()): group for group in compiled.groups}
@@ -52,6 +55,7 @@ class Relaxation:
         self._is_restricted = True
 
     def fold(self, values: Floats) -> Floats:
+        """Replace each one-hot group with a category code in its first column."""
         folded = values.copy()
         for group in self._compiled.groups:
             chosen = group.chosen(values)
@@ -60,6 +64,7 @@ class Relaxation:
         return folded
 
     def unfold(self, folded: Floats) -> Floats:
+        """Turn the category codes that `fold` made back into one-hot groups."""
         values = folded.copy()
         for group in self._compiled.groups:
             values[:, group.columns] = group.cells(whole_codes(folded[:, group.columns.min()]))
@@ -70,13 +75,13 @@ class Relaxation:
         return self._compiled.rounded(self.unfold(self.common.confine(self.fold(values))))
 
     def points(self, values: Floats) -> Floats:
-        """Rows as points, with numbers held to the profile's ranges."""
+        """Convert rows to points, with numbers clipped to the profile's ranges."""
         folded, profile = self.fold(values), self.layout.profile
         clipped = folded.clip(profile.low, profile.high)
         return self.layout.dense(np.where(profile.schema.categorical, folded, clipped))
 
     def box(self, feasible_set: FeasibleSet, values: Floats) -> Box:
-        """The box around `values`, which are one row for each of the region's queries."""
+        """Return the box around `values`, which hold one row per query of the feasible set."""
         layout, compiled = self.layout, self._compiled
         origin, numeric = self.fold(values), layout.numeric
         least, most = np.full((2, *values.shape), [[[-np.inf]], [[np.inf]]])
@@ -117,7 +122,7 @@ class Relaxation:
         return box
 
     def rows(self, points: Floats, box: Box) -> Floats:
-        """The encoded rows that `points` stand for. What did not move keeps its exact value."""
+        """Convert points to encoded rows. A value that did not move stays exact."""
         layout, count = self.layout, len(self.layout.numeric)
         folded = box.origin.copy()
         numbers = layout.centre + points[:, :count].astype(float) * layout.spread
@@ -132,27 +137,25 @@ class Relaxation:
         return self.unfold(folded)
 
     def block_sums(self, points: Floats) -> Floats:
-        """For each slot of `points`, which are slots only, the sum over its block."""
-        sums = np.add.reduceat(points, self.layout.starts, axis=1) if points.size else points
-        return np.asarray(sums.repeat(self.layout.known + 2, axis=1) if points.size else sums)
+        """Return each one-hot slot's sum over its block. `points` holds one-hot slots only."""
+        if not points.size:
+            return points
+        sums = np.add.reduceat(points, self.layout.starts, axis=1)
+        return np.asarray(sums.repeat(self.layout.known + 2, axis=1))
 
-    def _choices(self, feasible_set: FeasibleSet, column: int, count: int) -> Floats:
-        """Which of a folded column's first `count` categories each query may move to."""
+    def _choices(self, feasible_set: FeasibleSet, column: int, count: int) -> Bools:
+        """Return which of a folded column's first `count` categories each query may move to."""
         common = self.common.categories[column][:count]
         if column in self._groups:
-            return (feasible_set.options(self._groups[column])[:, :count] & common).astype(
-                np.float32
-            )
+            return np.asarray(feasible_set.options(self._groups[column])[:, :count] & common)
         if column not in feasible_set.ranks:
-            return common.astype(np.float32)
-        place, ranks = (
-            np.searchsorted(self._compiled.bounded, column),
-            feasible_set.ranks[column][:count],
-        )
+            return common
+        place = np.searchsorted(self._compiled.bounded, column)
+        ranks = feasible_set.ranks[column][:count]
         low, high = feasible_set.low[:, place, None], feasible_set.high[:, place, None]
-        # A category that the user listed is no secret.
+        # A category that the user listed is public, however rare it is.
         common = common | (column in self._compiled.categories)
-        return ((low <= ranks) & (ranks <= high) & common).astype(np.float32)
+        return np.asarray((low <= ranks) & (ranks <= high) & common)
 
 
 def _folded(profile: Profile, compiled: CompiledConstraints) -> Profile:

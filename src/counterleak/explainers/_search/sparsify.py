@@ -13,51 +13,55 @@ from counterleak.nets.layers import Layers
 # Beyond this many, changes are undone in bulk only, so the model calls do not grow with the table.
 _ONE_BY_ONE = 16
 _HALVINGS = 8
-# A leap is tried in this many columns, those that sway the guide most.
-_LEAPS = 6
+# A single large change is tried in this many columns, those with the most influence.
+_SINGLE_CHANGES = 6
 
 
-def tightened(
-    guide: GradientSurrogate,
+def sparsify(
+    surrogate: GradientSurrogate,
     queries: Queries,
     rows: Floats,
-    shunned: Bools | bool = False,
+    undo_first: Bools | bool = False,
     largest: float = np.inf,
 ) -> Floats:
-    """Undo the needless changes up to the `largest` gap, and shorten the rest.
+    """Undo needless changes of a distance up to `largest`, and shorten the rest.
 
-    Those in `shunned` columns go first, and then those that gain least for their size.
+    Changes in the `undo_first` cells go first, and then those that gain least for their size.
     """
-    space = guide.space
-    points, gaps = space.points(rows), queries.profile.distances(rows, queries.values)
+    space = surrogate.space
+    points, distances = space.points(rows), queries.profile.distances(rows, queries.values)
     moves = points - space.points(queries.values)
     # Halfway, because at either end the network may be flat.
-    gains = moves * guide.margins(points - moves / 2, queries.wanted)[1]
+    gains = moves * surrogate.margins(points - moves / 2, queries.wanted)[1]
     worth = np.zeros(rows.shape)
     np.add.at(worth.T, space.layout.columns, gains.T)
-    worth = np.nan_to_num(worth[:, queries.feasible_set.compiled.units] / np.maximum(gaps, 1e-12))
-    worth = np.where(gaps > largest, np.nan, np.where(shunned, -np.inf, worth))
+    worth = np.nan_to_num(
+        worth[:, queries.feasible_set.compiled.leaders] / np.maximum(distances, 1e-12)
+    )
+    worth = np.where(distances > largest, np.nan, np.where(undo_first, -np.inf, worth))
     return _shorten(queries, _undo_needless(queries, rows, worth))
 
 
-def or_leap(guide: GradientSurrogate, costs: Floats, queries: Queries, rows: Floats) -> Floats:
-    """Each row or, if that is nearer, a change of the one number that the guide rates highest.
+def try_single_change(
+    surrogate: GradientSurrogate, costs: Floats, queries: Queries, rows: Floats
+) -> Floats:
+    """Replace each row with a change of one number, where that is valid and nearer the query.
 
-    Trees often fall before they rise, and no gradient leads across such a dip.
+    A tree's score often falls before it rises, and no gradient leads across such a dip.
     """
-    space = guide.space
-    assert isinstance(guide.network, Layers)
+    space = surrogate.space
+    assert isinstance(surrogate.network, Layers)
     box = space.box(queries.feasible_set, queries.feasible_set.project(queries.values))
-    leaps, best, wanted = box.start.copy(), np.full(len(rows), -np.inf), queries.wanted
-    sway = np.abs(guide.network.weights[0][: len(space.layout.numeric)]).sum(axis=1)
-    for j, end in product(np.argsort(-sway)[:_LEAPS], (box.low, box.high)):
+    singles, best, wanted = box.start.copy(), np.full(len(rows), -np.inf), queries.wanted
+    influence = np.abs(surrogate.network.weights[0][: len(space.layout.numeric)]).sum(axis=1)
+    for j, end in product(np.argsort(-influence)[:_SINGLE_CHANGES], (box.low, box.high)):
         points = box.start.copy()
         points[:, j] = end[:, j]
-        logits = guide.network(points)
+        logits = surrogate.network(points)
         lead = logits.max(1, where=wanted, initial=-np.inf)
         lead -= logits.max(1, where=~wanted, initial=-np.inf)
-        leaps[lead > best], best = points[lead > best], np.maximum(lead, best)
-    others = queries.feasible_set.project(space.rows(leaps, box))
+        singles[lead > best], best = points[lead > best], np.maximum(lead, best)
+    others = queries.feasible_set.project(space.rows(singles, box))
     valid = np.flatnonzero(queries.accepts(others, np.arange(len(rows))))
     others = _shorten(queries.take(valid), others[valid])
     old, new = (
@@ -69,16 +73,14 @@ def or_leap(guide: GradientSurrogate, costs: Floats, queries: Queries, rows: Flo
 
 def _undo_needless(queries: Queries, rows: Floats, worth: Floats) -> Floats:
     """Restore the query's values, those of least `worth` first. NaN marks a change to be kept."""
-    starts, units = (
-        queries.feasible_set.project(queries.values),
-        queries.feasible_set.compiled.units,
-    )
+    starts = queries.feasible_set.project(queries.values)
+    leaders = queries.feasible_set.compiled.leaders
     rows, worth = rows.copy(), np.where(same(rows, starts), np.nan, worth)
     # The columns of a one-hot group go together, under the first.
-    for j in np.flatnonzero(units != np.arange(len(units))).tolist():
-        worth[:, units[j]] = np.fmax(worth[:, units[j]], worth[:, j])
+    for j in np.flatnonzero(leaders != np.arange(len(leaders))).tolist():
+        worth[:, leaders[j]] = np.fmax(worth[:, leaders[j]], worth[:, j])
         worth[:, j] = np.nan
-    ranks = np.argsort(np.argsort(worth, axis=1, kind="stable"), axis=1)[:, units]
+    ranks = np.argsort(np.argsort(worth, axis=1, kind="stable"), axis=1)[:, leaders]
     counts = (~np.isnan(worth)).sum(axis=1)
 
     def without(some: Ints, undone: Bools) -> Floats:

@@ -1,4 +1,4 @@
-"""Where a gradient comes from: the model itself, or a network distilled from its answers."""
+"""Gradients for any model: from its own network, or from one distilled from its predictions."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -18,12 +18,14 @@ _ROWS = 2_048
 _HIDDEN = (64, 32)
 _STEPS = 600
 _RATE = 1e-2
-# A stand-in ignores this share of each class's values at either end, which would squash the rest.
+# A distilled network ignores this share of values at either end, as they would squash the rest.
 _TAIL = 0.005
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GradientSurrogate:
+    """A differentiable network that makes the model's decisions, exactly or approximately."""
+
     space: Relaxation
     # From points of the space to logits.
     network: Layers | Differentiable
@@ -33,7 +35,7 @@ class GradientSurrogate:
 
     @classmethod
     def of(cls, training: Training, traceable: bool = False) -> Self:
-        """`traceable` asks for plain layers, which JAX can train against."""
+        """Extract or distil the network. With `traceable`, it is plain layers that JAX can use."""
         profile, compiled = training.profile, training.compiled
         shift = -np.minimum(boundaries(training.predictions), 0).astype(np.float32)
         space = Relaxation(profile, compiled, extrapolates=True)
@@ -43,12 +45,11 @@ class GradientSurrogate:
             return cls(space, network, shift)
         rows = training.values[balanced(training.predictions.classes, _ROWS, training.rng)]
         space = Relaxation(trimmed(profile, rows), compiled, extrapolates=False)
-        return cls(
-            space, _distilled(training, space, rows, shift), np.zeros_like(shift), distilled=True
-        )
+        network = _distilled(training, space, rows, shift)
+        return cls(space, network, np.zeros_like(shift), distilled=True)
 
     def margins(self, points: Floats, wanted: Bools) -> tuple[Floats, Floats]:
-        """How far the best wanted class leads the best other, in logits, and the gradient of that.
+        """Return the best wanted class's lead over the best other, in logits, and its gradient.
 
         The network sees each one-hot block scaled to a sum of 1, so that categories compete.
         """
@@ -69,14 +70,14 @@ class GradientSurrogate:
 
 
 def balanced(classes: Ints, count: int, rng: np.random.Generator) -> Ints:
-    """Positions of `count` rows, drawn so that each decided class gets an equal share."""
+    """Draw the positions of `count` rows, so that each decided class gets an equal share."""
     weights = np.where(classes == REFUSED, 1e-9, 1 / np.bincount(classes + 1)[classes + 1])
     drawn = rng.choice(len(classes), count, p=weights / weights.sum())
     return drawn[np.argsort(classes[drawn], kind="stable")]
 
 
 def trimmed(profile: Profile, rows: Floats) -> Profile:
-    """The profile with the ranges and scales that hold for all but the extremes of `rows`."""
+    """Return the profile with the ranges and scales of `rows`, ignoring their extremes."""
     rows = np.where(np.isnan(rows), profile.centre, rows)
     low, high = np.quantile(rows, [_TAIL, 1 - _TAIL], axis=0)
     # A column that is mostly one value has nothing but extremes.
@@ -88,7 +89,9 @@ def trimmed(profile: Profile, rows: Floats) -> Profile:
     return replace(profile, low=low, high=high, centre=centre, spread=spread)
 
 
-def made_up(training: Training, space: Relaxation, count: int, blend: bool = False) -> Floats:
+def sample_synthetic(
+    training: Training, space: Relaxation, count: int, blend: bool = False
+) -> Floats:
     """Sample synthetic rows, each column independently: from one class, or from its range.
 
     With `blend`, numbers are drawn between those of the training rows, so they may be handed out.
@@ -105,9 +108,9 @@ def made_up(training: Training, space: Relaxation, count: int, blend: bool = Fal
         anywhere[:, j] = rng.integers(len(levels), size=count) if len(levels) else np.nan
     anywhere[:, np.isnan(rows).all(axis=0)] = np.nan
     # Most rows stay like their class, and some stray far from the data.
-    strays = np.isnan(rows) | (rng.random(rows.shape) < rng.random((count, 1)) ** 6)
-    shaken = rows + 0.05 * rng.random(rows.shape) * (anywhere - rows)
-    rows = np.where(strays, anywhere, np.where(profile.schema.categorical, rows, shaken))
+    is_uniform = np.isnan(rows) | (rng.random(rows.shape) < rng.random((count, 1)) ** 6)
+    perturbed = rows + 0.05 * rng.random(rows.shape) * (anywhere - rows)
+    rows = np.where(is_uniform, anywhere, np.where(profile.schema.categorical, rows, perturbed))
     return training.compiled.rounded(space.unfold(rows))
 
 
@@ -120,15 +123,15 @@ def _blended(rows: Floats, profile: Profile, rng: np.random.Generator) -> Floats
 
 
 def _distilled(training: Training, space: Relaxation, rows: Floats, shift: Floats) -> Layers:
-    """Regress on the model's logits at real rows, at crosses between them and at made-up ones."""
+    """Fit a network to the model's logits at real rows, mixtures of them and synthetic rows."""
     from counterleak.nets.fitting import Fitter, decaying
 
     rng = training.rng
-    taught = [rows, made_up(training, space, _ROWS)]
+    inputs = [rows, sample_synthetic(training, space, _ROWS)]
     for _ in range(2):
         swapped = rng.random(rows.shape) < rng.random((len(rows), 1))
-        taught.append(np.where(swapped[:, training.compiled.units], rng.permutation(rows), rows))
-    values = np.vstack(taught)
+        inputs.append(np.where(swapped[:, training.compiled.leaders], rng.permutation(rows), rows))
+    values = np.vstack(inputs)
     answers: Predictions = training.predict(values)
     logits = np.log(np.nan_to_num(answers.probabilities) * np.exp(shift) + 1e-4)
     logits -= logits.mean(axis=1, keepdims=True)

@@ -1,12 +1,12 @@
-"""What the private explainers share: training rows go into mechanisms, and nowhere else.
+"""The base class of private explainers, which read training rows only through mechanisms.
 
 Whatever an ordinary explainer measures from the training rows (ranges, scales, categories,
-precision, gaps) these measure from a synthetic table. So every answer is post-processing.
+precision, missing values) these measure from a synthetic table. So every answer is post-processing.
 """
 
 import os
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -17,12 +17,19 @@ from counterleak.constraints.compiled import CompiledConstraints
 from counterleak.core.decision import Decision
 from counterleak.core.dtypes import cast_like
 from counterleak.core.errors import InputError, listed
+from counterleak.core.files import write_together
 from counterleak.core.identifiers import named_levels
 from counterleak.core.profile import Profile
 from counterleak.core.schema import Schema
 from counterleak.core.types import Ints
 from counterleak.explainers.base import Explainer
-from counterleak.explainers.private.state import Column, PrivateState
+from counterleak.explainers.private.state import (
+    Column,
+    PrivateState,
+    SavedFile,
+    SavedModel,
+    Weights,
+)
 from counterleak.models.builtin.dp_mlp import PrivateModel
 from counterleak.models.estimators import wrap
 from counterleak.models.model import Model
@@ -38,13 +45,28 @@ SYNTHETIC_ROWS = 20_000
 
 @dataclass(eq=False, repr=False)
 class PrivateExplainer(Explainer):
-    """
-    Args:
-        epsilon: The budget of one fit, with a delta of 1e-5. Each fit spends it again.
-        bounds: By column, a lowest and highest value that anyone may know.
-        public_categories: By column, categories that anyone may know.
-        unit: "person" promises that no two training rows are one person's. See `fit`.
-        saved: What an earlier fit learnt. With it, `fit` reads no row and spends nothing.
+    """The base class of differentially private explainers. `_learn` gets synthetic rows.
+
+    Parameters
+    ----------
+    epsilon : float, default=1.0
+        The privacy budget of one fit, at a delta of 1e-5. A smaller value is more private.
+        Each fit spends it again.
+    bounds : dict, optional
+        A lowest and highest value that anyone may know, by column.
+    public_categories : dict, optional
+        Categories that anyone may know, by column.
+    unit : {"row", "person"}, default="row"
+        The privacy unit. "person" promises that no two training rows belong to one person.
+        If some do, pass ``person`` to `fit` instead.
+    saved : PrivateState, optional
+        The result of an earlier fit, which `load` sets. With it, `fit` reads no training row
+        and spends nothing.
+
+    Attributes
+    ----------
+    synthetic_rows : DataFrame
+        Rows drawn from the private synthetic table. Using them costs no further privacy.
     """
 
     is_private = True
@@ -52,12 +74,11 @@ class PrivateExplainer(Explainer):
     table_share: ClassVar[float] = 1.0
 
     epsilon: float = 1.0
-    bounds: Mapping[Any, tuple[float, float]] | None = field(default=None, kw_only=True, repr=False)
-    public_categories: Mapping[Any, Sequence[Any]] | None = field(
-        default=None, kw_only=True, repr=False
-    )
-    unit: Unit = field(default="row", kw_only=True, repr=False)
-    saved: PrivateState | None = field(default=None, kw_only=True, repr=False)
+    _: KW_ONLY
+    bounds: Mapping[Any, tuple[float, float]] | None = field(default=None, repr=False)
+    public_categories: Mapping[Any, Sequence[Any]] | None = field(default=None, repr=False)
+    unit: Unit = field(default="row", repr=False)
+    saved: PrivateState | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -70,15 +91,18 @@ class PrivateExplainer(Explainer):
 
     @property
     def public(self) -> Public:
+        """The bounds and categories that the user has declared public."""
         stated = Public.parse(self.bounds or {}, self.public_categories or {})
         return stated.renamed(self._positions)
 
     @property
     def has_learnt(self) -> bool:
+        """Whether there is a synthetic table, from a fit or from a saved file."""
         return self.saved is not None or hasattr(self, "_learnt")
 
     @property
     def learnt(self) -> PrivateState:
+        """The outputs of the privacy mechanisms in the last fit."""
         if not self.has_learnt:
             raise InputError(f"This {type(self).__name__} is not fitted; call fit first.")
         return self.saved or self._learnt
@@ -88,24 +112,19 @@ class PrivateExplainer(Explainer):
         """The guarantee for everything that this object has answered, over all its fits."""
         spends = (*self._earlier, *self.learnt.spends)
         unit = "row" if "row" in self._earlier_units else self._unit
-        model = self._model if self.is_fitted else None
-        if isinstance(model, PrivateModel):
+        if self.is_fitted and isinstance(model := self._model, PrivateModel):
             spends = (*model.spends, *spends)
             return Privacy(*total(spends), unit, "model and explanations", spends)
         return Privacy(*total(spends), unit, "explanations", spends)
 
     @property
     def model(self) -> Model:
-        """The model that is explained, which knows only synthetic rows."""
+        """The model that is explained, in a form that holds only synthetic rows."""
         return self._model
 
     @property
-    def fitted_unit(self) -> Unit:
-        """What the last fit protects."""
-        return self._unit
-
-    @property
     def synthetic_rows(self) -> pd.DataFrame:
+        """Rows drawn from the private synthetic table, the same on every call."""
         columns = self.learnt.columns
         rows = self.learnt.table.draw([each.name for each in columns], SYNTHETIC_ROWS)
         for group in self.constraints.one_hot:
@@ -118,7 +137,6 @@ class PrivateExplainer(Explainer):
         return rows
 
     def clone(self) -> Self:
-        """Return an unfitted explainer with the same settings. Fitting it spends a new budget."""
         # A saved explainer's unit describes the rows of its own fit, and not those of the next.
         return replace(self, saved=None, unit=self.unit if self.saved is None else "row")
 
@@ -146,11 +164,40 @@ class PrivateExplainer(Explainer):
         person: Any = None,
         per_row: bool = False,
     ) -> Self:
-        """Spend the budget on the rows `X`. A loaded explainer needs only the model.
+        """Spend the privacy budget on the training rows. A loaded explainer needs only the model.
 
-        `person` says whose each row is. Each person's first row is then used, and the guarantee is
-        for whole persons. If `X` has an ID that repeats, give that or else `per_row=True`. `y` only
-        names the classes of a model that numbers them.
+        Parameters
+        ----------
+        model : estimator or callable
+            A fitted scikit-learn, XGBoost, LightGBM, CatBoost or PyTorch model, an ONNX Runtime
+            session, or a function from a frame to probabilities or classes.
+        X : DataFrame or array of shape (n_rows, n_features), optional
+            The training rows. A loaded explainer does not read them.
+        y : array-like of shape (n_rows,), optional
+            Their true classes, used only to name the classes of a model that numbers them.
+        decision : Decision, optional
+            A threshold, a favourable class, or names for the model's outputs.
+        categorical : list of str, optional
+            Columns that hold categories, although neither their dtype nor the model says so.
+        person : array-like of shape (n_rows,), optional
+            The person that each row belongs to. Each person's first row is used, and the
+            guarantee covers whole persons.
+        per_row : bool, default=False
+            Accept a guarantee for single rows, although `X` has an ID column that repeats.
+
+        Returns
+        -------
+        self
+            The fitted explainer.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from counterleak.explainers import PrivateNice
+        >>> X = pd.DataFrame({"income": [n % 100 for n in range(2000)]})
+        >>> explainer = PrivateNice(epsilon=5).fit(lambda rows: rows.income >= 50, X)
+        >>> round(explainer.privacy.epsilon)
+        5
         """
         if self.saved is not None:
             return self._fit_saved(self.saved, model, decision)
@@ -162,7 +209,9 @@ class PrivateExplainer(Explainer):
             if per_row:
                 raise InputError("Give either person or per_row, not both.")
             if np.shape(person) != (len(rows),) or pd.isna(np.asarray(person)).any():
-                raise InputError("Give one person for each row of the training data.")
+                raise InputError(
+                    "person must have one value for each training row, with none missing."
+                )
             units = pd.factorize(np.asarray(person))[0]
         first = ~pd.Index(units).duplicated()
         declared = self._declared_kinds(rows, categorical)
@@ -192,19 +241,15 @@ class PrivateExplainer(Explainer):
         """Refuse settings that do not suit the columns, before anything is spent."""
         self._name_positions(schema)
         check_public(schema, self.public)
-        profile, values = Profile.with_values(self._aimed(schema), rows)
+        profile, values = Profile.with_values(self._with_wanted_class(schema), rows)
         CompiledConstraints(self.constraints, profile, values[:0], rows.dtypes.tolist())
 
     def _fit_saved(self, saved: PrivateState, model: Any, decision: Decision | None) -> Self:
         rows = self.synthetic_rows
         if not isinstance(model, Model):
             rule = decision or saved.decision
-            rule = rule.model_copy(
-                update={
-                    "classes": rule.classes or saved.classes,
-                    "outputs": rule.outputs or saved.decision.outputs,
-                }
-            )
+            classes, outputs = rule.classes or saved.classes, rule.outputs or saved.decision.outputs
+            rule = rule.model_copy(update={"classes": classes, "outputs": outputs})
             kinds = {str(each.name): each.kind for each in saved.columns} | self.constraints.kinds
             model = wrap(
                 model, rows, kinds, rule, categories=self.public.categories, synthetic=True
@@ -212,31 +257,74 @@ class PrivateExplainer(Explainer):
         return self._fit_rows(model, rows, self.unit)
 
     def _fit_rows(self, model: Model, rows: pd.DataFrame, unit: Unit) -> Self:
-        """`rows` has one for each unit."""
+        """Fit on `rows`, which hold one row for each privacy unit."""
         self._name_positions(model.schema)
         if self.saved is None:
             self._spend(model, rows, unit)
         _check_columns(self.learnt.columns, model.schema)
         synthetic = self.synthetic_rows[list(model.schema.columns)]
-        # The model keeps ordinary rows to try odd values in. Those must be synthetic too.
+        # A model keeps a few rows in which to test unusual values. They must be synthetic too.
         return super().fit_checked(model.knowing(synthetic), synthetic, None)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a JSON file that holds private outputs and settings only."""
-        from counterleak.explainers.private.saving import save
+        """Write a JSON file that holds only the parameters and the private outputs of the fit.
 
-        save(self, self._model if self.is_fitted else None, Path(path))
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write. `counterleak.explainers.load` reads it.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from counterleak.explainers import PrivateNice
+        >>> X = pd.DataFrame({"income": [n % 100 for n in range(2000)]})
+        >>> explainer = PrivateNice(epsilon=5).fit(lambda rows: rows.income >= 50, X)
+        >>> explainer.save("private.json")
+        """
+        path, learnt, network = Path(path), self.learnt, None
+        if odd := [
+            column.name
+            for column, marginal in zip(learnt.columns, learnt.table.marginals, strict=True)
+            if not all(isinstance(each, str | int | float) for each in marginal.categories)
+        ]:
+            raise InputError(
+                f"The categories of {listed(odd)} cannot be saved; make them text or numbers."
+            )
+        if self.is_fitted and isinstance(model := self._model, PrivateModel):
+            weights = Weights.of(model.layers)
+            network = SavedModel(table=model.table, spends=model.spends, network=weights)
+        text = SavedFile(
+            format=1,
+            explainer=self.spec,
+            seed=self.seed,
+            unit=self._unit,
+            constraints=self.constraints,
+            public=self.public,
+            learnt=learnt,
+            model=network,
+        ).model_dump_json(exclude_defaults=True)
+        write_together(path.parent, {path.name: text + "\n"})
+
+    def _discard_fit(self, changed: Self) -> None:
+        if self.saved is None or changed.saved is not self.saved:
+            if self.has_learnt:
+                self._count_earlier(self.learnt.spends, self._unit)
+            vars(self).pop("_learnt", None)
+            self._unit = changed.unit
+        elif (changed.epsilon, changed.unit) != (self.epsilon, self.unit):
+            raise InputError(
+                "A saved explainer keeps its epsilon and unit; also set saved=None to fit anew."
+            )
+        super()._discard_fit(changed)
 
     def _spend(self, model: Model, rows: pd.DataFrame, unit: Unit) -> None:
+        """Learn the synthetic table. A fit that fails still counts what it has spent."""
         schema, budget = model.schema, Budget(self.table_share * rho_for(self.epsilon))
         try:
             table = synthesise(budget, schema, rows, self.public)
-            columns = tuple(
-                Column.of(rows[name], kind, marginal)
-                for name, kind, marginal in zip(
-                    schema.columns, schema.kinds, table.marginals, strict=True
-                )
-            )
+            described = zip(schema.columns, schema.kinds, table.marginals, strict=True)
+            columns = tuple(Column.of(rows[name], kind, each) for name, kind, each in described)
         except BaseException:
             self._count_earlier(budget.spends, unit)
             raise
@@ -262,17 +350,17 @@ def _check_columns(columns: Sequence[Column], schema: Schema) -> None:
     if odd := ours ^ set(zip(schema.columns, schema.categorical.tolist(), strict=True)):
         raise InputError(
             "The saved explainer and the model do not have the same features, of the same kinds: "
-            f"{listed(sorted({str(name) for name, _ in odd}))}."
+            f"{listed(sorted({str(name) for name, _ in odd}))}; give the model it was fitted with."
         )
 
 
-def _one_hot(members: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
-    """Leave one member set in each row. The members were drawn as separate columns."""
-    on = (members == 1).to_numpy()
+def _one_hot(group: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    """Leave one column of the group set in each row. The columns were drawn separately."""
+    on = (group == 1).to_numpy()
     shares = on.mean(axis=0) + 1e-9
-    # A member that is set wins. Failing that, they are drawn by their shares.
+    # Choose a column that is set. If none is, draw one in proportion to the shares.
     chosen = (1e3 * on + np.log(shares) - np.log(-np.log(rng.random(on.shape)))).argmax(axis=1)
     # Shares that fall well short of 1 mean that a first category was dropped.
     chosen[~on.any(axis=1) & (shares.sum() < 0.9)] = -1
     cells = chosen[:, None] == np.arange(on.shape[1])
-    return pd.DataFrame(cells, columns=members.columns).astype(members.dtypes)
+    return pd.DataFrame(cells, columns=group.columns).astype(group.dtypes)

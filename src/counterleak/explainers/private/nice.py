@@ -11,6 +11,19 @@ from counterleak.explainers.private.base import PrivateExplainer
 
 @dataclass(eq=False)
 class PrivateNice(Nice, PrivateExplainer):
-    """Takes the settings of `PrivateExplainer`, and the `reward` of `Nice`."""
+    """Run NICE on a differentially private synthetic table, in place of the training rows.
+
+    `fit` spends the budget once. The guarantee then holds for any number of explanations.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from counterleak.explainers import PrivateNice
+    >>> X = pd.DataFrame({"income": [n % 100 for n in range(2000)]})
+    >>> explainer = PrivateNice(epsilon=5).fit(lambda rows: rows.income >= 50, X)
+    >>> result = explainer.explain(pd.DataFrame({"income": [30]}))
+    >>> bool(result.counterfactuals.income.iloc[0] >= 50)
+    True
+    """
 
     name = "private-nice"

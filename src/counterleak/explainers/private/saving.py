@@ -1,28 +1,25 @@
-"""A private explainer as one JSON file, which holds no training row and runs no code."""
+"""Read and validate a saved private explainer: a JSON file with no training row and no code."""
 
 import json
+import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import ValidationError
 
-from counterleak.constraints.specification import Constraints
-from counterleak.core.decision import Decision, Settings, problems
-from counterleak.core.errors import InputError, listed
-from counterleak.core.files import accessing, write_together
+from counterleak.core.decision import Decision, problems
+from counterleak.core.errors import InputError
+from counterleak.core.files import accessing
 from counterleak.core.schema import Schema
 from counterleak.core.specs import parse_spec
 from counterleak.explainers.private.base import PrivateExplainer
 from counterleak.explainers.private.countergan import CounteRGanDp
 from counterleak.explainers.private.nice import PrivateNice
-from counterleak.explainers.private.state import PrivateState, Weights
+from counterleak.explainers.private.state import SavedFile, SavedModel
 from counterleak.models.builtin.dp_mlp import PrivateModel
-from counterleak.models.model import Model
-from counterleak.privacy.accounting import DELTA, MAX_EPSILON, MIN_EPSILON, Spends, total
-from counterleak.privacy.results import Spend, Unit
-from counterleak.privacy.synthesis import Public
-from counterleak.privacy.table import SyntheticTable
+from counterleak.privacy.accounting import DELTA, MAX_EPSILON, MIN_EPSILON, total
+from counterleak.privacy.results import Spend
 
 FORMAT = 1
 MAX_BYTES = 200_000_000
@@ -31,28 +28,12 @@ SAVEABLE: dict[str, type[PrivateExplainer]] = {
 }
 
 
-class _Network(Settings):
-    table: SyntheticTable
-    spends: Spends
-    network: Weights
-
-
-class _File(Settings):
-    format: Literal[1]
-    explainer: str
-    seed: int
-    unit: Unit
-    constraints: Constraints
-    public: Public
-    learnt: PrivateState
-    # A `dp-mlp` is saved too, because training it again would spend its budget again.
-    model: _Network | None = None
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Saved:
+    """A saved explainer, and the private model that was saved with it, if any."""
+
     explainer: PrivateExplainer
-    _network: _Network | None
+    _network: SavedModel | None
 
     @property
     def has_model(self) -> bool:
@@ -69,32 +50,8 @@ class Saved:
         return PrivateModel(schema, own.table, own.network.layers, own.spends, rule)
 
 
-def save(explainer: PrivateExplainer, model: Model | None, path: Path) -> None:
-    learnt, network = explainer.learnt, None
-    pairs = zip(learnt.columns, learnt.table.marginals, strict=True)
-    plain = str | bool | int | float
-    if odd := [
-        c.name for c, each in pairs if not all(isinstance(v, plain) for v in each.categories)
-    ]:
-        raise InputError(
-            f"The categories of {listed(odd)} cannot be saved; make them text or numbers."
-        )
-    if isinstance(model, PrivateModel):
-        network = _Network(table=model.table, spends=model.spends, network=Weights.of(model.layers))
-    content = _File(
-        format=1,
-        explainer=explainer.spec,
-        seed=explainer.seed,
-        unit=explainer.fitted_unit,
-        constraints=explainer.constraints,
-        public=explainer.public,
-        learnt=learnt,
-        model=network,
-    )
-    write_together(path.parent, {path.name: content.model_dump_json(exclude_defaults=True) + "\n"})
-
-
 def read(path: Path) -> Saved:
+    """Read a saved explainer, and refuse a file that is damaged or in a newer format."""
     with accessing(path):
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is too large to be a saved explainer.")
@@ -110,7 +67,7 @@ def read(path: Path) -> Saved:
     if content["format"] != FORMAT:
         raise InputError(f"{path} is in a newer format than this counterleak reads; upgrade it.")
     try:
-        file = _File.model_validate(content)
+        file = SavedFile.model_validate(content)
     except ValidationError as error:
         raise InputError(f"{path} is damaged: {problems(error)}.") from None
     if len(file.learnt.columns) != len(file.learnt.table.marginals):
@@ -131,8 +88,8 @@ def read(path: Path) -> Saved:
     return Saved(explainer, file.model)
 
 
-def _adds_up(explainer: PrivateExplainer, network: _Network | None) -> bool:
-    """Whether a fit with the explainer's settings could have had the spends that are listed."""
+def _adds_up(explainer: PrivateExplainer, network: SavedModel | None) -> bool:
+    """Return whether a fit with the explainer's parameters could have had the listed spends."""
     learnt, epsilon = explainer.learnt, explainer.epsilon
     # A fit uses up its budget, but for the share of any column that has only missing values.
     is_full = all(each.categories or each.intervals for each in learnt.table.marginals)
@@ -143,12 +100,34 @@ def _adds_up(explainer: PrivateExplainer, network: _Network | None) -> bool:
 
 
 def _costs(spends: tuple[Spend, ...], has_sgd: bool, least: float, most: float) -> bool:
+    """Return whether the spends have the expected kinds, and an epsilon between the limits."""
     if sum(bool(each.steps) for each in spends) != has_sgd or len(spends) <= has_sgd:
         return False
     epsilon, delta = total(spends)
     return least <= epsilon <= most * 1.001 and delta <= DELTA
 
 
-def load(path: str | Path) -> PrivateExplainer:
-    """A saved explainer. Give it its model with `fit(model)`, which spends nothing."""
+def load(path: str | os.PathLike[str]) -> PrivateExplainer:
+    """Load a private explainer from the file that its `save` method wrote.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The saved JSON file.
+
+    Returns
+    -------
+    PrivateExplainer
+        The explainer. Give it its model with ``fit(model)``, which spends no privacy.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from counterleak.explainers import PrivateNice
+    >>> X = pd.DataFrame({"income": [n % 100 for n in range(2000)]})
+    >>> explainer = PrivateNice(epsilon=5).fit(lambda rows: rows.income >= 50, X)
+    >>> explainer.save("private.json")
+    >>> load("private.json").fit(lambda rows: rows.income >= 50).privacy == explainer.privacy
+    True
+    """
     return read(Path(path)).explainer

@@ -1,18 +1,21 @@
-"""All that a private fit keeps: public facts about the columns, and the mechanisms' outputs."""
+"""What a private fit keeps and saves: public facts about columns, and the mechanisms' outputs."""
 
 from contextlib import suppress
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 from pydantic import field_validator
 
+from counterleak.constraints.specification import Constraints
 from counterleak.core.decision import Decision, Settings
 from counterleak.core.schema import Kind
 from counterleak.nets.layers import ACTIVATIONS, Layers
 from counterleak.privacy.accounting import Spends
+from counterleak.privacy.results import Unit
 from counterleak.privacy.stability import is_list_of_text, unstable
+from counterleak.privacy.synthesis import Public
 from counterleak.privacy.table import Marginal, Number, SyntheticTable
 
 # The dtypes that `convert_dtypes` and `dtype_backend` choose among, by a column's values.
@@ -23,6 +26,8 @@ _INFERRED_NULLABLE = (
 
 
 class Column(Settings):
+    """The public description of one feature."""
+
     name: str | int
     kind: Kind
     # Only the dtype's name: a `category` dtype lists values, and one may be a single person's.
@@ -71,7 +76,7 @@ def _public_dtype(cells: pd.Series, kind: Kind, marginal: Marginal) -> str:
 
 
 def _writes_none(cells: pd.Series) -> bool:
-    """Whether most missing values are None."""
+    """Return whether most of the column's missing values are None."""
     if not types.is_object_dtype(cells.dtype):
         return False
     lead = sum(1 if each is None else -1 for each in cells[cells.isna()])
@@ -83,18 +88,17 @@ def _writes_none(cells: pd.Series) -> bool:
 
 
 class Weights(Settings):
+    """A dense network in a form that JSON can hold."""
+
     weights: tuple[tuple[tuple[Number, ...], ...], ...]
     biases: tuple[tuple[Number, ...], ...]
     activation: str
 
     @classmethod
     def of(cls, layers: Layers) -> Self:
-        weights, biases = (
-            [each.tolist() for each in part] for part in (layers.weights, layers.biases)
-        )
-        return cls.model_validate(
-            {"weights": weights, "biases": biases, "activation": layers.activation}
-        )
+        weights = tuple(each.tolist() for each in layers.weights)
+        biases = tuple(each.tolist() for each in layers.biases)
+        return cls(weights=weights, biases=biases, activation=layers.activation)
 
     @field_validator("activation")
     @classmethod
@@ -105,14 +109,14 @@ class Weights(Settings):
 
     @property
     def layers(self) -> Layers:
-        weights, biases = (
-            tuple(np.array(each, np.float32) for each in part)
-            for part in (self.weights, self.biases)
-        )
+        weights = tuple(np.array(each, np.float32) for each in self.weights)
+        biases = tuple(np.array(each, np.float32) for each in self.biases)
         return Layers(weights, biases, self.activation)
 
 
 class Generator(Settings):
+    """CounteRGAN's generator for the class `target`."""
+
     target: int
     # The centre of each number among its inputs, which tells whether it suits a model's space.
     centre: tuple[Number, ...]
@@ -120,9 +124,33 @@ class Generator(Settings):
 
 
 class PrivateState(Settings):
+    """Everything that one private fit has learnt, and what it spent."""
+
     columns: tuple[Column, ...]
     classes: tuple[str, ...]
     decision: Decision
     table: SyntheticTable
     spends: Spends
     generators: tuple[Generator, ...] = ()
+
+
+class SavedModel(Settings):
+    """A private `dp-mlp` model in a saved file."""
+
+    table: SyntheticTable
+    spends: Spends
+    network: Weights
+
+
+class SavedFile(Settings):
+    """The content of a saved explainer's file."""
+
+    format: Literal[1]
+    explainer: str
+    seed: int
+    unit: Unit
+    constraints: Constraints
+    public: Public
+    learnt: PrivateState
+    # A `dp-mlp` is saved too, because training it again would spend its budget again.
+    model: SavedModel | None = None
