@@ -9,10 +9,11 @@ import pandas as pd
 import pytest
 from people import features
 from sklearn import clone
+from typer.testing import CliRunner
 
 import counterleak
 from counterleak import InputError
-from counterleak.cli import main
+from counterleak.cli import app
 from counterleak.explainers import EXPLAINERS, Explainer, PrivateNice, load
 
 
@@ -61,8 +62,9 @@ def test_a_new_explainer_works_through_the_command_line(registered, train, holdo
     features(holdout)[:20].to_csv("queries.csv", index=False)
 
     def answered(spec):
-        options = f"--model logistic --target outcome --explainer {spec} --out out.csv"
-        assert main(["explain", "train.csv", "queries.csv", *options.split()]) == 0
+        options = f"--fit logistic --target outcome --explainer {spec} --out out.csv"
+        result = CliRunner().invoke(app, f"explain train.csv --queries queries.csv {options}")
+        assert result.exit_code == 0, result.output
         return pd.read_csv("out.csv").cf_option.count()
 
     assert answered("sampled:tries=1") < answered("sampled") == 20

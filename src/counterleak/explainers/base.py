@@ -319,7 +319,7 @@ def _apply_changes(
     owner: Ints,
     nones: list[Hashable],
 ) -> tuple[pd.DataFrame, Bools]:
-    """Return the `given` queries with only the changed cells replaced, and a mask of those cells."""
+    """Return the `given` queries with only the changed cells replaced, and a mask of those."""
     names, answers = list(profile.schema.columns), given.take(owner)
     places = np.arange(len(names))
     if given.columns.tolist() != names:

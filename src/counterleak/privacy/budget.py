@@ -52,7 +52,7 @@ class Budget:
     def keys(
         self, purpose: str, counts: Mapping[str, int], share: float, delta: float
     ) -> dict[str, float]:
-        """Release a histogram over secret values. One row's value shows with probability `delta`."""
+        """Release a histogram over secret values. A row's own shows with probability `delta`."""
         dp, scale = _opendp(), self.scale(share)
         mechanism = dp.m.make_gaussian_threshold(
             dp.map_domain(dp.atom_domain(T=str), dp.atom_domain(T="i64")),

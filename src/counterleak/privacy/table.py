@@ -82,7 +82,7 @@ class SyntheticTable(Settings):
         return self
 
     def draw(self, columns: Sequence[Hashable], count: int) -> pd.DataFrame:
-        """Draw rows, the same on every call. It uses only uniform draws, which NumPy keeps stable."""
+        """Draw rows, the same on every call. NumPy keeps the uniform draws used here stable."""
         rng = np.random.default_rng(self.seed)
         links = {link.child: link for link in self.links}
         bins: dict[int, Ints] = {}

@@ -29,7 +29,7 @@ def coarsened(values: Floats, origin: Floats, factor: Floats, categorical: Bools
 
 
 def caps_for(values: Floats, categorical: Bools) -> Ints:
-    """Return each column's largest distance in steps: that of 1 for categories or missing values."""
+    """Return each column's largest distance in steps: 1 unit for categories or missing values."""
     counts_one = categorical | np.isnan(values).any(axis=0)
     caps = np.zeros(_padded(len(counts_one)), np.uint16)
     caps[: len(counts_one)] = np.where(counts_one, STEPS, _CAP)

@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from counterleak.config import is_list_of_text
 from counterleak.constraints.compiled import CompiledConstraints
 from counterleak.core.decision import Decision
 from counterleak.core.dtypes import cast_like
@@ -33,11 +34,11 @@ from counterleak.explainers.private.state import (
 from counterleak.models.builtin.dp_mlp import PrivateModel
 from counterleak.models.estimators import wrap
 from counterleak.models.model import Model
-from counterleak.privacy import stability
 from counterleak.privacy.accounting import check_epsilon, rho_for, total
 from counterleak.privacy.budget import Budget
 from counterleak.privacy.results import Privacy, Spend, Unit
 from counterleak.privacy.synthesis import Public, check_public, synthesise
+from counterleak.tables import stability
 from counterleak.tables.frames import as_frame, as_labels
 
 SYNTHETIC_ROWS = 20_000
@@ -226,7 +227,7 @@ class PrivateExplainer(Explainer):
             stability.check_unit(rows, named_levels(rows), model.schema.columns)
         rows = model.schema.select(rows, what)
         if not is_given:
-            always_text = [n for n in rows if stability.is_list_of_text(public.get(str(n), ()))]
+            always_text = [n for n in rows if is_list_of_text(public.get(str(n), ()))]
             stability.check_text(rows.drop(columns=always_text), units, what)
             stability.check_kinds(model.schema, rows, declared, units, what)
             kinds = stability.number_kinds(model.schema, rows)

@@ -8,15 +8,16 @@ import pandas as pd
 from pandas.api import types
 from pydantic import field_validator
 
+from counterleak.config import is_list_of_text
 from counterleak.constraints.specification import Constraints
 from counterleak.core.decision import Decision, Settings
 from counterleak.core.schema import Kind
 from counterleak.nets.layers import ACTIVATIONS, Layers
 from counterleak.privacy.accounting import Spends
 from counterleak.privacy.results import Unit
-from counterleak.privacy.stability import is_list_of_text, unstable
 from counterleak.privacy.synthesis import Public
 from counterleak.privacy.table import Marginal, Number, SyntheticTable
+from counterleak.tables.stability import unstable
 
 # The dtypes that `convert_dtypes` and `dtype_backend` choose among, by a column's values.
 _INFERRED_NULLABLE = (
