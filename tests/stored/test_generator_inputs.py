@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 
 from counterleak.explainers import load
 
-STORED = Path(__file__).parents[1] / "stored"
+STORED = Path(__file__).parent / "format-1"
 # Some lie beyond the synthetic rows, which reach from 0 to 100.
 QUERIES = pd.DataFrame({"a": np.arange(-30.0, 130, 8), "b": np.arange(120.0, -20, -7)})
 
