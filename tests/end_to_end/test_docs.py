@@ -1,3 +1,5 @@
+"""The examples in the README and the docs run, and their links lead somewhere."""
+
 import json
 import os
 import re
@@ -23,6 +25,7 @@ def blocks(page, language):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", ["auditing.md", "explaining.md", "shipping.md"])
 def test_the_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -30,6 +33,7 @@ def test_the_python_examples_run(page, tmp_path, monkeypatch):
     assert any(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:::dice_ml")
 def test_dice_is_audited_as_the_example_shows():
     if not os.environ.get("REQUIRE_EXTRAS"):
@@ -44,7 +48,7 @@ def test_the_example_configs_are_valid(page):
 
 
 def commands(page):
-    """The page's shell lines, as words."""
+    """Return the page's shell commands, each split into words."""
     text = "\n".join(blocks(page, "sh")).replace("\\\n", "").replace("[\n", "[")
     for name, value in re.findall(r'^(\w+)="(.*)"$', text, re.MULTILINE):
         text = text.replace(f"${name}", value)
@@ -54,7 +58,7 @@ def commands(page):
 
 @pytest.fixture(scope="module")
 def lending(tmp_path_factory, holdout):
-    """A folder with the files that the examples name."""
+    """Return a folder with the files that the examples name."""
     folder = tmp_path_factory.mktemp("docs")
     train = make_people(4_000, seed=1)
     save_files(folder, make_pipeline().fit(features(train), train.outcome), train, holdout)
@@ -75,6 +79,7 @@ def run(words):
     return result
 
 
+@pytest.mark.slow
 def test_the_command_examples_run(lending, monkeypatch):
     monkeypatch.chdir(lending)
     for page in (
@@ -128,6 +133,7 @@ def test_every_link_leads_somewhere():
     assert broken == []
 
 
+@pytest.mark.slow
 def test_every_key_of_the_report_is_documented(leak_report):
     page = "".join((DOCS / name).read_text("utf-8") for name in ("report.md", "explaining.md"))
     content = leak_report.to_dict()

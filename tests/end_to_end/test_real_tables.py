@@ -1,9 +1,11 @@
-"""The papers' tables, where they are at hand."""
+"""Audits of the papers' tables. They are skipped unless the tables are in ../shared/data."""
 
 import pandas as pd
 import pytest
 
 import counterleak
+
+pytestmark = pytest.mark.slow
 
 TARGETS = {
     "acs_income": "income",
