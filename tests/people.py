@@ -53,8 +53,8 @@ def make_pipeline(classifier=None, unknown="ignore"):
 
 def public_explainer(model, seed=99, kind=Nice):
     """An explainer that cannot leak: it has seen neither training nor holdout rows."""
-    strangers = make_people(1500, seed)
-    return kind().fit(model, features(strangers), strangers.outcome)
+    others = make_people(1500, seed)
+    return kind().fit(model, features(others), others.outcome)
 
 
 def membership(model, train, holdout=None, **options):

@@ -129,7 +129,7 @@ def cases(draw):
     columns = {
         "whole": rng.integers(-5, 5, 80).astype("int8"),
         "real": rng.normal(size=80).astype(draw(st.sampled_from(["float32", "float64"]))),
-        "gappy": rng.choice([0, 0, 0, 1.5, -7, np.nan], 80),
+        "incomplete": rng.choice([0, 0, 0, 1.5, -7, np.nan], 80),
         "word": rng.choice(["a", "b", "c", None], 80),
         "flag": rng.random(80) < 0.5,
         "constant": np.full(80, 3),

@@ -88,8 +88,8 @@ def test_declared_ranges_and_categories_reach_beyond_the_common_ones():
 @pytest.mark.parametrize("share", [0.3, 1.0])
 def test_no_known_value_becomes_missing(name, share):
     def model(rows):
-        gaps = rows.savings.isna() | rows.job.isna()
-        return ((rows.income > 25_000) | (gaps & (rows.income > 20_000))).astype(int)
+        incomplete = rows.savings.isna() | rows.job.isna()
+        return ((rows.income > 25_000) | (incomplete & (rows.income > 20_000))).astype(int)
 
     rows, queries = applicants(600, 0), applicants(60, 1).query("income < 20_000")
     lacks = np.random.default_rng(0).random(600) < share

@@ -15,6 +15,7 @@ import counterleak
 from counterleak import InputError
 from counterleak.cli import app
 from counterleak.explainers import EXPLAINERS, Explainer, PrivateNice, load
+from counterleak.explainers.private.base import SAVEABLE, PrivateExplainer
 
 
 @dataclass(eq=False)
@@ -68,6 +69,22 @@ def test_a_new_explainer_works_through_the_command_line(registered, train, holdo
         return pd.read_csv("out.csv").cf_option.count()
 
     assert answered("sampled:tries=1") < answered("sampled") == 20
+
+
+def test_a_new_private_explainer_learns_from_synthetic_rows_and_can_be_loaded(
+    registered, model, train, holdout, request
+):
+    @dataclass(eq=False)
+    class PrivateSampled(Sampled, PrivateExplainer):
+        name = "private-sampled"
+
+    request.addfinalizer(lambda: SAVEABLE.pop(PrivateSampled.name))
+    fitted, queries = PrivateSampled(100).fit(model, features(train)), features(holdout)[:20]
+    fitted.save("private.json")
+    found = load("private.json").fit(model).explain(queries).counterfactuals
+    assert found.equals(fitted.explain(queries).counterfactuals)
+    assert len(found) == 20
+    assert found.income.isin(fitted.synthetic_rows.income).all()
 
 
 def test_a_new_explainer_inherits_parameters_and_their_docs():

@@ -25,15 +25,15 @@ def queries(holdout):
 
 def moves(explainer, model, train, queries):
     found = explainer.fit(model, train).explain(queries).counterfactuals
-    gaps = found[NUMBERS] - queries.loc[found.index, NUMBERS]
-    return gaps.abs() / (train[NUMBERS].max() - train[NUMBERS].min())
+    differences = found[NUMBERS] - queries.loc[found.index, NUMBERS]
+    return differences.abs() / (train[NUMBERS].max() - train[NUMBERS].min())
 
 
 def plain_nice(model, rows, labels, query):
     """The published algorithm, one query and one feature at a time."""
     before = model.predict(query[None])[0]
-    pool = rows[(model.predict(rows) == labels) & (labels != before)]
-    neighbour = pool[(np.abs(pool - query) / np.ptp(rows, axis=0)).sum(axis=1).argmin()]
+    candidates = rows[(model.predict(rows) == labels) & (labels != before)]
+    neighbour = candidates[(np.abs(candidates - query) / np.ptp(rows, axis=0)).sum(axis=1).argmin()]
     while model.predict(query[None])[0] == before:
         steps = [np.where(np.arange(len(query)) == j, neighbour, query) for j in range(len(query))]
         steps = [step for step in steps if (step != query).any()]

@@ -17,19 +17,19 @@ from counterleak.search.walk import Steps, walk
     seed=st.integers(0, 10**6),
     count=st.integers(1, 900),
     kinds=st.lists(st.sampled_from(["numeric", "integer", "categorical"]), min_size=1, max_size=21),
-    gaps=st.sampled_from([0, 0.002, 0.1]),
+    missing_share=st.sampled_from([0, 0.002, 0.1]),
     k=st.integers(1, 5),
     norm=st.sampled_from([1, 2]),
 )
 def test_neighbours_equal_brute_force_and_the_first_row_wins_ties(
-    seed, count, kinds, gaps, k, norm
+    seed, count, kinds, missing_share, k, norm
 ):
     rng = np.random.default_rng(seed)
 
     def table(size, reach):
         cells = rng.uniform(-reach, reach, (size, len(kinds)))
         cells = np.where([kind == "numeric" for kind in kinds], cells, cells.round())
-        return pd.DataFrame(np.where(rng.random(cells.shape) < gaps, np.nan, cells))
+        return pd.DataFrame(np.where(rng.random(cells.shape) < missing_share, np.nan, cells))
 
     rows, queries = table(count, 2), table(40, 9)
     profile = Profile.of(Schema(tuple(rows.columns), tuple(kinds), ("a", "b")), rows)
@@ -79,8 +79,8 @@ def test_the_walk_takes_the_best_reward_and_stops_when_done():
 
 
 def test_the_columns_of_a_group_are_copied_together():
-    starts, goals, units = np.zeros((1, 3)), np.array([[1.0, 0.9, 1]]), np.array([0, 1, 0])
-    ends, _ = walk(starts, goals, np.zeros(1), weighted, units)
+    starts, goals, leaders = np.zeros((1, 3)), np.array([[1.0, 0.9, 1]]), np.array([0, 1, 0])
+    ends, _ = walk(starts, goals, np.zeros(1), weighted, leaders)
     assert ends.tolist() == [[1, 0, 1]]
 
 

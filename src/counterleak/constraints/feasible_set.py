@@ -84,11 +84,7 @@ class FeasibleSet:
 
     def holds(self, values: Floats) -> Bools:
         """Return whether each row meets every limit, one-hot group and rule."""
-        holds: Bools = self.permits(values).all(axis=1) & obeys_rules(self.compiled, values)
-        for group in self.compiled.groups:
-            chosen = group.chosen(values)
-            holds &= (chosen >= 0) | ((chosen == -1) & group.may_be_empty)
-        return holds
+        return np.asarray(self.permits(values).all(axis=1) & is_consistent(self.compiled, values))
 
     def project(self, values: Floats) -> Floats:
         """Return nearby rows that meet the constraints, if any do, at each column's precision.
@@ -102,7 +98,7 @@ class FeasibleSet:
             values[:, group.columns] = self._one_set(group, values)
         values = self._confined(values)
         for _ in range(_RULE_PASSES):
-            if len(broken := np.flatnonzero(~obeys_rules(self.compiled, values))):
+            if len(broken := np.flatnonzero(~_obeys_rules(self.compiled, values))):
                 feasible_set = self.take(broken)
                 for columns, rule in self.compiled.rules:
                     values[broken] = feasible_set._repaired(values[broken], columns, rule)
@@ -179,7 +175,15 @@ class FeasibleSet:
         return values
 
 
-def obeys_rules(compiled: CompiledConstraints, values: Floats) -> Bools:
+def is_consistent(compiled: CompiledConstraints, values: Floats) -> Bools:
+    """Return whether each row obeys every rule, and is valid in every one-hot group."""
+    consistent = _obeys_rules(compiled, values)
+    for group in compiled.groups:
+        consistent &= group.chosen(values) >= (-1 if group.may_be_empty else 0)
+    return consistent
+
+
+def _obeys_rules(compiled: CompiledConstraints, values: Floats) -> Bools:
     """Return whether each row obeys every rule between columns."""
     obeyed = np.ones(len(values), bool)
     for columns, rule in compiled.rules:

@@ -34,6 +34,7 @@ from counterleak.models.signature import label_positions
 from counterleak.models.structure.network import FastPredictor
 from counterleak.privacy.results import Privacy
 from counterleak.tables.frames import as_frame, as_labels, by_position
+from counterleak.tables.queries import read_queries
 
 ALREADY_WANTED = "the outcome is already favourable"
 NOT_FOUND = "no row with the wanted outcome was found"
@@ -194,7 +195,9 @@ class Explainer(ExplainerSettings, ABC):
         Parameters
         ----------
         X : DataFrame or array of shape (n_queries, n_features)
-            The queries. Columns are matched by name, and extra columns are passed through.
+            The queries. Column names match whatever their case and punctuation, and categories
+            whatever their case and spacing. Numbers and flags given as text are converted.
+            Extra columns are passed through.
 
         Returns
         -------
@@ -213,20 +216,18 @@ class Explainer(ExplainerSettings, ABC):
         """
         if not self.is_fitted:
             raise InputError(f"This {type(self).__name__} is not fitted; call fit first.")
-        schema = self._profile.schema
-        given = as_frame(X, "the queries", schema.columns)
-        rows = schema.select(given, "the queries")
+        given, rows = read_queries(X, self._profile, self._model.spellings)
         found, answers, changed = self._explained(given, rows)
         failed = np.flatnonzero(np.bincount(found.owner, minlength=len(given)) == 0)
         return Explanations(
             answers,
             self._reasons(rows, found.before.classes, failed),
             queries=given.copy(),
-            features=schema.columns,
+            features=self._profile.schema.columns,
             answered=found.owner,
             failed=failed,
             changed=changed,
-            classes=schema.classes,
+            classes=self._profile.schema.classes,
             predictions=found.after,
         )
 

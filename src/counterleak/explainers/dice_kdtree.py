@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from counterleak.constraints.feasible_set import FeasibleSet, obeys_rules
+from counterleak.constraints.feasible_set import FeasibleSet, is_consistent
 from counterleak.core.parallel import chunks
 from counterleak.core.profile import duplicate_groups, first_of_each
 from counterleak.core.types import Floats, Ints
@@ -57,13 +57,10 @@ class DiceKdTree(Explainer):
         if self.decimals:
             values = compiled.rounded(values)
             predictions = training.predict(values)
-        fit = obeys_rules(compiled, values)
-        for group in compiled.groups:
-            fit &= (group.chosen(values) >= 0) | group.may_be_empty
         # Duplicates need removing only if a query gets more than one row.
         usable = first_of_each(duplicate_groups(values)) if self.k > 1 else np.arange(len(values))
         keys = FeasibleSet.of(compiled, training.profile, values[:0]).keys(values)
-        usable = usable[fit[usable]]
+        usable = usable[is_consistent(compiled, values)[usable]]
         self._index = NeighbourIndex(training.profile, values, predictions, usable, keys)
 
     def _propose(self, queries: Queries) -> tuple[Floats, Ints]:

@@ -42,6 +42,8 @@ from counterleak.tables import stability
 from counterleak.tables.frames import as_frame, as_labels
 
 SYNTHETIC_ROWS = 20_000
+# Every private explainer by name, so that a saved file can be loaded as the class that wrote it.
+SAVEABLE: dict[str, type["PrivateExplainer"]] = {}
 
 
 @dataclass(eq=False, repr=False)
@@ -71,7 +73,7 @@ class PrivateExplainer(Explainer):
     """
 
     is_private = True
-    # The share of the budget that the synthetic table gets.
+    # The share of the budget that the synthetic table gets. DP-SGD gets any rest.
     table_share: ClassVar[float] = 1.0
 
     epsilon: float = 1.0
@@ -80,6 +82,11 @@ class PrivateExplainer(Explainer):
     public_categories: Mapping[Any, Sequence[Any]] | None = field(default=None, repr=False)
     unit: Unit = field(default="row", repr=False)
     saved: PrivateState | None = field(default=None, repr=False)
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "name" in vars(cls):
+            SAVEABLE.setdefault(cls.name, cls)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -13,9 +13,7 @@ from counterleak.core.errors import InputError
 from counterleak.core.files import accessing
 from counterleak.core.schema import Schema
 from counterleak.core.specs import parse_spec
-from counterleak.explainers.private.base import PrivateExplainer
-from counterleak.explainers.private.countergan import CounteRGanDp
-from counterleak.explainers.private.nice import PrivateNice
+from counterleak.explainers.private.base import SAVEABLE, PrivateExplainer
 from counterleak.explainers.private.state import SavedFile, SavedModel
 from counterleak.models.builtin.dp_mlp import PrivateModel
 from counterleak.privacy.accounting import DELTA, MAX_EPSILON, MIN_EPSILON, total
@@ -23,9 +21,6 @@ from counterleak.privacy.results import Spend
 
 FORMAT = 1
 MAX_BYTES = 200_000_000
-SAVEABLE: dict[str, type[PrivateExplainer]] = {
-    kind.name: kind for kind in (PrivateNice, CounteRGanDp)
-}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,7 +49,7 @@ def read(path: Path) -> Saved:
     """Read a saved explainer, and refuse a file that is damaged or in a newer format."""
     with accessing(path):
         if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is too large to be a saved explainer.")
+            raise InputError(f"{path} is too large to be a saved explainer; check the path.")
         data = path.read_bytes()
     try:
         content: Any = json.loads(data)
@@ -71,7 +66,7 @@ def read(path: Path) -> Saved:
     except ValidationError as error:
         raise InputError(f"{path} is damaged: {problems(error)}.") from None
     if len(file.learnt.columns) != len(file.learnt.table.marginals):
-        raise InputError(f"{path} is damaged: its columns do not match its table.")
+        raise InputError(f"{path} is damaged: its columns do not match its table; fit again.")
     settings = file.constraints.model_dump(exclude_defaults=True) | {
         "seed": file.seed,
         "unit": file.unit,
@@ -94,7 +89,7 @@ def _adds_up(explainer: PrivateExplainer, network: SavedModel | None) -> bool:
     # A fit uses up its budget, but for the share of any column that has only missing values.
     is_full = all(each.categories or each.intervals for each in learnt.table.marginals)
     least = (0.9 if is_full else 0.3) * epsilon
-    if not _costs(learnt.spends, isinstance(explainer, CounteRGanDp), least, epsilon):
+    if not _costs(learnt.spends, explainer.table_share < 1, least, epsilon):
         return False
     return network is None or _costs(network.spends, True, MIN_EPSILON / 2, MAX_EPSILON)
 
