@@ -49,10 +49,9 @@ extraction.ATTACKS["tree"] = Tree
 import counterleak
 
 counterleak.audit(
-    None,
+    "logistic",
     pd.read_csv("train.csv"),
     target="outcome",
-    fit="logistic",
     explainer="dice-kdtree",
     max_targets=100,
     checks=["membership", "extraction"],

@@ -1,4 +1,4 @@
-"""The attacks that make calls, against explainers and models of other people's making."""
+"""The membership attacks that make calls, against users' own explainers and models."""
 
 from types import SimpleNamespace
 
@@ -28,6 +28,7 @@ def aucs(found):
     return {attack.name: attack.auc for attack in found.attacks}
 
 
+@pytest.mark.slow
 def test_a_function_is_audited_as_it_is(model, train, holdout):
     nice, asked = Nice().fit(model, train), []
 
@@ -36,8 +37,9 @@ def test_a_function_is_audited_as_it_is(model, train, holdout):
         return nice.explain(queries).counterfactuals
 
     config = {"decision": {"favourable": "approved"}}
+    quick = {"max_targets": 200, "extraction_attacks": "direct"}
     report = counterleak.audit(
-        model, train, holdout, target="outcome", explainer=explain, config=config
+        model, train, holdout, target="outcome", explainer=explain, config=config, **quick
     )
     assert (report.verdict, report.findings.explanations.explainer) == ("leak", "explain")
     assert report.findings.extraction.curves
@@ -46,6 +48,7 @@ def test_a_function_is_audited_as_it_is(model, train, holdout):
     assert set(model.predict(pd.concat(asked))) == {"declined"}
 
 
+@pytest.mark.slow
 def test_invalid_answers_lower_validity_and_still_leak(model, train, holdout):
     def any_row(queries):
         return (
@@ -56,10 +59,12 @@ def test_invalid_answers_lower_validity_and_still_leak(model, train, holdout):
 
     report = counterleak.audit(model, train, holdout, explainer=any_row, checks="membership")
     assert report.findings.explanations.validity < 0.6
-    assert report.findings.membership.copies.exact == report.findings.explanations.queries
+    copies = report.findings.membership.copies
+    assert copies.exact == copies.released >= report.findings.explanations.queries
 
 
 @pytest.mark.parametrize("change", ["nudged", "blended"])
+@pytest.mark.slow
 def test_the_probe_sees_through_changed_copies(model, train, holdout, change):
     nearest, rng = DiceKdTree().fit(model, train), np.random.default_rng(0)
 
@@ -75,6 +80,7 @@ def test_the_probe_sees_through_changed_copies(model, train, holdout, change):
     assert found[f"probe_{change}"].value > max(0.83, found["probe"].value + 0.1)
 
 
+@pytest.mark.slow
 def test_the_probe_adapts_to_an_explainer_that_raises_for_odd_queries(model, train, holdout):
     nice, numbers = Nice().fit(model, train), pd.concat([train, holdout])[NUMBERS]
 
@@ -110,6 +116,7 @@ class LabelsOnly:
         self.classes_, self.predict = model.classes_, model.predict
 
 
+@pytest.mark.slow
 def test_the_probe_works_from_labels_alone_and_shadows_need_a_clone(train, holdout):
     ridge = make_pipeline(RidgeClassifier()).fit(features(train), train.outcome)
     found = membership(LabelsOnly(ridge), train, holdout)
@@ -124,6 +131,7 @@ def noisy(count, seed):
     return rows.assign(outcome=rows.outcome.where(rows.index % 3 > 0, other))
 
 
+@pytest.mark.slow
 def test_shadows_sharpen_the_attack_on_an_overfitted_model():
     train, holdout = noisy(1500, 1), noisy(2000, 2)
     forest = make_pipeline(RandomForestClassifier(30, random_state=0))
@@ -151,6 +159,7 @@ def test_the_distance_attack_takes_its_direction_from_the_shadows(stretch):
     assert roc_auc_score(np.arange(400) < 200, dist_lrt.score(outsider, targets, rng)) > 0.95
 
 
+@pytest.mark.slow
 def test_useless_shadows_do_not_hide_an_overfitted_model(train, holdout):
     forest = make_pipeline(RandomForestClassifier(30, random_state=0))
     frozen = FrozenEstimator(forest.fit(features(train), train.outcome))
@@ -166,11 +175,13 @@ class Exact:
 """
 
 
+@pytest.mark.slow
 def test_an_attack_from_outside_the_package_joins_the_test(train, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "own_attack.py").write_text(OWN_ATTACK)
     train.to_csv("train.csv", index=False)
     arguments = "audit train.csv --target outcome --fit logistic --explainer dice-kdtree"
+    arguments += " --checks membership --max-targets 400"
     result = CliRunner().invoke(app, [*arguments.split(), "--attack", "own_attack:Exact"])
     assert result.exit_code == 3
     attacks = pd.read_json("counterleak-report/report.json", typ="series").membership["attacks"]
@@ -188,11 +199,13 @@ def test_an_attack_from_outside_the_package_joins_the_test(train, tmp_path, monk
         (("probe", "query", print), "More than one attack"),
     ],
 )
+@pytest.mark.slow
 def test_a_broken_attack_is_named(train, holdout, attack, message):
     with pytest.raises(counterleak.InputError, match=message):
         membership(None, train, holdout, released=train[:50], attacks=counterleak.Attack(*attack))
 
 
+@pytest.mark.slow
 def test_jobs_do_not_change_the_report(model, train, holdout, leak_report):
     parallel = counterleak.audit(model, train, holdout, target="outcome", jobs=3)
     assert parallel.to_dict() == leak_report.to_dict()

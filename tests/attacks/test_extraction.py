@@ -51,6 +51,7 @@ def outsider(model, train, holdout):
     return deploy(model, train, holdout)[0]
 
 
+@pytest.mark.slow
 def test_the_report_has_every_scenario_and_surrogates_improve_with_calls(leak_report):
     extraction = leak_report.findings.extraction
     curves = {
@@ -77,6 +78,7 @@ def test_the_report_has_every_scenario_and_surrogates_improve_with_calls(leak_re
 
 @pytest.mark.parametrize("policy", [None, Round(), LabelsOnly()])
 @pytest.mark.parametrize("name", ATTACKS)
+@pytest.mark.slow
 def test_every_attack_extracts_three_classes_within_its_budget(name, policy):
     train, holdout = (make_people(1200, seed, ("low", "middle", "high")) for seed in (1, 2))
     model = make_pipeline().fit(features(train), train.outcome)
@@ -88,12 +90,14 @@ def test_every_attack_extracts_three_classes_within_its_budget(name, policy):
 
 
 @pytest.mark.parametrize("attack", [Kd(alphas=1), Adaptive()])
+@pytest.mark.slow
 def test_surrogates_follow_the_decision_threshold(attack, model, train, holdout):
     rule = Decision(class_="declined", threshold=0.12, favourable="approved")
     outsider, agreement = deploy(model, train, holdout, rule)
     assert min(map(agreement, attack.copy(outsider, [1000], 1, np.random.default_rng(0)))) > 0.92
 
 
+@pytest.mark.slow
 def test_a_student_learns_a_table_of_categories_only():
     rows = pd.DataFrame(np.random.default_rng(0).choice(list("abc"), (300, 2)), columns=["p", "q"])
     schema = Schema(("p", "q"), ("categorical", "categorical"), ("no", "yes"))
@@ -105,6 +109,7 @@ def test_a_student_learns_a_table_of_categories_only():
     assert np.array_equal(student(values), classes)
 
 
+@pytest.mark.slow
 def test_policies_hold_back_probabilities_and_keep_decisions(model, train, holdout, leak_report):
     rows = features(holdout[:50])
     exact = deploy(model, train, holdout)[0].service.explain(rows)
@@ -144,6 +149,7 @@ def test_a_budget_covers_only_its_own_calls_and_their_counterfactuals(outsider):
 
 
 @pytest.mark.parametrize("symmetric", [True, False])
+@pytest.mark.slow
 def test_the_loss_mixes_cross_entropy_and_a_softened_divergence(symmetric):
     rng = np.random.default_rng(0)
     inputs = Features(rng.normal(size=(8, 2)).astype("f4"), rng.integers(3, size=(8, 1)), 3)
@@ -178,6 +184,7 @@ def test_the_loss_mixes_cross_entropy_and_a_softened_divergence(symmetric):
         ((0.8, 0.9, 0.95), (0.8, 0.9, 0.95), "about 100 calls, with explanations or without"),
     ],
 )
+@pytest.mark.slow
 def test_the_calls_needed_are_never_extrapolated(leak_report, helped, alone, sentence):
     best = [
         CurvePoint("kd", "schema", explained, calls, *[Estimate(value, value, value)] * 2)

@@ -23,6 +23,7 @@ def auc(scores):
     return roc_auc_score(np.arange(len(scores)) < len(scores) / 2, scores)
 
 
+@pytest.mark.slow
 def test_targets_are_ranked_as_synth_mia_ranks_them(shared_data):
     folder = shared_data.parent / "expected" / "nobox_scores"
     rows = [
@@ -51,6 +52,7 @@ def test_mc_counts_beyond_the_neighbours_that_were_searched():
     assert np.array_equal(found, direct_scores(targets, released, reference)["mc"])
 
 
+@pytest.mark.slow
 def test_all_scores_come_under_the_targets_index_and_repeat():
     targets, released, reference = (pd.DataFrame(each) for each in piles())
     found = nobox_scores(
@@ -63,6 +65,7 @@ def test_all_scores_come_under_the_targets_index_and_repeat():
     assert np.array_equal(alone, found[["logan", "classifier"]])
 
 
+@pytest.mark.slow
 def test_the_learners_see_the_reference_rows():
     rng = np.random.default_rng(0)
     targets = rng.normal(size=(200, 4)) + 2 * (np.arange(200) >= 100)[:, None]
@@ -91,6 +94,7 @@ AWKWARD = {
 
 @pytest.mark.parametrize("kind", AWKWARD)
 @pytest.mark.parametrize("form", [np.asarray, pd.DataFrame])
+@pytest.mark.slow
 def test_awkward_data_still_shows_the_copies(kind, form):
     found = nobox_scores(*map(form, AWKWARD[kind]))
     assert np.isfinite(found).all(axis=None)
@@ -118,6 +122,7 @@ def test_mc_and_dpi_do_not_saturate():
 
 
 @given(st.lists(st.integers(1, 6), min_size=4, max_size=4), st.integers(0, 99))
+@pytest.mark.slow
 def test_any_tiny_table_gives_finite_scores(sizes, seed):
     rng = np.random.default_rng(seed)
     rows = [rng.choice([0, 1, np.nan], (count, sizes[0])) for count in sizes[1:]]

@@ -220,9 +220,7 @@ def test_only_the_same_work_on_the_same_data_is_reused(compas, performed, tmp_pa
     assert len(performed) == 5
 
 
-@pytest.mark.parametrize(
-    "content", [b"", b"PAR1 cut short", pd.DataFrame({"a": [1]}).to_parquet()]
-)
+@pytest.mark.parametrize("content", [b"", b"PAR1 cut short", pd.DataFrame({"a": [1]}).to_parquet()])
 def test_a_damaged_or_unrelated_cache_file_is_replaced(compas, tmp_path, content):
     runner, task = Runner(tmp_path, 1, {}, print), Task(counterfactuals, compas, 0, NICE)
     [first] = runner.run("", [task])

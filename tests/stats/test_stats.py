@@ -39,6 +39,7 @@ def test_a_perfect_attack_still_has_an_interval():
 
 
 @pytest.mark.parametrize(("count", "shift"), [(100, 0), (100, 2), (1000, 0), (1000, 2)])
+@pytest.mark.slow
 def test_intervals_cover_the_truth(count, shift):
     rng = np.random.default_rng(0)
     truths = stats.norm.cdf(shift / 2**0.5), stats.norm.sf(stats.norm.isf(0.01) - shift)
@@ -60,7 +61,7 @@ def test_proportion_is_wilsons():
     assert (estimate.low, estimate.high) == pytest.approx(tuple(expected))
 
 
-def test_balanced_share_weighs_a_rare_class_equally_and_doubts_it():
+def test_balanced_share_weighs_a_rare_class_equally_and_widens_the_interval():
     strata = np.array([0] * 990 + [1] * 10)
     hits = np.tile(strata == 0, (5, 1))
     assert repeated_share(hits, strata, np.array([990, 10])).value == pytest.approx(0.99)
@@ -69,6 +70,7 @@ def test_balanced_share_weighs_a_rare_class_equally_and_doubts_it():
     assert balanced.high > 0.6
 
 
+@pytest.mark.slow
 def test_false_alarms_stay_at_the_level_with_many_tied_attacks():
     rng = np.random.default_rng(0)
     alarms = 0
@@ -79,6 +81,7 @@ def test_false_alarms_stay_at_the_level_with_many_tied_attacks():
     assert 1 <= alarms <= 21
 
 
+@pytest.mark.slow
 def test_a_leak_in_the_tail_alone_is_found():
     rng = np.random.default_rng(0)
     scores = np.tile(rng.random(1000), 2)
@@ -99,6 +102,7 @@ def test_constant_scores_are_never_significant():
     assert permute(weights, halves(50), np.random.default_rng(0)).p_value() == 1
 
 
+@pytest.mark.slow
 def test_labels_are_permuted_within_blocks():
     rng, blocks = np.random.default_rng(0), np.arange(600) % 2
     is_member = rng.random(600) < np.where(blocks, 0.9, 0.4)
@@ -118,6 +122,7 @@ def test_the_bound_on_epsilon_is_below_the_truth_and_near_it(epsilon):
     assert 0.5 * epsilon < np.median(bounds) < np.quantile(bounds, 0.95) < epsilon
 
 
+@pytest.mark.slow
 def test_the_interval_for_a_gain_in_auc_covers():
     rng, is_member = np.random.default_rng(0), np.arange(400) < 200
     covered = 0
