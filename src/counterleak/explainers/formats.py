@@ -17,6 +17,7 @@ from counterleak.core.text import inert
 
 def writer_for(path: Path) -> Callable[[Any], bytes]:
     """Return the writer for the suffix of `path`. That of JSON takes a dict, the others a frame."""
+    writers: dict[str, Callable[[Any], bytes]]
     writers = {".csv": _csv, ".xlsx": _xlsx, ".parquet": _parquet, ".json": _json}
     if path.suffix.lower() not in writers:
         raise InputError(f"The name of {path} must end in .csv, .xlsx, .parquet or .json.")
