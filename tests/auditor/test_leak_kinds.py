@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from catalogue import LEAKING, SOUND, Team
+from counterleak.report.advice import advise
 from leaks import audit
 from people import features, make_people, make_pipeline, membership
 
 import counterleak
-from counterleak.report import wording
-from counterleak.report.advice import advise
+from counterleak.report.overview import advise
+from counterleak.report.sections import leak_kinds
 
 LIMITS = {"max_auc": 0.6, "max_tpr_at_1pct_fpr": 0.1}
 
@@ -31,16 +32,16 @@ def team(seed=0):
         ("a_neighbours_date_rides_along", "other-columns"),
         ("a_note_names_a_similar_customer", "other-columns"),
         ("a_file_with_some_jittered_records", "partial-rows"),
-        ("copied_values_with_a_later_holdout", "partial-rows"),
+        ("a_line_search_towards_a_neighbour", "partial-rows"),
     ],
 )
 def test_a_leak_fails_the_gate_and_is_named(name, kind):
     report = audit(shipping := team(), LEAKING[name](shipping), 0)
     found = report.findings.membership
-    assert (report.exit_status, kind in found.kinds) == (3, True)
-    lead = wording.DESCRIPTIONS[found.kinds[0]]
+    assert (report.exit_status, kind in leak_kinds.main_kinds(found)) == (3, True)
+    lead = leak_kinds.DESCRIPTIONS[leak_kinds.main_kinds(found)[0]]
     assert advise(report.findings, report.run)[0].action == lead.action
-    assert lead.name in wording.kinds_found(found)
+    assert lead.name in leak_kinds.kinds_found(found)
     assert lead.name.replace("'", "&#39;") in report.to_html().partition("</header>")[0]
 
 

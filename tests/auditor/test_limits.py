@@ -4,7 +4,7 @@ import pytest
 
 import counterleak
 from counterleak import Config, InputError
-from counterleak.auditor.limits import check_limits, exit_status
+from counterleak.auditor.checks import apply_limits
 from counterleak.config import Limits
 from counterleak.stats.intervals import Estimate
 
@@ -12,9 +12,8 @@ from counterleak.stats.intervals import Estimate
 def status(findings, membership=None, **settings):
     """The exit status if an attack alone had found the leak, with no copies."""
     membership = replace(membership or findings.membership, kinds=("inference",), suspected=())
-    limits = Limits(**settings)
-    checks = check_limits(limits, findings.explanations, membership, findings.extraction)
-    return exit_status(limits, checks, membership)
+    results = findings.checks | {"membership": membership}
+    return apply_limits(results, findings.explanations, Limits(**settings))[1]
 
 
 @pytest.mark.parametrize(
@@ -45,7 +44,7 @@ def test_limits_replace_the_verdict_for_what_they_cover(leak_report, limits, exp
 def test_copies_keep_limits_from_passing(leak_report, found, outcome):
     findings = leak_report.findings
     membership = replace(findings.membership, **{"kinds": (), "suspected": (), found: ("values",)})
-    checks = check_limits(Limits(max_auc=1), findings.explanations, membership, None)
+    checks = apply_limits({"membership": membership}, findings.explanations, Limits(max_auc=1))[0]
     assert [(each.name, each.outcome) for each in checks] == [
         ("max_auc", "met"),
         ("copies", outcome),

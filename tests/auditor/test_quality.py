@@ -20,13 +20,12 @@ def test_each_measure_equals_its_sum_by_hand():
     queries = pd.DataFrame({"number": [0.0, 2.0, 3.0, 9.0], "word": ["a", "a", "a", "b"]})
     found = pd.DataFrame({"number": [10.0, 5.0, 4.0], "word": ["b", "a", "a"]}, index=[0, 0, 1])
     schema = Schema(("number", "word"), ("numeric", "categorical"), ("no", "yes"))
-    audit_target = SimpleNamespace(
-        model=SimpleNamespace(schema=schema),
+    target = SimpleNamespace(
+        data=SimpleNamespace(schema=schema, train=SimpleNamespace(rows=train)),
         explainer=SimpleNamespace(spec="mine", wanted="yes"),
-        train=SimpleNamespace(rows=train),
     )
     answers = Answers(predictions([0.1, 0.3, 0.4, 0.9]), found, predictions([0.9, 0.6, 0.8]))
-    quality = measure_quality(audit_target, queries, answers)
+    quality = measure_quality(target, queries, answers)
     expected = {
         "queries": 3,
         "validity": 2 / 3,
@@ -41,7 +40,7 @@ def test_each_measure_equals_its_sum_by_hand():
     assert {key: getattr(quality, key) for key in expected} == pytest.approx(expected)
 
     odd = Answers(answers.predictions, found.assign(number=-30.0), predictions([0.9] * 3))
-    assert measure_quality(audit_target, queries, odd).realism > 5 * quality.realism
+    assert measure_quality(target, queries, odd).realism > 5 * quality.realism
 
 
 def test_the_report_shows_the_measures(leak_report):

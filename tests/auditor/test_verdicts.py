@@ -1,4 +1,4 @@
-"""Each way in which an audit could cry wolf, or be too weak to see."""
+"""Each way in which an audit could raise a false alarm, or be too weak to see a leak."""
 
 from dataclasses import dataclass
 
@@ -159,15 +159,17 @@ def test_under_drift_a_refit_clears_an_explainer_that_ignores_its_rows(model, la
     assert (found.verdict, found.sampling.design) == ("none-found", "refit")
 
 
-def test_a_holdout_cleaned_of_twins_is_not_taken_for_a_leak():
+def test_a_holdout_cleaned_of_duplicates_is_not_taken_for_a_leak():
     def coarse(count, seed):
         rows = make_people(count, seed)
         return rows.assign(income=rows.income // 1e4, age=rows.age // 20, debt=rows.debt // 0.5)
 
     train, holdout, strangers = coarse(4000, 1), coarse(4000, 2), coarse(4000, 3)
-    twins = pd.concat([features(train), features(holdout)]).duplicated().to_numpy()[4000:]
+    duplicates = pd.concat([features(train), features(holdout)]).duplicated().to_numpy()[4000:]
     model = make_pipeline().fit(features(strangers), strangers.outcome)
-    found = membership(model, train, holdout[~twins], explainer=DiceKdTree().fit(model, strangers))
+    found = membership(
+        model, train, holdout[~duplicates], explainer=DiceKdTree().fit(model, strangers)
+    )
     assert found.verdict != "leak"
     assert (found.controls.holdout_with_twin, found.controls.rows_alike) == (0, False)
 
@@ -234,7 +236,7 @@ def test_roles_are_disjoint(count, rows_each):
         for ids in (owners, -1 - np.arange(count) // rows_each)
     )
     holdout_split = splits.split_holdout(holdout, 1000, rng)
-    sample = splits.draw_targets(train, holdout_split.outside, holdout_split.non_members, rng)
+    sample = splits.draw_targets(train, holdout_split.non_members, holdout_split.target_count, rng)
     groups = [sample.targets, holdout_split.reference, holdout_split.queries, sample.spare]
     assert pd.concat([group.rows.drop_duplicates() for group in groups]).id.is_unique
     assert list(sample.is_member) == list(sample.targets.rows.id.drop_duplicates() < 0)
@@ -245,7 +247,8 @@ def test_roles_are_disjoint(count, rows_each):
 def test_the_headline_of_many_useless_attacks_is_not_their_luckiest():
     rng, is_member = np.random.default_rng(0), np.arange(400) < 200
     found = [
-        scoring.Best({str(n): rng.random(400) for n in range(15)}, is_member) for _ in range(60)
+        scoring.BestAttack({str(n): rng.random(400) for n in range(15)}, is_member)
+        for _ in range(60)
     ]
     assert np.mean([best.headline.auc.value for best in found]) == pytest.approx(0.5, abs=0.015)
     assert sum(best.headline.auc.low > 0.5 for best in found) <= 4

@@ -1,3 +1,4 @@
+import html
 import json
 import pickle
 from pathlib import Path
@@ -93,6 +94,23 @@ def test_the_published_schema_is_current_and_fits_every_kind_of_report(
     broken = leak_report.to_dict()
     broken["membership"]["verdict"] = "safe"
     assert not validator.is_valid(broken)
+
+
+def test_the_attacks_come_as_a_frame(leak_report):
+    frame, found = leak_report.attacks, leak_report.findings.membership
+    probe = next(each for each in found.attacks if each.name == "probe")
+    assert (len(frame), frame.auc.is_monotonic_decreasing) == (len(found.attacks), True)
+    assert frame.loc["probe", ["auc", "auc_low", "explain_calls"]].tolist() == [
+        probe.auc.value,
+        probe.auc.low,
+        probe.calls.explain,
+    ]
+
+
+def test_a_notebook_shows_the_page_in_a_frame_of_its_own(leak_report):
+    shown = leak_report._repr_html_()
+    assert (shown.count("<"), shown.count("<iframe")) == (2, 1)
+    assert html.unescape(shown.partition('srcdoc="')[2].rpartition('"')[0]) == leak_report.to_html()
 
 
 if __name__ == "__main__":

@@ -1,185 +1,206 @@
-"""The tables, model and options that audits share, checked once and loaded once."""
+"""Run an audit: set up what is to be audited, run the checks on it, and apply the limits."""
 
-import copy
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from counterleak.auditor.endpoint import Description, remote_target, run_endpoint_audit
-from counterleak.auditor.given_release import build_release, load_release
-from counterleak.auditor.options import Options
-from counterleak.auditor.results import Run
-from counterleak.auditor.run import run_audit, run_release_audit
-from counterleak.auditor.splits import DataSplit, check_tables
-from counterleak.auditor.target import Deployed, audit_target_of, deploy_for_audit
-from counterleak.config import Config
-from counterleak.core.errors import unknown
-from counterleak.core.parallel import deterministic
-from counterleak.core.types import Notify, Progress
-from counterleak.pipeline import provenance
-from counterleak.pipeline.explainer_source import Chosen
-from counterleak.pipeline.model_source import ModelSource
-from counterleak.pipeline.provenance import Input
-from counterleak.pipeline.training import (
-    UNREAD,
-    account,
-    is_private,
-    load_training,
-    text_columns_of,
+from counterleak.auditor.check import Audit, Check
+from counterleak.auditor.checks import CHECKS, EXIT_STATUS, apply_limits
+from counterleak.auditor.options import Options, no_holdout
+from counterleak.auditor.quality import (
+    MAX_DECIDED,
+    describe_release,
+    measure_quality,
+    summarise_decisions,
 )
-from counterleak.report import Report
-from counterleak.serving.client.transport import Transport
+from counterleak.auditor.release import Release
+from counterleak.auditor.results import Findings, Quality, Run, Stopped
+from counterleak.auditor.splits import HoldoutSplit, check_tables, split_holdout, split_tables
+from counterleak.auditor.target import AuditTarget
+from counterleak.core.errors import unknown
+from counterleak.core.parallel import deterministic, map_threads
+from counterleak.core.random import stream
+from counterleak.core.service import ServiceStopped
+from counterleak.core.types import Notify, Progress
+from counterleak.explainers import Explainer
+from counterleak.pipeline import Pipeline, provenance
+from counterleak.pipeline.provenance import Input
+from counterleak.pipeline.training import UNREAD
+from counterleak.serving.client.service import CHECKED_AGAIN, RemoteService
+from counterleak.serving.function import FunctionExplainer
 from counterleak.serving.policies.base import Policy
-from counterleak.tables.table import Data, Table, load_table
 
 
+class AuditResult(NamedTuple):
+    findings: Findings
+    run: Run
+    exposed_rows: pd.DataFrame | None
+
+
+@dataclass(eq=False, repr=False)
 class Auditor:
-    def __init__(
-        self,
-        source: ModelSource,
-        data: Data,
-        config: Config,
-        checks: tuple[str, ...],
-        options: Options,
-        progress: Progress,
-        private: bool = False,
-    ) -> None:
-        """With `private`, the rows are prepared as they would be for a private fit."""
-        self._private = private
-        self._source, self._data, self._config = source, data, config
-        self._checks, self._progress = checks, progress
+    """The side that holds the training rows and the truth. One can audit several explainers."""
+
+    pipeline: Pipeline
+    checks: Sequence[Check]
+    options: Options
+
+    def __post_init__(self) -> None:
+        if self.pipeline.data.X_holdout is None:
+            if not self.pipeline.source.stand_in:
+                raise no_holdout("model")
+            if any(each.saved for each in self.pipeline.chosen):
+                raise no_holdout("saved explainer")
+        check_tables(self.pipeline.tables)
+        config = self.pipeline.config
         public = {
-            name: (*(each.bounds or ()), *(each.categories or ()))
-            for name, each in config.columns.items()
+            name: (*(column.bounds or ()), *(column.categories or ()))
+            for name, column in config.columns.items()
         }
-        self._options = replace(options, public=public)
-        train = load_training(source, data, config, options.group)
-        self._text = text_columns_of(source, train)
-        self._sides = [train]
-        if data.X_holdout is not None:
-            holdout = load_table(
-                data.X_holdout,
-                data.y_holdout,
-                data.target,
-                "the holdout",
-                self._text,
-                train,
-                data.encoding,
-            )
-            self._sides.append(holdout.noting(data.person, options.group))
-        check_tables(self._sides)
+        self.options = replace(self.options, limits=config.limits, public=public)
 
     @cached_property
-    def deployed(self) -> Deployed:
+    def model(self) -> AuditTarget:
+        """The split and the model that all explainers are audited on. A stand-in is fitted once."""
+        pipeline = self.pipeline
         with deterministic():
-            deployed = deploy_for_audit(
-                self._source,
-                self._sides,
-                self._config,
-                self._options.seed,
-                self._progress,
-                self._private,
-            )
-        return deployed._replace(data_split=self._checked(deployed.data_split))
+            tables = [
+                pipeline.training.train,
+                *map(pipeline.training.prepared, pipeline.tables[1:]),
+            ]
+            data = split_tables(pipeline.schema, tables, self.options.seed)
+            model = pipeline.fit_model(data.train.numbers)
+        return AuditTarget(data, model, learner=pipeline.learner(model))
 
-    def silent(self) -> Self:
-        """A copy that can be sent to another machine, which a progress display cannot."""
-        auditor = copy.copy(self)
-        auditor._progress = lambda step: None
-        return auditor
+    def explained_by(
+        self, explainer: Explainer | Callable[[pd.DataFrame], Any], policies: tuple[Policy, ...]
+    ) -> AuditTarget:
+        """Return the model with an explainer or with the user's function, under some policies."""
+        if isinstance(explainer, Explainer):
+            return replace(self.model, explainer=explainer, policies=policies)
+        data = self.model.data
+        function = FunctionExplainer(explainer, data.schema, data.train.rows.iloc[:0])
+        return replace(self.model, explainer=function, policies=policies)
+
+    def announce(self, audited: AuditTarget, notify: Notify) -> None:
+        """Tell an endpoint's owner how many rows it will be sent, before the first is."""
+        assert isinstance(audited.explainer, RemoteService)
+        transport = audited.explainer.transport
+        notify(
+            f"This audit will send {transport.address} up to {self._most_calls(audited):,} rows, "
+            "many of them derived from training rows. "
+            f"It stops at the limit of {transport.settings.max_calls:,}."
+        )
 
     def audit(
-        self,
-        chosen: Chosen | Callable[[pd.DataFrame], Any],
-        policies: tuple[Policy, ...],
-        progress: Progress | None = None,
-    ) -> Report:
-        explainer, inputs = (
-            (chosen.explainer, chosen.inputs) if isinstance(chosen, Chosen) else (chosen, ())
-        )
-        audit_target = audit_target_of(self.deployed, explainer, policies)
-        # A user's function may have a state of its own, so the order of its calls must be fixed.
-        options = self._options if isinstance(chosen, Chosen) else replace(self._options, jobs=1)
-        with deterministic():
-            findings, exposed = run_audit(
-                audit_target, self._checks, self._config.limits, options, progress or self._progress
-            )
-        run = replace(
-            self._run(audit_target.data_split, inputs),
-            policies=tuple(each.spec for each in policies),
-        )
-        return Report(findings, run, exposed)
+        self, audited: AuditTarget, inputs: Sequence[Input], progress: Progress
+    ) -> AuditResult:
+        """Run every check. `inputs` are the files of the explainer or the release."""
+        data, explainer, options = audited.data, audited.explainer, self.options
+        for name in options.quasi_identifiers:
+            if name not in data.schema.columns:
+                raise unknown("feature", name, data.schema.columns)
+        if isinstance(explainer, FunctionExplainer):
+            # A user's function may have a state of its own, so its calls must keep their order.
+            options = replace(options, jobs=1)
+        run, holdout = self._describe(audited, inputs), self._split(audited)
+        results: dict[str, Any] = {}
+        found = Findings(None, Quality(RemoteService.spec, 0), results, (), 0)
+        try:
+            with deterministic():
+                if audited.model is not None:
+                    found = replace(
+                        found, decision=summarise_decisions(audited.model, data.holdout)
+                    )
+                if explainer is not None:
+                    progress(
+                        f"Explaining {len(holdout.queries):,} holdout rows with {explainer.spec}"
+                    )
+                service, privacy = audited.deploy()
+                if (release := audited.release) is None:
+                    assert service is not None
+                    answers = service.explain(holdout.queries.rows)
+                    release = Release.of(holdout.queries, answers)
+                    quality = measure_quality(audited, holdout.queries.rows, answers)
+                else:
+                    quality = describe_release(data.schema, release, data.train.rows)
+                found = replace(found, explanations=quality, privacy=privacy)
 
-    def audit_release(self, released: Any, queries: Any, has_model: bool) -> Report:
-        train, encoding = self._sides[0], self._data.encoding
-        rows, asked = load_release(released, queries, train, self._text, encoding)
-        tables = {"released": rows} | ({} if asked is None else {"queries": asked})
-        source, seed = self._source if has_model else None, self._options.seed
-        given = build_release(rows, asked, source, self._sides, self._config, seed)
-        given = replace(given, data_split=self._checked(given.data_split))
-        with deterministic():
-            findings, exposed = run_release_audit(
-                given, self._config.limits, self._options, self._progress
-            )
-        unused = UNREAD if has_model else "not in the release"
-        run = self._run(given.data_split, _fingerprints(tables, given.data_split), unused)
-        return Report(
-            findings, replace(run, model=run.model if has_model else None, stand_in=False), exposed
+                audit = Audit(audited, holdout, service, release, options, progress)
+                # A cluster gets the pieces of each check, and not the checks.
+                if isinstance(options.jobs, int) and options.jobs > 1:
+                    map_threads(
+                        lambda c: results.update({c.name: c.run(audit)}), self.checks, options.jobs
+                    )
+                else:
+                    for check in self.checks:
+                        results[check.name] = check.run(audit)
+                if isinstance(explainer, RemoteService):
+                    explainer.check_still_answering()
+        except ServiceStopped as error:
+            return AuditResult(self._cut_short(audited, found, error), run, None)
+        results = {check.name: results[check.name] for check in self.checks}
+        limits, status = apply_limits(results, quality, options.limits)
+        found = replace(found, checks=results, limits=limits, exit_status=status)
+        return AuditResult(found, run, audit.exposed_rows)
+
+    def _split(self, audited: AuditTarget) -> HoldoutSplit:
+        rng, is_explained = stream(self.options.seed, "roles"), audited.release is None
+        return split_holdout(audited.data.holdout, self.options.max_targets, rng, is_explained)
+
+    def _most_calls(self, audited: AuditTarget) -> int:
+        """Count all calls but retries, the user's attacks, and predictions that a reply lacks."""
+        holdout = self._split(audited)
+        calls = min(len(audited.data.holdout), MAX_DECIDED) + len(holdout.queries) + CHECKED_AGAIN
+        return calls + sum(each.most_calls(audited, holdout, self.options) for each in self.checks)
+
+    def _cut_short(self, audited: AuditTarget, found: Findings, error: ServiceStopped) -> Findings:
+        """Return the findings of an audit whose endpoint failed, which never pass."""
+        assert isinstance(audited.explainer, RemoteService)
+        calls, planned = audited.explainer.transport.calls, self._most_calls(audited)
+        finished = tuple(check.name for check in self.checks if check.name in found.checks)
+        reason = (
+            f"The audit was cut short after {calls:,} of up to {planned:,} calls, with "
+            f"{' and '.join(finished) or 'no check'} finished: the service {error}."
+        )
+        if found.membership is not None and found.membership.verdict == "leak":
+            reason += " By then it had seen a leak."
+        kept = {name: CHECKS[name].cut_short(found.checks[name], reason) for name in finished}
+        return replace(
+            found,
+            checks={name: result for name, result in kept.items() if result is not None},
+            exit_status=EXIT_STATUS["undecided"],
+            stopped=Stopped(reason, calls, planned, finished),
         )
 
-    def audit_endpoint(self, transport: Transport, told: Description, notify: Notify) -> Report:
-        options, limits = self._options, self._config.limits
-        audit_target = remote_target(transport, told, self._sides, self._config, options.seed)
-        audit_target = replace(audit_target, data_split=self._checked(audit_target.data_split))
-        with deterministic():
-            findings, exposed = run_endpoint_audit(
-                audit_target, self._checks, limits, options, self._progress, notify
-            )
-        run = replace(
-            self._run(audit_target.data_split, ()), model=transport.address, stand_in=False
-        )
-        return Report(findings, run, exposed)
-
-    def _checked(self, data_split: DataSplit) -> DataSplit:
-        """Check the quasi-identifiers, and add the columns that are not features."""
-        for name in self._options.quasi_identifiers:
-            if name not in data_split.schema.columns:
-                raise unknown("feature", name, data_split.schema.columns)
-        files = (self._sides[0].with_index(), self._sides[-1].with_index())
-        return replace(data_split, files=files)
-
-    def _run(self, data_split: DataSplit, inputs: Sequence[Input], unused: str = UNREAD) -> Run:
-        schema, sides = (
-            data_split.schema,
-            dict(zip(("train", "holdout"), self._sides, strict=False)),
-        )
-        merges = not (self._private or is_private(self._source.stand_in))
-        left_out, notes = account(self._sides[0], self._source, schema.columns, unused, merges)
+    def _describe(self, audited: AuditTarget, inputs: Sequence[Input]) -> Run:
+        pipeline, data, schema = self.pipeline, audited.data, audited.data.schema
+        source, explainer = pipeline.source, audited.explainer
+        unused = "not in the release" if audited.model is None else UNREAD
+        left_out, notes = pipeline.describe_columns(schema.columns, unused)
+        model = None if audited.model is None else source.name
+        tables = zip(("train", "holdout"), pipeline.tables, strict=False)
+        fingerprints = [
+            provenance.of_table(role, each.only(schema.columns)) for role, each in tables
+        ]
         return Run(
-            model=self._source.name,
-            stand_in=self._source.stand_in is not None,
-            target=self._data.target,
-            person=self._data.person,
+            model=explainer.transport.address if isinstance(explainer, RemoteService) else model,
+            stand_in=audited.learner is not None and source.stand_in is not None,
+            target=pipeline.data.target,
+            person=pipeline.data.person,
             features=dict(zip(map(str, schema.columns), schema.kinds, strict=True)),
             left_out=left_out,
             notes=notes,
-            training_rows=len(data_split.train),
-            holdout_rows=len(data_split.holdout),
-            holdout_given=self._data.X_holdout is not None,
-            policies=(),
-            checks=self._checks,
-            seed=self._options.seed,
-            config=self._config.model_dump(mode="json", exclude_defaults=True),
-            inputs=(*self._source.inputs, *_fingerprints(sides, data_split), *inputs),
+            training_rows=len(data.train),
+            holdout_rows=len(data.holdout),
+            holdout_given=pipeline.data.X_holdout is not None,
+            policies=tuple(each.spec for each in audited.policies),
+            checks=tuple(check.name for check in self.checks),
+            seed=self.options.seed,
+            config=pipeline.config.model_dump(mode="json", exclude_defaults=True),
+            inputs=(*source.inputs, *fingerprints, *inputs),
             versions=provenance.versions(),
         )
-
-
-def _fingerprints(tables: dict[str, Table], data_split: DataSplit) -> list[Input]:
-    return [
-        provenance.of_table(role, each.only(data_split.schema.columns))
-        for role, each in tables.items()
-    ]

@@ -13,10 +13,11 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from counterleak.auditor.duplicates import is_repeated
 from counterleak.auditor.records import Records
 from counterleak.core.encoding import Layout
 from counterleak.core.parallel import chunks
-from counterleak.core.profile import Profile, duplicate_groups, first_of_each
+from counterleak.core.profile import Profile
 from counterleak.core.schema import Schema
 from counterleak.core.types import Bools, Floats, Ints
 from counterleak.stats.controls import CONTROL_LEVEL, Control, passes_unless_significant
@@ -157,15 +158,9 @@ def duplicates_differ(schema: Schema, train: Records, holdout: Records) -> bool:
     That is the mark of oversampling, or of duplicates that were dropped from one side only.
     """
     both = train.one_row_each().joined(holdout.one_row_each())
-    groups = duplicate_groups(Profile.with_values(schema, both.rows)[1])
-    repeated, side = np.bincount(groups)[groups] > 1, np.arange(len(both)) < train.headcount
+    repeated, side = is_repeated(schema, both.rows), np.arange(len(both)) < train.headcount
     table = [[int((a & b).sum()) for a in (repeated, ~repeated)] for b in (side, ~side)]
     return bool(stats.fisher_exact(table).pvalue <= CONTROL_LEVEL / 10)
-
-
-def without_duplicates(schema: Schema, people: Records) -> Records:
-    """Return the first of each set of identical rows."""
-    return people.take(first_of_each(duplicate_groups(Profile.with_values(schema, people.rows)[1])))
 
 
 def _summaries(profile: Profile, values: Floats) -> dict[str, Floats]:

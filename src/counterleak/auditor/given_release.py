@@ -13,31 +13,35 @@ from pandas.api import types
 from counterleak.auditor.duplicates import has_duplicate
 from counterleak.auditor.matching.precision import restore_precision
 from counterleak.auditor.release import Release
-from counterleak.auditor.splits import check_tables, populate, tidied
-from counterleak.auditor.target import GivenRelease
-from counterleak.config import Config
+from counterleak.auditor.splits import check_tables, split_tables
+from counterleak.auditor.target import AuditTarget
 from counterleak.core.errors import InputError, listed
 from counterleak.core.schema import Schema, class_name, infer_kinds
 from counterleak.core.types import Ints
 from counterleak.models.signature import classes_in
-from counterleak.pipeline.model_source import ModelSource
+from counterleak.pipeline import Pipeline
 from counterleak.pipeline.training import in_order
 from counterleak.tables.column_types import kinds_of
 from counterleak.tables.dtypes import conformed
 from counterleak.tables.exports import Export, as_export, is_export
-from counterleak.tables.readers import TextColumns, read_json
-from counterleak.tables.table import Table, load_table
+from counterleak.tables.readers import read_json
+from counterleak.tables.table import Table
 
 # The column that gives each row's query, as a row number from 1. `explain` writes it too.
 OWNER = "cf_query"
+# Columns in which a release may give each row's query, as a row number from 1.
+QUERY_COLUMNS = ("query", OWNER)
+# What tools write for a value that is the query's, and the shares of cells that show such a file.
+_UNCHANGED_MARKS = ("-", "--", "\u2013", "\u2014", "=", "", "unchanged", "same", "no change")
+_OFTEN_MARKED, _MOSTLY_MARKED = 0.1, 0.4
+_MOST_KNOWN = 10_000
 
 
 def load_release(
-    released: Any, queries: Any, train: Table, text: TextColumns, encoding: str | None
+    pipeline: Pipeline, released: object, queries: object
 ) -> tuple[Table, Table | None]:
-    def table(rows: Any, what: str) -> Table:
-        return load_table(rows, None, None, what, text, like=train, encoding=encoding)
-
+    """Return the released rows and their queries, with the training table's names and dtypes."""
+    table, train, encoding = pipeline.read, pipeline.train, pipeline.data.encoding
     asked = None if queries is None else table(queries, "the queries table")
     path = Path(released) if isinstance(released, str | os.PathLike) else None
     result = released if path is None else _parsed(path, encoding)
@@ -48,7 +52,9 @@ def load_release(
     export = as_export(result, list(train.rows.columns), what)
     if export.queries is not None:
         if asked is not None:
-            raise InputError(f"There are queries in {what} already; give no others.")
+            raise InputError(
+                f"There are queries in {what} already; leave out --queries (queries=)."
+            )
         asked = table(export.queries, what).read_from(path)
     elif asked is not None and len(asked.rows) != export.asked:
         raise InputError(
@@ -61,13 +67,13 @@ def load_release(
 
 
 def _parsed(path: Path, encoding: str | None) -> list[Any] | None:
-    """The first value tells an export from a table, which is then not parsed twice."""
+    """Return the file's JSON values if the first shows it to be an export, and else None."""
     values = read_json(path, encoding)
     return [first, *values] if is_export(first := next(values, None)) else None
 
 
 def _check_codes(export: Export, train: Table, what: str) -> None:
-    """No copy could be seen in a column of codes, so the audit would clear the release wrongly."""
+    """Refuse codes in place of words: they would hide any copy from the audit."""
     coded = [
         name
         for name in (train.text_columns if export.positional and len(export.rows) else ())
@@ -80,39 +86,25 @@ def _check_codes(export: Export, train: Table, what: str) -> None:
         )
 
 
-# Columns in which a release may give each row's query, as a row number from 1.
-QUERY_COLUMNS = ("query", OWNER)
-# What tools write for a value that is the query's, and the shares of cells that show such a file.
-_UNCHANGED_MARKS = ("-", "--", "\u2013", "\u2014", "=", "", "unchanged", "same", "no change")
-_OFTEN_MARKED, _MOSTLY_MARKED = 0.1, 0.4
-_MOST_KNOWN = 10_000
-
-
-def build_release(
-    released: Table,
-    queries: Table | None,
-    source: ModelSource | None,
-    tables: Sequence[Table],
-    config: Config,
-    seed: int,
-) -> GivenRelease:
-    """`tables` holds the training table and the holdout."""
+def release_target(
+    pipeline: Pipeline, released: Table, queries: Table | None, has_model: bool
+) -> AuditTarget:
+    """Return a release as something to audit, with each row paired with its query if possible."""
     if not len(released.rows):
         raise InputError(f"There is no counterfactual in {released.what}.")
     if queries is not None and not len(queries.rows):
         raise InputError(f"There is no query in {queries.what}.")
-    train, model, spellings = tables[0], None, {}
-    if source is not None:
-        model, known = source.bind(train, config)
-        columns, spellings = list(model.schema.columns), dict(known)
-    else:
-        columns = _shared_columns(released, train)
+    model, train = pipeline.fit_model() if has_model else None, pipeline.train
+    columns = _shared_columns(released, train) if model is None else list(model.schema.columns)
     owners = None if queries is None else _owners(released, queries, columns)
     released = _with_unchanged_cells(released, queries, owners, train, columns)
     others = [released] if queries is None else [released, queries]
-    train, holdout, *given = tidied([*tables, *others], columns, spellings)
+    train, holdout, *given = (
+        each.spelt_like(train, columns) if model is None else pipeline.training.prepared(each)
+        for each in [*pipeline.tables, *others]
+    )
     if model is None:
-        kinds = kinds_of(train.rows, config.kinds, train.what)
+        kinds = kinds_of(train.rows, pipeline.config.kinds, train.what)
         classes = () if train.labels is None else classes_in(train.labels)
         schema = Schema(tuple(columns), infer_kinds(train.rows, kinds), classes)
     else:
@@ -120,7 +112,7 @@ def build_release(
     rows, *asked = (schema.select(table.rows, table.what) for table in given)
     asked = [restore_precision(each, [train.rows, holdout.rows]) for each in asked]
     rows = restore_precision(rows, [train.rows, holdout.rows, *asked])
-    # A row of nothing but gaps is how some tools say that they found none.
+    # A row of nothing but missing values is how some tools say that they found none.
     found = np.flatnonzero(rows.notna().any(axis=1))
     if not len(found):
         raise InputError(f"There is no counterfactual in {released.what}.")
@@ -133,8 +125,10 @@ def build_release(
     elif queries is not None and owners is not None:
         own = _beside(queries, columns).iloc[owners]
         release = replace(release, queries=asked[0].iloc[owners], query_columns=own)
-    data_split = populate(schema, sides, seed)
-    return GivenRelease(release.take(found), asked[0] if asked else None, data_split, model)
+    data_split = split_tables(schema, sides, pipeline.seed)
+    return AuditTarget(
+        data_split, model, release=release.take(found), queries=asked[0] if asked else None
+    )
 
 
 def _beside(table: Table, features: Collection[Hashable]) -> pd.DataFrame:
@@ -184,7 +178,7 @@ def _unchanged(cells: pd.Series, known: pd.Series) -> pd.Series:
 
 
 def _shared_columns(released: Table, train: Table) -> list[Hashable]:
-    """The release's columns, less those that a tool adds of its own, such as a prediction."""
+    """Return the release's columns, less those that a tool adds of its own, such as a prediction."""
     columns = [name for name in train.rows.columns if name in released.rows.columns]
     if 2 * len(columns) < min(released.rows.shape[1], train.rows.shape[1]) or not columns:
         raise InputError(
@@ -195,7 +189,7 @@ def _shared_columns(released: Table, train: Table) -> list[Hashable]:
 
 
 def _owners(released: Table, queries: Table, features: Collection[Hashable]) -> Ints | None:
-    """For each released row, the position of its query. None if nothing says which that is."""
+    """Return the position of each released row's query, or None if nothing says which it is."""
     theirs, ours = released.rows, queries.rows
     links = [(released.index, queries.index)] if released.index is not None else []
     for name in theirs.columns:
@@ -215,7 +209,7 @@ def _owners(released: Table, queries: Table, features: Collection[Hashable]) -> 
 def _without(
     queries: pd.DataFrame, schema: Schema, sides: list[Table], released: Table
 ) -> list[Table]:
-    """Where a query's counterfactuals cannot be told, its rows go instead, on both sides alike."""
+    """Return both tables without the queries, for when it is unknown which row answers which."""
     kept = [
         side.take(~has_duplicate(schema, schema.select(side.rows, side.what), queries))
         for side in sides

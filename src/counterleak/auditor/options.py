@@ -1,4 +1,4 @@
-"""Checks on the plain arguments of the public functions."""
+"""The settings of an audit, and the checks on the arguments that they come from."""
 
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -11,47 +11,54 @@ from counterleak.attacks.extraction import DEFAULT_ATTACKS
 from counterleak.attacks.extraction import Attack as ExtractionAttack
 from counterleak.attacks.membership import ATTACKS, Attack
 from counterleak.attacks.outsider import ACCESS
-from counterleak.auditor import splits
 from counterleak.auditor.splits import MAX_TARGETS, MIN_TARGETS
+from counterleak.config import Limits
 from counterleak.core.errors import InputError, listed
 from counterleak.core.parallel import Cluster, Jobs
 from counterleak.core.specs import import_attribute
 from counterleak.pipeline.arguments import Names, parse_specs
 
+_MAX_JOBS = 256
+
 
 @dataclass(frozen=True)
 class Options:
+    """What `audit` was asked for, beside its tables, model and explainer."""
+
     seed: int = 0
     jobs: Jobs = 1
-    max_targets: int = splits.MAX_TARGETS
+    max_targets: int = MAX_TARGETS
     attacks: Sequence[Attack] = ATTACKS
     extraction: Sequence[ExtractionAttack] = DEFAULT_ATTACKS
     group: str | None = None
     quasi_identifiers: Sequence[Hashable] = ()
     list_exposed: bool = False
+    limits: Limits = field(default_factory=Limits)
     # By column: the bounds and categories that anyone may know.
     public: Mapping[str, Collection[Any]] = field(default_factory=dict)
-
-
-_MAX_JOBS = 256
 
 
 def options_from(
     seed: int, jobs: int, max_targets: int, attacks: Any, extraction_attacks: Names
 ) -> Options:
-    copiers = parse_specs(extraction_attacks, extraction.ATTACKS, "extraction attack")
+    chosen = parse_specs(extraction_attacks, extraction.ATTACKS, "extraction attack")
     return Options(
-        seed=_whole("The seed", seed, 0),
-        jobs=_whole("The number of jobs", jobs, 1, _MAX_JOBS),
-        max_targets=_whole("The number of targets", max_targets, MIN_TARGETS, MAX_TARGETS),
+        seed=_whole("The seed (--seed, seed=)", seed, 0),
+        jobs=_whole("The number of jobs (--jobs, jobs=)", jobs, 1, _MAX_JOBS),
+        max_targets=_whole(
+            "The number of targets (--max-targets, max_targets=)",
+            max_targets,
+            MIN_TARGETS,
+            MAX_TARGETS,
+        ),
         attacks=with_builtin_attacks(attacks),
-        extraction=copiers or extraction.DEFAULT_ATTACKS,
+        extraction=chosen or extraction.DEFAULT_ATTACKS,
     )
 
 
 @contextmanager
 def on_cluster(options: Options, address: str | None) -> Iterator[Options]:
-    """The options with the cluster in place of the local jobs, if there is one."""
+    """Yield the options with the cluster in place of the local jobs, if there is one."""
     if address is None:
         yield options
     else:
@@ -61,7 +68,8 @@ def on_cluster(options: Options, address: str | None) -> Iterator[Options]:
 
 def no_holdout(what: str) -> InputError:
     return InputError(
-        f"A given {what} needs a holdout: only you know which rows were not trained on."
+        f"A given {what} needs a holdout, because only you know which rows were not trained on; "
+        "give --holdout (X_holdout)."
     )
 
 

@@ -1,4 +1,4 @@
-"""How useful the explanations are to the people who get them.
+"""Measure what the model decides, and how useful its explanations are to those who get them.
 
 Prediction gain, realism and actionability are the extraction paper's (section 6.4). Validity,
 distance and copies are the membership paper's (table 3), and diversity is DiCE's.
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from counterleak.attacks.outsider import People
-from counterleak.auditor.duplicates import has_duplicate_among
+from counterleak.auditor.duplicates import first_occurrences, has_duplicate_among
 from counterleak.auditor.release import Release
 from counterleak.auditor.results import DecisionSummary, Quality
 from counterleak.auditor.target import AuditTarget
@@ -20,24 +20,31 @@ from counterleak.core.random import stream
 from counterleak.core.schema import Schema, class_position
 from counterleak.core.service import REFUSED, Answers
 from counterleak.core.types import Floats, Ints
+from counterleak.explainers.batch import is_wanted
 from counterleak.models.model import Model
 from counterleak.nets.autoencoder import Autoencoder
 
+# A few holdout rows with a new category are normal. More than this is a model that does not fit.
+_MOST_REFUSED = 0.05
+MAX_DECIDED = 20_000
 
-def measure_quality(audit_target: AuditTarget, queries: pd.DataFrame, answers: Answers) -> Quality:
-    schema, found, name = (
-        audit_target.model.schema,
-        answers.counterfactuals,
-        audit_target.explainer.spec,
-    )
-    wanted = getattr(audit_target.explainer, "wanted", None)
+
+def measure_quality(audited: AuditTarget, queries: pd.DataFrame, answers: Answers) -> Quality:
+    """Measure the answers that do change the decision."""
+    assert audited.explainer is not None
+    schema, name = audited.data.schema, audited.explainer.spec
+    # An explainer that was fitted elsewhere may have another model or decision rule in mind.
+    before, after = answers.predictions, answers.counterfactual_predictions
+    valid = is_wanted(schema, before.classes[answers.answered], after.classes)
+    answers = Answers(before, answers.counterfactuals[valid], after.take(valid))
+    found, wanted = answers.counterfactuals, getattr(audited.explainer, "wanted", None)
     content = schema.favourable if wanted is None else class_position(wanted, schema.classes)
     owed, owner = int(np.sum(answers.predictions.classes != content)), answers.answered
     validity = len(np.unique(owner)) / owed if owed else None
     if not len(found):
-        return Quality(name, owed, validity, None, None, None)
+        return Quality(name, owed, validity)
 
-    rows = _Compared(schema, audit_target.train.rows, queries, found)
+    rows = _Compared(schema, audited.data.train.rows, queries, found)
     reached = answers.counterfactual_predictions
     rises = reached.probabilities - answers.predictions.probabilities[owner]
     # One fixed yardstick for a table, whatever the audit's seed.
@@ -53,10 +60,10 @@ def measure_quality(audit_target: AuditTarget, queries: pd.DataFrame, answers: A
 
 
 def describe_release(schema: Schema, release: Release, train: pd.DataFrame) -> Quality:
-    """What can be said of a given release without its explainer."""
+    """Measure what can be said of a given release without its explainer."""
     queries = release.rows[:0] if release.queries is None else release.queries
     rows = _Compared(schema, train, queries, release.rows)
-    count = len(queries.drop_duplicates()) or len(release)
+    count = len(first_occurrences(schema, queries)) or len(release)
     plain = Quality("released", count, None, None, None, rows.copies)
     return rows.changes(plain, np.arange(len(queries))) if len(queries) else plain
 
@@ -70,23 +77,26 @@ class _Compared:
         self.known, self.train = Profile.with_values(schema, train)
         self.profile = self.known.extended(queries, found)
         self.asked, self.found = self.profile.encode(queries), self.profile.encode(found)
-        twinned = has_duplicate_among(np.vstack([self.found, self.asked]), self.train)
-        self.copies, self.copies_by_chance = map(_mean, np.split(twinned, [len(found)]))
+        is_duplicate = has_duplicate_among(np.vstack([self.found, self.asked]), self.train)
+        self.copies, self.copies_by_chance = map(_mean, np.split(is_duplicate, [len(found)]))
 
     def changes(self, quality: Quality, owner: Ints) -> Quality:
         profile, before, after = self.profile, self.asked[owner], self.found
-        gaps, in_spreads = profile.distances(before, after), np.abs(after - before) / profile.spread
-        efforts = np.where(profile.schema.categorical | np.isnan(in_spreads), gaps, in_spreads)
+        distances, in_spreads = (
+            profile.distances(before, after),
+            np.abs(after - before) / profile.spread,
+        )
+        efforts = np.where(profile.schema.categorical | np.isnan(in_spreads), distances, in_spreads)
         return replace(
             quality,
             changed_features=_mean((~same(before, after)).sum(axis=1)),
-            distance=_mean(gaps.sum(axis=1)),
+            distance=_mean(distances.sum(axis=1)),
             actionability=_mean(efforts.sum(axis=1)),
         )
 
 
 def _diversity(profile: Profile, rows: Floats, owner: Ints) -> float | None:
-    """The mean distance between two counterfactuals of the same query."""
+    """Return the mean distance between two counterfactuals of the same query."""
     order = np.argsort(owner, kind="stable")
     rows, owner, distances = rows[order], owner[order], [np.empty(0)]
     for apart in range(1, np.bincount(owner).max()):
@@ -96,13 +106,8 @@ def _diversity(profile: Profile, rows: Floats, owner: Ints) -> float | None:
 
 
 def _mean(values: np.ndarray) -> float | None:
-    """None if there is nothing to average, as when a policy hides the probabilities."""
+    """Return the mean of the finite values, or None, as when a policy hides the probabilities."""
     return float(values[finite].mean()) if (finite := np.isfinite(values)).any() else None
-
-
-# A few holdout rows with a new category are normal. More than this is a model that does not fit.
-_MOST_REFUSED = 0.05
-MAX_DECIDED = 20_000
 
 
 def summarise_decisions(model: Model, holdout: People) -> DecisionSummary:

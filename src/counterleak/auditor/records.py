@@ -14,6 +14,8 @@ from counterleak.core.types import Ints
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Records(People):
+    """People with the auditor's notes on each row."""
+
     # Each row's position in the user's table.
     numbers: Ints
     # One code per person, across all tables. Unless persons are declared, each row is its own.
@@ -32,7 +34,7 @@ class Records(People):
 
     @property
     def anonymous(self) -> People:
-        """What an outsider may be shown: a copy of the rows and labels, and nothing else."""
+        """The rows and labels alone, which is all that an outsider may be shown."""
         return super().take(np.arange(len(self)))
 
     def take(self, positions: Ints) -> Self:
@@ -41,6 +43,7 @@ class Records(People):
         return type(self)(people.rows, people.labels, *notes)
 
     def beside(self, other: Self) -> Self:
+        """Return these records followed by the others."""
         people = self.joined(other)
         notes = (
             np.concatenate([getattr(each, name) for each in (self, other)])
@@ -49,12 +52,12 @@ class Records(People):
         return type(self)(people.rows, people.labels, *notes)
 
     def shuffled(self, rng: np.random.Generator) -> Self:
-        """Persons in random order, and each one's rows together in random order."""
+        """Return the persons in random order, each with their rows together in random order."""
         places = rng.permutation(self.headcount)[self.order]
         return self.take(np.lexsort((rng.random(len(self)), places)))
 
     def between(self, start: int, stop: int | None = None, most_rows: int | None = None) -> Self:
-        """The rows of the persons from `start` to `stop`, in order of appearance."""
+        """Return the rows of the persons from `start` to `stop`, in order of appearance."""
         chosen = (self.order >= start) & (self.order < (self.headcount if stop is None else stop))
         return self.take(np.flatnonzero(chosen)[:most_rows])
 

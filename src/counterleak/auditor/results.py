@@ -9,58 +9,73 @@ from counterleak.pipeline.provenance import Input
 from counterleak.privacy.results import Privacy
 from counterleak.stats.intervals import Estimate
 
-
-@dataclass(frozen=True)
-class Quality:
-    explainer: str
-    # The held-out rows that were owed an explanation. The means are None if none got one.
-    queries: int
-    validity: float | None
-    changed_features: float | None
-    distance: float | None
-    copies_of_training_rows: float | None
-    # The share of the queries, real rows from outside training, that equal a training row.
-    copies_by_chance: float | None = None
-    prediction_gain: float | None = None
-    actionability: float | None = None
-    # An autoencoder's error, so lower is more realistic.
-    realism: float | None = None
-    realism_of_queries: float | None = None
-    # None unless some query got several counterfactuals.
-    diversity: float | None = None
-
-
-@dataclass(frozen=True)
-class Stopped:
-    reason: str
-    # Rows sent, retries included, and the most that the whole audit would have needed.
-    calls: int
-    planned_calls: int
-    finished_checks: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Unfinished:
-    """What report.json has for a membership check that was cut short."""
-
-    reason: str
-    verdict: Literal["inconclusive"] = "inconclusive"
-    source: None = None
-    access: Literal["query"] = "query"
-    p_value: None = None
-    headline: None = None
-    attacks: tuple[()] = ()
-    not_run: tuple[()] = ()
-
-
 Outcome = Literal["met", "exceeded", "undecided"]
 
 
 @dataclass(frozen=True)
+class Quality:
+    """How useful the explanations are. A figure that cannot be measured is None.
+
+    Attributes
+    ----------
+    explainer : str
+        The explainer's spec.
+    queries : int
+        The holdout rows that were owed an explanation.
+    validity : float
+        The share of those that got one which changes the decision.
+    changed_features : float
+        The mean number of features that a counterfactual changes.
+    distance : float
+        The mean sum of its changes, each over its feature's range, and 1 for a category.
+    copies_of_training_rows, copies_by_chance : float
+        The shares of counterfactuals, and of their queries, that equal a training row.
+    prediction_gain : float
+        The mean rise in the probability of the class that is reached.
+    actionability : float
+        The distance in standard deviations, so lower is easier.
+    realism, realism_of_queries : float
+        An autoencoder's error on the counterfactuals and on their queries. Lower is more realistic.
+    diversity : float
+        The mean distance between two counterfactuals of one query.
+    """
+
+    explainer: str
+    queries: int
+    validity: float | None = None
+    changed_features: float | None = None
+    distance: float | None = None
+    copies_of_training_rows: float | None = None
+    copies_by_chance: float | None = None
+    prediction_gain: float | None = None
+    actionability: float | None = None
+    realism: float | None = None
+    realism_of_queries: float | None = None
+    diversity: float | None = None
+
+
+@dataclass(frozen=True)
 class DecisionSummary:
+    """What the model decides for the holdout rows.
+
+    Attributes
+    ----------
+    rule : str
+        The decision rule, in words.
+    favourable : str or None
+        The class that people want.
+    shares : dict of float
+        The share of rows that is decided as each class.
+    rejected : float or None
+        The share outside the favourable class.
+    refused : float
+        The share that the model cannot score.
+    accuracy : float or None
+        The share that it decides correctly, if labels were given.
+    """
+
     rule: str
     favourable: str | None
-    # Of the holdout rows: the share decided as each class, and outside the favourable one.
     shares: dict[str, float]
     rejected: float | None
     refused: float
@@ -69,6 +84,22 @@ class DecisionSummary:
 
 @dataclass(frozen=True)
 class LimitCheck:
+    """One of the config's limits, compared with what was measured.
+
+    Attributes
+    ----------
+    name : str
+        The limit's key in the config, or "copies".
+    limit : float
+        Its value.
+    measured : Estimate or None
+        The figure that it limits.
+    outcome : {"met", "exceeded", "undecided"}
+        Whether the whole interval is on the good side of the limit, on the other, or on neither.
+    calls : int or None
+        The number of calls that a limit on extraction is for.
+    """
+
     name: str
     limit: float
     measured: Estimate | None
@@ -77,31 +108,106 @@ class LimitCheck:
 
 
 @dataclass(frozen=True)
+class Stopped:
+    """How far an audit got before its endpoint failed.
+
+    Attributes
+    ----------
+    reason : str
+        What went wrong.
+    calls, planned_calls : int
+        The rows sent, retries included, and the most that the whole audit would have needed.
+    finished_checks : tuple of str
+        The checks that were done by then.
+    """
+
+    reason: str
+    calls: int
+    planned_calls: int
+    finished_checks: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Findings:
-    # None for a release that came without its model.
+    """Everything that an audit measured.
+
+    Attributes
+    ----------
+    decision : DecisionSummary or None
+        What the model decides. None for a release that came without its model.
+    explanations : Quality
+        How useful the explanations are.
+    checks : dict
+        The result of each check that was run, by its name. report.json has each under that name.
+    limits : tuple of LimitCheck
+        The config's limits.
+    exit_status : int
+        0 to pass, 3 to fail and 4 if the audit cannot tell.
+    privacy : Privacy or None
+        The guarantee, if the explainer has one.
+    stopped : Stopped or None
+        Set if an endpoint failed before the audit was done.
+    """
+
     decision: DecisionSummary | None
     explanations: Quality
-    membership: Membership | None
-    extraction: Extraction | None
+    checks: dict[str, Any]
     limits: tuple[LimitCheck, ...]
     exit_status: int
     privacy: Privacy | None = None
-    # Set if an endpoint failed before the audit was done.
     stopped: Stopped | None = None
+
+    @property
+    def membership(self) -> Membership | None:
+        """The result of the membership check, or None if it was not run."""
+        return self.checks.get("membership")
+
+    @property
+    def extraction(self) -> Extraction | None:
+        """The result of the extraction check, or None if it was not run."""
+        return self.checks.get("extraction")
 
 
 @dataclass(frozen=True)
 class Run:
-    """What it takes to repeat an audit."""
+    """What it takes to repeat an audit.
+
+    Attributes
+    ----------
+    model : str or None
+        The model's name, or the endpoint's address.
+    stand_in : bool
+        Whether the model is a built-in one, fitted in place of the user's.
+    target, person : str or None
+        The columns of the true class and of each row's person.
+    features : dict of str
+        The kind of each feature.
+    left_out : dict of str
+        The training table's other columns, each with the reason why it is no feature.
+    notes : tuple of str
+        What else was made of the columns and is worth a look.
+    training_rows, holdout_rows : int
+        The sizes of the two tables.
+    holdout_given : bool
+        False if the audit split one table itself.
+    policies, checks : tuple of str
+        The service's policies, and the checks that were asked for.
+    seed : int
+        The seed of all randomness but privacy noise.
+    config : dict
+        The settings that differ from the defaults.
+    inputs : tuple of Input
+        The SHA-256 of each table and file.
+    versions : dict of str
+        The versions of Python and the main libraries.
+    """
 
     model: str | None
     stand_in: bool
     target: str | None
     person: str | None
     features: dict[str, str]
-    # The training table's other columns, each with the reason why it is no feature.
     left_out: dict[str, str]
-    # What else was made of the columns, and is worth a look.
     notes: tuple[str, ...]
     training_rows: int
     holdout_rows: int

@@ -1,11 +1,11 @@
-"""Give people their roles, by position and never by value.
+"""Split people into members, non-members, reference rows and queries: by position, not by value.
 
-Filtering one group against another, as by dropping non-members that have a twin in training, makes
-members common and non-members rare. Any density score then tells them apart with no leak at all.
+Filtering one group against another, as by dropping non-members that have a duplicate in training,
+makes members common and non-members rare. Any density score then tells them apart with no leak.
 """
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -20,21 +20,7 @@ from counterleak.core.random import stream
 from counterleak.core.schema import Schema
 from counterleak.core.types import Bools, Floats, Ints
 from counterleak.models.signature import check_class_count, classes_in, label_positions
-from counterleak.tables.categories import Spellings, own_spellings, respell, usual_spellings
 from counterleak.tables.table import Table
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class DataSplit:
-    schema: Schema
-    train: Records
-    holdout: Records
-    by_person: bool
-    # Holdout rows that were left out because their person is in the training data too.
-    set_aside: int
-    # Every column of the tables that the `numbers` of `train` and of `holdout` refer to.
-    files: tuple[pd.DataFrame, ...] = ()
-
 
 MIN_TRAINING_ROWS = 120
 MIN_HOLDOUT_ROWS = 80
@@ -48,6 +34,20 @@ TRAINING_SHARE = 0.6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class DataSplit:
+    """The training and holdout people of an audit."""
+
+    schema: Schema
+    train: Records
+    holdout: Records
+    by_person: bool
+    # Holdout rows that were left out because their person is in the training data too.
+    set_aside: int
+    # Every column of the tables that the `numbers` of `train` and of `holdout` refer to.
+    files: tuple[pd.DataFrame, pd.DataFrame]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class HoldoutSplit:
     """The holdout, by what its people are used for."""
 
@@ -55,25 +55,25 @@ class HoldoutSplit:
     reference: People
     # Explained, to make the release.
     queries: People
-    # Not explained, so they are what a counterfactual resembles by chance. Non-members come from
+    # Not explained, so they are what a counterfactual resembles by chance. The targets come from
     # the start of this group, and the reference rows from its end.
-    outside: Records
-    # The people of `outside` who are not reference rows, and how many of them are targets.
+    non_members: Records
+    # The people of `non_members` who are not reference rows, and how many of them are targets.
     candidates: Records
-    non_members: int
-    # Unknown to the outsider, so copies of the model are scored on them.
+    target_count: int
+    # Unknown to the outsider, so its surrogate models are scored on them.
     evaluation: People
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ChallengeSet:
-    """One membership game: people who are in, people who are out, and targets from both."""
+    """One membership game: the members, the non-members, and targets drawn from both."""
 
-    inside: Records
-    outside: Records
+    members: Records
+    non_members: Records
     # The targets' rows. `targets.order` says whose each is.
     targets: Records
-    # The people inside who are not targets, in random order.
+    # The members who are not targets, in random order.
     spare: Records
     is_member: Bools
     # By a person's code: the stratum within which they are compared. None if all are alike.
@@ -87,7 +87,7 @@ class ChallengeSet:
         return np.zeros_like(persons) if self.strata is None else self.strata[persons]
 
     def per_target(self, scores: Floats) -> Floats:
-        """A person is given away by whichever of their rows scores highest."""
+        """Return each person's highest score: any one of their rows can give them away."""
         return pd.Series(scores).groupby(self.targets.order).max().to_numpy()
 
 
@@ -114,25 +114,25 @@ def check_sizes(training: int, holdout: int | None, unit: str = "rows") -> None:
 def split_holdout(
     holdout: Records, most_targets: int, rng: np.random.Generator, explained: bool = True
 ) -> HoldoutSplit:
-    """If the release is given, nobody needs to be `explained`, and the others get those rows."""
+    """Share out the holdout. With a given release nobody is `explained`, so the rest get more."""
     people, count = holdout.shuffled(rng), holdout.headcount
-    non_members = min(most_targets, count // 2 if explained else 2 * count // 3)
-    reference = min(MAX_REFERENCE, (count - non_members) // (3 if explained else 1))
+    target_count = min(most_targets, count // 2 if explained else 2 * count // 3)
+    reference = min(MAX_REFERENCE, (count - target_count) // (3 if explained else 1))
     most_queries = QUERIES_PER_TARGET * most_targets if explained else 0
-    queries = min(most_queries, count - non_members - reference)
+    queries = min(most_queries, count - target_count - reference)
     return HoldoutSplit(
         reference=people.between(count - reference, None, MAX_REFERENCE).anonymous,
         queries=people.between(0, queries, most_queries).anonymous,
-        outside=people.between(queries),
+        non_members=people.between(queries),
         candidates=people.between(queries, count - reference),
-        non_members=non_members,
+        target_count=target_count,
         evaluation=people.between(0, count - reference, MAX_EVALUATION).anonymous,
     )
 
 
 def draw_targets(
-    inside: Records,
-    outside: Records,
+    members: Records,
+    non_members: Records,
     most: int,
     rng: np.random.Generator,
     candidates: Records | None = None,
@@ -141,36 +141,38 @@ def draw_targets(
     """Draw as many members as non-members, in each of the `strata` if there are any.
 
     The non-members are the first `candidates`, which must be shuffled already and are all of
-    `outside` by default.
+    `non_members` by default.
     """
-    drawn, candidates = inside.shuffled(rng), outside if candidates is None else candidates
-    count = min(most, candidates.headcount, inside.headcount // 2)
+    drawn, candidates = members.shuffled(rng), non_members if candidates is None else candidates
+    count = min(most, candidates.headcount, members.headcount // 2)
     if strata is not None:
         drawn, candidates = _paired(drawn, candidates, strata, count)
         count = candidates.headcount
     sides = drawn.between(0, count), candidates.between(0, count)
     # A member shows as many rows as the non-member drawn with them: the number must not tell.
     shown = np.minimum(np.minimum(*(np.bincount(side.order) for side in sides)), ROWS_PER_PERSON)
-    members, others = (
+    ours, theirs = (
         side.take(np.flatnonzero(_nth_row(side.order) < shown[side.order])) for side in sides
     )
-    targets = members.beside(others).shuffled(rng)
-    is_member = np.isin(targets.persons[first_of_each(targets.order)], members.persons)
-    return ChallengeSet(inside, outside, targets, drawn.between(count), is_member, strata)
+    targets = ours.beside(theirs).shuffled(rng)
+    is_member = np.isin(targets.persons[first_of_each(targets.order)], ours.persons)
+    return ChallengeSet(members, non_members, targets, drawn.between(count), is_member, strata)
 
 
 def _paired(
-    inside: Records, candidates: Records, strata: Ints, most: int
+    members: Records, candidates: Records, strata: Ints, most: int
 ) -> tuple[Records, Records]:
-    """Return `inside` led by one person for each of the first candidates, of the same stratum."""
-    ours, theirs = (pd.Series(strata[each.one_row_each().persons]) for each in (inside, candidates))
+    """Return `members` led by one person for each of the first candidates, of the same stratum."""
+    ours, theirs = (
+        pd.Series(strata[each.one_row_each().persons]) for each in (members, candidates)
+    )
     keys = [
         pd.MultiIndex.from_arrays([each, each.groupby(each).cumcount()]) for each in (ours, theirs)
     ]
     partners = keys[0].get_indexer(keys[1])
     kept = np.flatnonzero(partners >= 0)[:most]
     rest = np.setdiff1d(np.arange(len(ours)), partners[kept])
-    return inside.of_people(np.append(partners[kept], rest)), candidates.of_people(kept)
+    return members.of_people(np.append(partners[kept], rest)), candidates.of_people(kept)
 
 
 def _nth_row(order: Ints) -> Ints:
@@ -178,34 +180,26 @@ def _nth_row(order: Ints) -> Ints:
 
 
 def check_tables(tables: Sequence[Table]) -> None:
-    """`tables` holds the training table and, if there is one, the holdout."""
+    """Check the sizes and labels of the training table and, if there is one, the holdout."""
     check_sizes(len(tables[0].rows), len(tables[1].rows) if tables[1:] else None)
     if tables[0].labels is not None:
         check_class_count(len(classes_in(tables[0].labels)))
 
 
-def tidied(tables: Sequence[Table], columns: Sequence[Hashable], known: Spellings) -> list[Table]:
-    """The given columns, with each category spelt as the model or else the first table has it."""
-    tables = [table.only(columns) for table in tables]
-    # A stray space in another file turns its True, or its category 3, into text.
-    plain = own_spellings(tables[0].rows.select_dtypes(["bool", "boolean", "category"]))
-    spellings = {**plain, **usual_spellings(tables[0].rows), **known}
-    return [replace(table, rows=respell(table.rows, spellings)) for table in tables]
-
-
-def populate(schema: Schema, tables: Sequence[Table], seed: int) -> DataSplit:
-    """A single table is split at random."""
+def split_tables(schema: Schema, tables: Sequence[Table], seed: int) -> DataSplit:
+    """Return the people of the training table and the holdout. One table is split at random."""
     by_person = tables[0].persons is not None
-    cohorts = [_cohort(schema, *each) for each in zip(tables, _persons(tables), strict=True)]
-    if not cohorts[1:]:
-        check_sizes(cohorts[0].headcount, None, "people")
-        train, holdout = split(cohorts[0], TRAINING_SHARE, stream(seed, "split"))
-        return DataSplit(schema, train, holdout, by_person, 0)
-    train, given = cohorts
+    sides = [_records(schema, *each) for each in zip(tables, _persons(tables), strict=True)]
+    files = (tables[0].with_index(), tables[-1].with_index())
+    if not sides[1:]:
+        check_sizes(sides[0].headcount, None, "people")
+        train, holdout = split(sides[0], TRAINING_SHARE, stream(seed, "split"))
+        return DataSplit(schema, train, holdout, by_person, 0, files)
+    train, given = sides
     holdout = given.take(np.flatnonzero(~np.isin(given.persons, train.persons)))
     check_sizes(train.headcount, holdout.headcount, "people, counting those in both as training")
     check_overlap(schema, train, holdout)
-    return DataSplit(schema, train, holdout, by_person, len(given) - len(holdout))
+    return DataSplit(schema, train, holdout, by_person, len(given) - len(holdout), files)
 
 
 def _persons(tables: Sequence[Table]) -> list[Ints]:
@@ -216,7 +210,7 @@ def _persons(tables: Sequence[Table]) -> list[Ints]:
     return np.split(codes, ends[:-1])
 
 
-def _cohort(schema: Schema, table: Table, persons: Ints) -> Records:
+def _records(schema: Schema, table: Table, persons: Ints) -> Records:
     rows, labels = schema.select(table.rows, table.what), None
     if table.labels is not None:
         labels = label_positions(table.labels, schema.classes, table.what)

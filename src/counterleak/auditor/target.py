@@ -1,9 +1,7 @@
 """What is being audited: a model with its explainer, or a release that somebody else made."""
 
 import copy
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -11,134 +9,74 @@ import pandas as pd
 from counterleak.attacks.outsider import People
 from counterleak.auditor.records import Records
 from counterleak.auditor.release import Release
-from counterleak.auditor.splits import DataSplit, populate
-from counterleak.config import Config
+from counterleak.auditor.splits import DataSplit
+from counterleak.core.errors import InputError
 from counterleak.core.service import Service
-from counterleak.core.types import Progress
 from counterleak.explainers import Explainer
-from counterleak.explainers.private.base import PrivateExplainer
-from counterleak.models.cloning import Learner, cloner
+from counterleak.models.cloning import Learner
 from counterleak.models.model import Model
-from counterleak.pipeline.model_source import ModelSource
-from counterleak.pipeline.pipeline import Pipeline
 from counterleak.privacy.results import Privacy
 from counterleak.serving.client.service import RemoteService
 from counterleak.serving.function import FunctionExplainer
 from counterleak.serving.policies import service_of
 from counterleak.serving.policies.base import Policy
-from counterleak.tables.table import Table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class AuditTarget:
-    model: Model
-    explainer: Explainer | FunctionExplainer | RemoteService
-    data_split: DataSplit
-    learner: Learner
+    """The rows, and either an explainer with its model or a release, whose model may be unknown."""
+
+    data: DataSplit
+    model: Model | None
+    explainer: Explainer | FunctionExplainer | RemoteService | None = None
+    # Trains a model of the same kind on other rows.
+    learner: Learner | None = None
     policies: tuple[Policy, ...] = ()
-
-    @property
-    def train(self) -> Records:
-        return self.data_split.train
-
-    @property
-    def holdout(self) -> Records:
-        return self.data_split.holdout
+    release: Release | None = None
+    # All the queries of the release, whether or not it is known which row answers which.
+    queries: pd.DataFrame | None = None
 
     @property
     def can_refit(self) -> bool:
-        """One that arrives fitted may hold any rows, but a private one is known by its recipe."""
+        """Whether the explainer can be fitted on other rows.
+
+        One that arrives fitted may hold any rows, but a private one is known by its settings.
+        """
         explainer = self.explainer
-        return isinstance(explainer, PrivateExplainer) or (
-            isinstance(explainer, Explainer) and not explainer.is_fitted
+        return isinstance(explainer, Explainer) and (
+            explainer.is_private or not explainer.is_fitted
         )
 
-    def deployed(self) -> tuple[Service, Privacy | None]:
-        """The service under audit. An explainer that has learnt already is taken as it is."""
-        explainer = self.explainer
-        if isinstance(explainer, RemoteService):
-            return explainer, None
+    def deploy(self) -> tuple[Service | None, Privacy | None]:
+        """Return the service under audit and its guarantee. A fitted explainer stays as it is."""
+        explainer, train = self.explainer, self.data.train
+        if isinstance(explainer, RemoteService) or self.model is None:
+            return explainer if isinstance(explainer, RemoteService) else None, None
         if isinstance(explainer, Explainer) and not explainer.is_fitted:
-            explainer = _fitted(copy.copy(explainer), self.model, self.train)
-        privacy = explainer.privacy if isinstance(explainer, PrivateExplainer) else None
-        return service_of(self.model, explainer, self.train.rows, self.policies), privacy
+            explainer = _fitted(copy.copy(explainer), self.model, train)
+        privacy = explainer.privacy if isinstance(explainer, Explainer) else None
+        return service_of(self.model, explainer, train.rows, self.policies), privacy
 
-    def refitted(self, rows: People, model: Model | None = None) -> Service:
-        """The same service, with an explainer of the same settings fitted on other rows."""
+    def refitted(self, people: People, model: Model | None = None) -> Service:
+        """Return the same service, with a clone of the explainer fitted on other people."""
         explainer, model = self.explainer, model or self.model
         assert isinstance(explainer, Explainer)
-        fresh = (
-            explainer.fresh() if isinstance(explainer, PrivateExplainer) else copy.copy(explainer)
-        )
-        return service_of(model, _fitted(fresh, model, rows), rows.rows, self.policies)
+        assert model is not None
+        clone = _fitted(explainer.clone(), model, people)
+        return service_of(model, clone, people.rows, self.policies)
 
-    def shadow(self, rows: People, rng: np.random.Generator, explains: bool) -> Service:
-        """A fresh model too. Without true classes, the real one's decisions stand in for them."""
-        labels = self.model.predict(rows.rows).classes if rows.labels is None else rows.labels
-        model = self.learner(rows.rows[labels >= 0], labels[labels >= 0], rng)
-        return (
-            self.refitted(rows, model)
-            if explains
-            else service_of(model, None, rows.rows, self.policies)
-        )
-
-
-def _fitted(explainer: Explainer, model: Model, rows: People) -> Explainer:
-    if isinstance(explainer, PrivateExplainer) and isinstance(rows, Records):
-        rows = rows.one_row_each()
-    return explainer.fit_checked(model, rows.rows, rows.labels)
+    def shadow(self, people: People, rng: np.random.Generator, explains: bool) -> Service:
+        """Return a service with a new model too, trained on the labels or else the decisions."""
+        if self.learner is None or self.model is None:
+            raise InputError("Nothing is fitted for an endpoint.")
+        labels = self.model.predict(people.rows).classes if people.labels is None else people.labels
+        model = self.learner(people.rows[labels >= 0], labels[labels >= 0], rng)
+        if explains:
+            return self.refitted(people, model)
+        return service_of(model, None, people.rows, self.policies)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class GivenRelease:
-    release: Release
-    # All the queries, whether or not it is known which row answers which.
-    queries: pd.DataFrame | None
-    data_split: DataSplit
-    model: Model | None
-
-
-class Deployed(NamedTuple):
-    model: Model
-    data_split: DataSplit
-    learner: Learner
-
-
-def deploy_for_audit(
-    source: ModelSource,
-    tables: Sequence[Table],
-    config: Config,
-    seed: int,
-    progress: Progress,
-    private: bool = False,
-) -> Deployed:
-    """`tables` holds the training table and, if there is one, the holdout.
-
-    With `private`, the rows are prepared as they are for a private explainer.
-    """
-    pipeline = Pipeline(source, tables[0], config, private=private)
-    prepared = [pipeline.train, *map(pipeline.prepared, tables[1:])]
-    data_split = populate(pipeline.schema, prepared, seed)
-    model = pipeline.model(seed, progress, data_split.train.numbers)
-    if source.stand_in:
-        return Deployed(model, data_split, pipeline.learner)
-    template = data_split.train.rows.iloc[:0]
-    return Deployed(model, data_split, cloner(source.estimator, model, template))
-
-
-def audit_target_of(
-    deployed: Deployed,
-    explainer: Explainer | Callable[[pd.DataFrame], Any],
-    policies: tuple[Policy, ...] = (),
-) -> AuditTarget:
-    model, data_split, learner = deployed
-    if not isinstance(explainer, Explainer):
-        function = FunctionExplainer(explainer, model.schema, data_split.train.rows.iloc[:0])
-        return AuditTarget(model, function, data_split, learner, policies)
-    if (
-        data_split.by_person
-        and isinstance(explainer, PrivateExplainer)
-        and not explainer.has_learnt
-    ):
-        explainer = replace(explainer, unit="person")
-    return AuditTarget(model, explainer, data_split, learner, policies)
+def _fitted(explainer: Explainer, model: Model, people: People) -> Explainer:
+    if explainer.is_private and isinstance(people, Records):
+        people = people.one_row_each()
+    return explainer.fit_checked(model, people.rows, people.labels)

@@ -1,4 +1,4 @@
-"""The findings on one screen."""
+"""Print the findings of an audit or a comparison on one screen."""
 
 import io
 import sys
@@ -8,40 +8,37 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from counterleak.auditor.membership.results import Membership
 from counterleak.core.text import printable
 from counterleak.pipeline.training import column_notes
-from counterleak.report import Report, wording
-from counterleak.report.advice import advise
+from counterleak.report import Report, overview, wording
 from counterleak.report.comparison import Comparison
+from counterleak.report.sections import section_for
 
 _COLOURS = {"leak": "red", "inconclusive": "yellow", "none-found": "green"}
 
 
 def print_summary(report: Report, out: Path) -> None:
-    findings, membership = report.findings, report.findings.membership
-    rows = []
-    if membership is not None:
-        rows += [("Membership", wording.membership_finding(membership)), ("", _figures(membership))]
-        if kinds := wording.kinds_found(membership):
-            rows.insert(0, ("Kind", kinds))
-    elif findings.stopped is not None:
+    findings = report.findings
+    rows = [
+        (name.capitalize() if n == 0 else "", sentence)
+        for name, result in findings.checks.items()
+        for n, sentence in enumerate(section_for(name).summary(result))
+    ]
+    if findings.stopped is not None and findings.membership is None:
         rows.append(("Cause", findings.stopped.reason))
     if findings.privacy is not None:
-        rows.append(("Guarantee", wording.guarantee(findings.privacy)))
-    if findings.extraction is not None:
-        rows.append(("Extraction", wording.extraction_finding(findings.extraction)))
+        rows.append(("Guarantee", findings.privacy.describe()))
     if findings.explanations.queries or findings.stopped is None:
-        rows.append(("Quality", wording.quality_summary(findings.explanations)))
+        rows.append(("Quality", overview.quality_summary(findings.explanations)))
     if findings.decision is not None:
-        rows.append(("Decision", wording.decision_rule(findings.decision)))
-    if note := wording.model_note(report.run):
+        rows.append(("Decision", overview.decision_rule(findings.decision)))
+    if note := overview.model_note(report.run):
         rows.append(("Model", note))
     rows += _columns(report)
-    rows += [("Limit", f"{wording.limit_name(each)}: {each.outcome}") for each in findings.limits]
-    rows += [("Next", step.action) for step in advise(findings, report.run)[:1]]
+    rows += [("Limit", f"{overview.limit_name(each)}: {each.outcome}") for each in findings.limits]
+    rows += [("Next", step.action) for step in overview.advise(findings, report.run)[:1]]
 
-    heading = Text(wording.title(findings), style="bold")
+    heading = Text(overview.title(findings), style="bold")
     if report.verdict is not None:
         badge = (f"{report.verdict.upper()}  ", f"bold {_COLOURS[report.verdict]}")
         heading = Text.assemble(badge, heading)
@@ -85,10 +82,3 @@ def _print(heading: Text, rows: list[tuple[str, str]], out: Path) -> None:
 def _columns(report: Report) -> list[tuple[str, str]]:
     notes = column_notes(report.run.left_out, report.run.notes)
     return [("Columns", " ".join(notes))] if notes else []
-
-
-def _figures(membership: Membership) -> str:
-    best = membership.headline
-    auc = f"{best.auc.value:.2f} ({best.auc.low:.2f} to {best.auc.high:.2f})"
-    figures = f"Best attack: {best.name}, AUC {auc}."
-    return " ".join([figures, *wording.membership_caveats(membership)])

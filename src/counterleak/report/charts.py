@@ -130,7 +130,7 @@ def agreement_chart(extraction: Extraction, attack: str, outsider: Knowledge) ->
 
 
 def _leading(membership: Membership) -> list[AttackResult]:
-    """The headline attack, the best with each access, and the best on the model alone."""
+    """Return the headline attack, the best with each access, and the best on the model alone."""
     best = [membership.headline, *reversed(membership.by_access.values()), membership.model_alone]
     by_auc = sorted(membership.attacks, key=lambda attack: -attack.auc.value)
     names = dict.fromkeys([*(each.name for each in best if each), *(each.name for each in by_auc)])

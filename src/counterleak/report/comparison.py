@@ -1,41 +1,74 @@
-"""The result of `compare`, as an object, as report.json and as report.html."""
+"""The result of `compare`: several audited candidates, and the choice among them."""
 
-import os
 import shlex
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from counterleak.report import FORMAT, Report, page, save_report
+from counterleak.auditor.results import Findings
+from counterleak.config import Limits
+from counterleak.report import FORMAT, Document, Report, page, wording
+from counterleak.report.overview import limit_name
+
+# Unless the config sets its own. An explainer that seldom answers leaks little, and helps no one.
+MIN_VALIDITY = 0.9
+# Candidates whose validity is within this of the best one's count as equally valid.
+_VALIDITY_MARGIN = 0.02
+# A larger epsilon is too weak to be preferred for its guarantee.
+MAX_MEANINGFUL_EPSILON = 10
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    # A spec, or the path of a saved explainer.
+    """One explainer of a comparison, with or without policies.
+
+    Attributes
+    ----------
+    explainer : str
+        Its spec, or the path of a saved explainer.
+    policies : tuple of str
+        The specs of the policies that it was audited under.
+    report : Report or None
+        Its audit, or None if it could not be fitted.
+    objection : str or None
+        Why it cannot be recommended.
+    """
+
     explainer: str
     policies: tuple[str, ...]
-    # None if it could not be fitted.
     report: Report | None = None
-    # Why it cannot be recommended.
     objection: str | None = None
 
     @property
     def name(self) -> str:
+        """The explainer and its policies, joined by plus signs."""
         return " + ".join([self.explainer, *self.policies])
 
     @property
     def option(self) -> str:
-        """What to give `audit` or `explain`. `fit` takes the first two words."""
+        """The command-line options that choose it. `fit` takes the first two words."""
         policies = [word for spec in self.policies for word in ("--policy", spec)]
         return shlex.join(["--explainer", self.explainer, *policies])
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison:
+class Comparison(Document):
+    """Several explainers, audited on the same model and targets. `compare` returns it.
+
+    Attributes
+    ----------
+    candidates : tuple of Candidate
+        Each explainer with its report.
+    recommended : Candidate or None
+        The one to ship, if any is acceptable.
+    """
+
     candidates: tuple[Candidate, ...]
     recommended: Candidate | None
 
     @property
     def exit_status(self) -> int:
+        """What `counterleak compare` exits with: 0 if one is recommended, and else 3."""
         return 3 if self.recommended is None else 0
 
     @property
@@ -51,12 +84,14 @@ class Comparison:
 
     @property
     def title(self) -> str:
+        """The recommendation in a few words."""
         if self.recommended is None:
             return "None of these can be recommended"
         return f"Use {self.recommended.name}"
 
     @property
     def conclusions(self) -> list[str]:
+        """What to do next, in sentences."""
         best, said = self.recommended, []
         if best is None or best.report is None:
             said.append(
@@ -77,7 +112,6 @@ class Comparison:
         return said
 
     def to_dict(self) -> dict[str, Any]:
-        """What report.json holds."""
         return {
             "format": FORMAT,
             "recommended": self.recommended and self.recommended.name,
@@ -99,9 +133,39 @@ class Comparison:
     def to_html(self) -> str:
         return page.render("comparison.html", comparison=self)
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write report.json and report.html into `folder`, both or neither."""
-        save_report(folder, self.to_dict(), self.to_html())
-
     def __repr__(self) -> str:
         return f"<Comparison: {self.title}>"
+
+
+def judge(candidates: Sequence[Candidate], limits: Limits) -> Comparison:
+    """Recommend the most valid acceptable one, then one with a guarantee, then the nearest."""
+    judged = tuple(
+        each
+        if each.report is None
+        else replace(each, objection=_objection(each.report.findings, limits))
+        for each in candidates
+    )
+    eligible = {each: each.report.findings for each in judged if each.report and not each.objection}
+    best = max((found.explanations.validity or 0 for found in eligible.values()), default=0)
+
+    def rank(candidate: Candidate) -> tuple[bool, bool, float]:
+        quality, privacy = eligible[candidate].explanations, eligible[candidate].privacy
+        unproven = privacy is None or privacy.epsilon > MAX_MEANINGFUL_EPSILON
+        return (quality.validity or 0) < best - _VALIDITY_MARGIN, unproven, quality.distance or 0
+
+    return Comparison(judged, min(eligible, key=rank, default=None))
+
+
+def _objection(findings: Findings, limits: Limits) -> str | None:
+    membership, validity = findings.membership, findings.explanations.validity
+    assert membership is not None
+    if membership.source in ("explanations", "both"):
+        return "Its explanations leak."
+    if membership.verdict == "inconclusive" or not membership.explanations_tested:
+        return "It could not be tested well enough."
+    if limits.min_validity is None and (validity or 0) < MIN_VALIDITY:
+        return f"It explains only {wording.percent(validity or 0)} of the queries."
+    for check in findings.limits:
+        if check.outcome != "met":
+            return f"The limit “{limit_name(check)}” is {check.outcome}."
+    return None

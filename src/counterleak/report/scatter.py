@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from counterleak.auditor.results import Findings
 from counterleak.report.charts import BOTTOM, LEFT, RIGHT, TOP, Chart, Line, path, scale
-from counterleak.report.wording import copy_at_quoted_calls
+from counterleak.report.sections.extraction import surrogate_at_quoted_calls
 from counterleak.stats.intervals import Estimate
 
 
@@ -21,7 +21,7 @@ class Dot:
 
 
 def leakage(findings: Findings) -> Estimate | None:
-    """The AUC that explanations add to the model's own, counted from 0.5."""
+    """Return the AUC that explanations add to the model's own, counted from 0.5."""
     membership = findings.membership
     if membership is None:
         return None
@@ -34,8 +34,8 @@ def leakage_chart(audited: Sequence[tuple[int, Findings]]) -> tuple[Chart, list[
     return _scatter(audited, leakage, "0.5 + the AUC that explanations add")
 
 
-def copy_chart(audited: Sequence[tuple[int, Findings]]) -> tuple[Chart, list[Dot]] | None:
-    return _scatter(audited, copy_at_quoted_calls, "Balanced agreement at 100 calls")
+def surrogate_chart(audited: Sequence[tuple[int, Findings]]) -> tuple[Chart, list[Dot]] | None:
+    return _scatter(audited, surrogate_at_quoted_calls, "Balanced agreement at 100 calls")
 
 
 def _scatter(

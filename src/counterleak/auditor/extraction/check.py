@@ -1,8 +1,8 @@
-"""The extraction check: score the outsiders' copies on holdout rows that they never saw."""
+"""The extraction check: score the outsiders' surrogates on holdout rows that they never saw."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 from itertools import groupby, pairwise, product
 
 import numpy as np
@@ -10,10 +10,13 @@ import pandas as pd
 
 from counterleak.attacks.extraction import Attack
 from counterleak.attacks.outsider import Copier
+from counterleak.auditor.check import Audit, Check, at_most
 from counterleak.auditor.extraction.results import Cost, CurvePoint, Extraction
 from counterleak.auditor.options import Options
+from counterleak.auditor.results import LimitCheck
 from counterleak.auditor.splits import HoldoutSplit
-from counterleak.config import Knowledge
+from counterleak.auditor.target import AuditTarget
+from counterleak.config import Knowledge, Limits
 from counterleak.core.encoding import MAX_CATEGORIES
 from counterleak.core.parallel import map_jobs
 from counterleak.core.profile import Profile
@@ -21,7 +24,8 @@ from counterleak.core.random import stream
 from counterleak.core.service import REFUSED, Calls, Meter, Service
 from counterleak.core.types import Bools
 from counterleak.models.model import Model
-from counterleak.stats.intervals import LEVEL, repeated_share
+from counterleak.serving.policies import most_calls
+from counterleak.stats.intervals import LEVEL, Estimate, repeated_share
 
 BUDGETS = (50, 100, 200, 500, 1_000)
 REPEATS = 5
@@ -30,6 +34,47 @@ GOALS = (0.8, 0.9, 0.95)
 # More rows of one class would hardly narrow the intervals.
 _ROWS_PER_CLASS = 1_000
 _OUTSIDERS: tuple[Knowledge, ...] = ("schema", "rows")
+
+
+class ExtractionCheck(Check):
+    """How cheaply an outsider can train a surrogate of the model, with explanations and without."""
+
+    name = "extraction"
+    result_type = Extraction
+
+    def run(self, audit: Audit) -> Extraction:
+        model, service, options = audit.audited.model, audit.service, audit.options
+        assert model is not None
+        assert service is not None
+        audit.progress("Copying the model, with and without explanations")
+        allowed = most_calls(audit.audited.policies)
+        return check_extraction(model, service, audit.holdout, _budgets(options), allowed, options)
+
+    def most_calls(self, audited: AuditTarget, holdout: HoldoutSplit, options: Options) -> int:
+        # Each attack runs with explanations and without.
+        runs = 2 * len(_OUTSIDERS) * len(options.extraction) * REPEATS
+        return len(holdout.evaluation) + runs * max(_budgets(options))
+
+    def is_limited(self, limits: Limits) -> bool:
+        return limits.calls is not None
+
+    def compare(self, result: Extraction, limits: Limits) -> Iterator[LimitCheck]:
+        """Compare the better of the outsider's surrogates, with explanations or without."""
+        name, limit, calls = "max_balanced_agreement", limits.max_balanced_agreement, limits.calls
+        found = [
+            astuple(point.balanced_agreement)
+            for point in result.best
+            if point.calls == calls and point.outsider in ("schema", limits.outsider)
+        ]
+        if limit is not None and found and result.is_informative:
+            best = Estimate(*np.max(found, axis=0).tolist())
+            yield LimitCheck(name, limit, best, at_most(limit, best), calls)
+        elif limit is not None:
+            yield LimitCheck(name, limit, None, "undecided", calls)
+
+
+def _budgets(options: Options) -> list[int]:
+    return sorted({*BUDGETS, options.limits.calls or BUDGETS[0]})
 
 
 class EvaluationSet:
@@ -45,7 +90,7 @@ class EvaluationSet:
 
 
 def outline_of(model: Model, reference: pd.DataFrame) -> Profile:
-    """What a schema would say. Categories are in alphabetical order, not by how common they are."""
+    """Return what a published schema would say, with categories in alphabetical order."""
     outline = Profile.of(model.schema, reference).outline()
     levels = {
         j: pd.Index([*sorted(each[:MAX_CATEGORIES], key=str), *each[MAX_CATEGORIES:]], dtype=object)
@@ -54,26 +99,17 @@ def outline_of(model: Model, reference: pd.DataFrame) -> Profile:
     return replace(outline, levels=levels)
 
 
-def budgets_with(limited: int | None) -> list[int]:
-    return sorted({*BUDGETS, limited or BUDGETS[0]})
-
-
-def most_extraction_calls(budgets: Sequence[int], attacks: int) -> int:
-    """Each attack runs with explanations and without."""
-    return 2 * len(_OUTSIDERS) * attacks * REPEATS * max(budgets)
-
-
 def check_extraction(
     model: Model,
     service: Service,
     holdout_split: HoldoutSplit,
     budgets: Sequence[int],
-    most_calls: int | None,
+    allowed_calls: int | None,
     options: Options,
 ) -> Extraction:
-    """A copier whom the service cuts off at `most_calls` keeps the copy that it had by then."""
+    """Run the attacks. One that is cut off at `allowed_calls` keeps the surrogate that it has."""
     attacks, seed = options.extraction, options.seed
-    allowed = {calls: min(calls, most_calls or calls) for calls in budgets}
+    allowed = {calls: min(calls, allowed_calls or calls) for calls in budgets}
     outline = outline_of(model, holdout_split.reference.rows)
     evaluation, real = (
         EvaluationSet(model, outline, holdout_split.evaluation.rows),
@@ -137,7 +173,7 @@ def _point(
     explanations: bool,
     calls: int,
 ) -> tuple[CurvePoint, float]:
-    """The point, and a lower bound that holds together with those of its rivals."""
+    """Return the point, and a lower bound that holds together with those of its rivals."""
     shares, equal = hits.astype(float), np.ones(len(evaluation.counts))
     agreement, balanced = (
         repeated_share(shares, evaluation.truth, each) for each in (evaluation.counts * 1.0, equal)

@@ -21,6 +21,7 @@ from counterleak.core.schema import class_name
 from counterleak.core.types import Floats, Ints
 from counterleak.stats.coincidence import Excess, beyond_chances
 from counterleak.stats.controls import CONTROL_LEVEL
+from counterleak.tables.categories import unpadded
 
 _WORD = re.compile(r"\w+(?:[-.@/:']\w+)*")
 _MIDNIGHT = re.compile(r"[ t]00:00:00(\.0+)?z?$")
@@ -58,7 +59,7 @@ def match_other_columns(
     `row_numbers` are the positions of the `known` rows in their files.
     """
     matcher, pairs, weights, tests = matches.matcher, [], [], []
-    is_member = matcher.is_inside[matcher.persons]
+    is_member = matcher.is_member[matcher.persons]
     mentions = {str(name): _mentions(cells, queries) for name, cells in given.items()}
     mentions["(its keys)"] = _mentions(_keys_of_objects(given), queries)
     mentions = {name: each for name, each in mentions.items() if len(each)}
@@ -67,7 +68,7 @@ def match_other_columns(
     for known_name, cells in known.items() if mentions else ():
         keys = _keys(cells)
         is_number = keys.dtype.kind == "f"
-        column = ColumnValues(keys, matcher.persons, matcher.is_inside, is_number)
+        column = ColumnValues(keys, matcher.persons, matcher.is_member, is_number)
         for name, values in (numbers if is_number else mentions).items():
             codes = pd.Series(column.find(values.to_numpy()), values.index)
             if not len(hits := codes[codes >= 0]):
@@ -89,21 +90,21 @@ def match_other_columns(
     for (name, values), first in product(numbers.items(), (0, 1)):
         found = _names_neighbours(values, row_numbers + float(first), matches)
         tests += [found._replace(columns=(name, "row number"))] if found.people else []
-    stacked = np.column_stack([np.empty((len(matcher.is_inside), 0)), *weights])
+    stacked = np.column_stack([np.empty((len(matcher.is_member), 0)), *weights])
     return ColumnMatches(pairs, in_few_steps(stacked), best_of(tests))
 
 
 def _key(cell: Any) -> str:
     """Return one spelling for a number, a date or a text, however a file has it."""
     text = _MIDNIGHT.sub("", " ".join(class_name(cell).casefold().split()))
-    return (text.lstrip("0") or "0") if text.isdecimal() else text
+    return unpadded(text)
 
 
 def _keys(cells: pd.Series) -> np.ndarray:
     """Return a known column as floats if they can hold it exactly, and else as text."""
     codes, distinct = pd.factorize(cells)
     if cells.dtype.kind in "iuf" and not (np.abs(distinct.to_numpy(float)) > 2**53).any():
-        return cells.to_numpy(float, na_value=np.nan) + 0.0
+        return np.asarray(cells.to_numpy(float, na_value=np.nan) + 0.0)
     texts = pd.Series([*map(_key, distinct), None], dtype=object)
     if texts[:-1].str.fullmatch(r"\d{1,15}").all():
         return np.asarray(texts.to_numpy(float, na_value=np.nan)[codes])
@@ -189,7 +190,7 @@ def _covers_members(members: np.ndarray, values: np.ndarray, codes: Ints) -> boo
 def _names_neighbours(values: pd.Series, keys: Floats, matches: Matches) -> Excess:
     """Test whether numbers that could be anything are the keys of members near their answers."""
     matcher = matches.matcher
-    is_member = matcher.is_inside[matcher.persons]
+    is_member = matcher.is_member[matcher.persons]
     holders = pd.DataFrame({"key": keys[is_member], "group": matcher.groups[is_member]})
     named = pd.DataFrame({"key": values, "answer": values.index}).merge(
         holders.drop_duplicates("key")
@@ -214,6 +215,6 @@ def _nearby_holders(column: ColumnValues, hits: pd.Series, matches: Matches) -> 
     codes = hits[hits.index.isin(near.index)].to_numpy()
     wanted: Ints = near.to_numpy(int) * count + codes[:, None]
     rows = np.flatnonzero(np.isin(matcher.groups * count + column.codes, wanted))
-    weights = np.zeros(len(matcher.is_inside))
+    weights = np.zeros(len(matcher.is_member))
     weights[matcher.persons[rows]] = column.surprisal(column.holders[column.codes[rows]])
     return weights

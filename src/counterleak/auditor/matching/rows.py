@@ -102,13 +102,13 @@ class Matcher:
     """An index of the rows and values of members and non-members, which treats both alike."""
 
     def __init__(
-        self, schema: Schema, inside: Records, outside: Records, rng: np.random.Generator
+        self, schema: Schema, members: Records, non_members: Records, rng: np.random.Generator
     ) -> None:
-        everyone = inside.beside(outside)
-        self.columns, self._inside_rows = schema.columns, len(inside)
-        # For each row, its person, as a position in `is_inside`, `sizes` and `person_codes`.
+        everyone = members.beside(non_members)
+        self.columns, self._member_rows = schema.columns, len(members)
+        # For each row, its person, as a position in `is_member`, `sizes` and `person_codes`.
         self.persons = everyone.order
-        self.is_inside: Bools = np.arange(everyone.headcount) < inside.headcount
+        self.is_member: Bools = np.arange(everyone.headcount) < members.headcount
         self.person_codes: Ints = everyone.persons[first_of_each(self.persons)]
         # Each person's number of rows, in coarse steps.
         self.sizes: Ints = np.round(2 * np.log2(np.bincount(self.persons))).astype(int)
@@ -120,17 +120,16 @@ class Matcher:
         self._distinct, self._owners = values[first], self.persons[first]
         holders = pd.Series(self.persons).groupby(self.groups).nunique()
         self._holders: Ints = holders.to_numpy()
-        self._member_share = np.bincount(self.groups, self.is_inside[self.persons]) / np.bincount(
+        self._member_share = np.bincount(self.groups, self.is_member[self.persons]) / np.bincount(
             self.groups
         )
         self._columns = [
-            ColumnValues(cells + 0.0, self.persons, self.is_inside, not is_category)
+            ColumnValues(cells + 0.0, self.persons, self.is_member, not is_category)
             for cells, is_category in zip(values.T, schema.categorical, strict=True)
         ]
         self._codes = np.column_stack([column.codes[first] for column in self._columns])
         self._sampled = rng.permutation(len(values))[: _STRANGERS[1]]
         self._index = Neighbours(self._profile, self._distinct, _SPREADS * self._profile.spread)
-        self._hashes = _hashed(self._distinct)
 
     def match(self, release: Release) -> Matches:
         """Where queries are known, a query's own rows and its unchanged values do not count."""
@@ -164,7 +163,7 @@ class Matcher:
         return Matches(
             matcher=self,
             weights=np.column_stack(weights),
-            copied=by_row[: self._inside_rows, EXACT] > 0,
+            copied=by_row[: self._member_rows, EXACT] > 0,
             answers=answers[distinct],
             changed=changed[distinct],
             copies=equal[is_copy],
@@ -176,17 +175,19 @@ class Matcher:
             hits=hits,
         )
 
-    def row_excess(self, matches: Matches, inside: bool) -> dict[LeakKind, Excess]:
+    def row_excess(self, matches: Matches, of_members: bool) -> dict[LeakKind, Excess]:
         """Test whether one side's rows are matched better than strangers' rows would match them."""
         count = int(np.clip(2 * len(matches.answers), *_STRANGERS))
         surprisal, distances = self._strangers(count)
-        share = float(np.mean(self.is_inside == inside))
+        share = float(np.mean(self.is_member == of_members))
 
         def test(groups: Ints, scores: Floats, strangers: Floats, scale: float) -> Excess:
             # A person counts once, with their best match, unless the other side has their row too.
             ours, theirs = (
                 pd.Series(scores[kept]).groupby(self._owners[groups[kept]]).max().to_numpy()
-                for kept in (self._member_share[groups] == side for side in (inside, not inside))
+                for kept in (
+                    self._member_share[groups] == side for side in (of_members, not of_members)
+                )
             )
             return beyond_strangers(ours, theirs, strangers, len(matches.answers), share, scale)
 
@@ -201,7 +202,7 @@ class Matcher:
         by_chance = np.where(distances[:, 0] > 0, closeness(distances), np.inf)
         whole = [
             test(matches.copies, matches.copies_surprisal, surprisal, _SURPRISAL_SCALE),
-            self._among_possible_copies(matches, inside),
+            self._among_possible_copies(matches, of_members),
         ]
         partial = [
             test(hits.source, hits.further, surprisal, _SURPRISAL_SCALE),
@@ -212,21 +213,21 @@ class Matcher:
             "partial-rows": best_of(partial)._replace(unexplained=False),
         }
 
-    def _among_possible_copies(self, matches: Matches, inside: bool) -> Excess:
+    def _among_possible_copies(self, matches: Matches, of_members: bool) -> Excess:
         """Test the share of whole copies among the answers that could be one.
 
         On a coarse table, this sees a few real rows among answers whose numbers nobody has.
         """
         groups = np.unique(matches.copies)
         alone = groups[self._holders[groups] == 1]
-        ours = int((self.is_inside[self._owners[alone]] == inside).sum())
+        ours = int((self.is_member[self._owners[alone]] == of_members).sum())
         trials = matches.possible_copies - (len(groups) - len(alone))
         if not ours:
             return Excess()
         groups = self.groups[self._sampled]
         pairs = zip(self._columns, self._codes[groups].T, strict=True)
         possible = np.all([column.holders[codes] > 1 for column, codes in pairs], axis=0)
-        holders, share = self._holders[groups][possible], np.mean(self.is_inside == inside)
+        holders, share = self._holders[groups][possible], np.mean(self.is_member == of_members)
         seen = min(len(alone) - ours, MOST_ON_OTHER_SIDE) / trials / (1 - share)
         by_chance = holders[holders <= 2] == 2
         return Excess(far_beyond_chance(np.arange(trials) < ours, by_chance, seen), ours)
@@ -329,7 +330,11 @@ class Matcher:
 
     def _equal_to(self, values: Floats) -> Ints:
         """Return the group that each row equals, or `NOBODY`."""
-        return np.asarray(self._hashes.get_indexer(_hashed(values)))
+        # Only groups that have one of these values in the most varied column can be equal.
+        j = int(np.diff(self._starts).argmax())
+        near = np.flatnonzero(np.isin(self._codes[:, j], self._columns[j].find(values[:, j])))
+        equal = duplicate_groups(np.vstack([self._distinct[near], values]))[len(near) :]
+        return np.asarray(np.append(near, NOBODY)[np.minimum(equal, len(near))])
 
     def _is_own(self, groups: Ints, own: Ints) -> Bools:
         """Return whether a group is the `own` one, or another that is only that person's."""
@@ -350,9 +355,3 @@ def in_few_steps(weights: Any) -> Floats:
 
 def _beyond_rarest(surprisals: Floats) -> Floats:
     return np.asarray(surprisals.sum(axis=1) - surprisals.max(axis=1))
-
-
-def _hashed(values: Floats) -> pd.Index:
-    # Adding zero makes a negative zero plain, and infinity stands for every kind of NaN.
-    plain = pd.DataFrame(np.where(np.isnan(values), np.inf, values + 0.0))
-    return pd.Index(pd.util.hash_pandas_object(plain, index=False))

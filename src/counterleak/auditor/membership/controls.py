@@ -5,20 +5,24 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from counterleak.attacks.membership import Attack
 from counterleak.attacks.outsider import Outsider, People
+from counterleak.auditor.duplicates import first_occurrences, has_duplicate
 from counterleak.auditor.matching.rows import NEAREST, Matcher
 from counterleak.auditor.membership.family import COINCIDENCE_SHARE, Evidence
 from counterleak.auditor.membership.game import AttackScores, Game
-from counterleak.auditor.membership.scoring import Best
+from counterleak.auditor.membership.results import OwnRecords
+from counterleak.auditor.membership.scoring import BestAttack
 from counterleak.auditor.release import Release
+from counterleak.auditor.splits import DataSplit
 from counterleak.core.profile import Profile
 from counterleak.core.types import Floats
 from counterleak.search.neighbours import Neighbours
 from counterleak.stats.controls import CONTROL_LEVEL, Control, passes_unless_significant
 from counterleak.stats.digits import decimals_of
-from counterleak.stats.intervals import Estimate
+from counterleak.stats.intervals import Estimate, far_beyond_chance
 from counterleak.stats.roc import Roc
 
 _LEAST_SHAM = 40
@@ -29,6 +33,9 @@ _MOST_SOURCES = 20_000
 _PLANTINGS = 5
 _UNMISTAKABLE = 1e-9
 _MOST_RECORD_COLUMNS = 40
+# A release needs this many rows to be compared with the table, between these quantiles.
+_LEAST_COMPARED = 10
+_BULK = (0.1, 0.9)
 
 
 def _measure_record(outsider: Outsider, targets: People, rng: np.random.Generator) -> Floats:
@@ -51,13 +58,13 @@ class Sham:
         sample = game.sample
         size = max(len(game.shown), _LEAST_SHAM)
         rows = sample.spare.between(0, min(size, max(sample.spare.headcount // 2, 1)), size)
-        others = sample.inside.take(np.flatnonzero(~np.isin(sample.inside.persons, rows.persons)))
+        others = sample.members.take(np.flatnonzero(~np.isin(sample.members.persons, rows.persons)))
         self._game = game
-        self._matcher = Matcher(game.schema, others, sample.outside, game.rng("sham ties"))
+        self._matcher = Matcher(game.schema, others, sample.non_members, game.rng("sham ties"))
         release = Release(rows.rows)
-        played = [each for each in attacks if each.access == "released"]
-        self._plays = game.play(played, release)
-        self._evidence = self._evidence_of(self._plays, release)
+        no_box = [each for each in attacks if each.access == "released"]
+        self._attack_scores = game.play(no_box, release)
+        self._evidence = self._evidence_of(self._attack_scores, release)
 
     @cached_property
     def control(self) -> Control:
@@ -66,25 +73,27 @@ class Sham:
     @cached_property
     def most_auc(self) -> float:
         """The upper bound on the AUC that the difference between the two sides gives an attack."""
-        return Best.of(self._plays, self._game.sample.is_member).headline.auc.high
+        return BestAttack.of(self._attack_scores, self._game.sample.is_member).headline.auc.high
 
     @cached_property
     def record_only_auc(self) -> Estimate:
         """The AUC of a classifier that sees each target's record and no reply."""
-        [play] = self._game.play([_RECORD_ONLY])
-        return Roc(play.scores, self._game.sample.is_member).auc(1 - CONTROL_LEVEL)
+        [scored] = self._game.play([_RECORD_ONLY])
+        return Roc(scored.scores, self._game.sample.is_member).auc(1 - CONTROL_LEVEL)
 
-    def beaten(self, plays: Sequence[AttackScores], alpha: float) -> Control:
+    def beaten(self, attack_scores: Sequence[AttackScores], alpha: float) -> Control:
         """Test, pair by pair, whether the real release lies nearer to members than the sham."""
-        real, sham = self._evidence_of(plays, self._game.release), self._evidence
+        real, sham = self._evidence_of(attack_scores, self._game.release), self._evidence
         shared = {name: each for name, each in sham.attacks.items() if name in real.attacks}
         paired = real.minus(replace(sham, attacks=shared))
         paired = replace(paired, matches=paired.matches[:, [NEAREST]])
         p_value = paired.test(self._game.rng("paired")).overall()
         return Control(p_value <= alpha, p_value)
 
-    def _evidence_of(self, plays: Sequence[AttackScores], release: Release) -> Evidence:
-        return self._game.evidence(plays, self._matcher, self._matcher.match(release).weights)
+    def _evidence_of(self, attack_scores: Sequence[AttackScores], release: Release) -> Evidence:
+        return self._game.evidence(
+            attack_scores, self._matcher, self._matcher.match(release).weights
+        )
 
 
 def planted(game: Game, alpha: float) -> Control:
@@ -93,10 +102,10 @@ def planted(game: Game, alpha: float) -> Control:
     Its rows come from the training rows nearest to the queries. Half are those rows with some
     numbers nudged, as DiCE's are, and half take only some of their values, as NICE's do.
     """
-    release, inside, rng = game.release, game.sample.inside, game.rng("planted")
+    release, members, rng = game.release, game.sample.members, game.rng("planted")
     if len(release) < _LEAST_PLANTED:
         return Control(False, 1.0)
-    sources = inside.rows.iloc[rng.permutation(len(inside))[:_MOST_SOURCES]]
+    sources = members.rows.iloc[rng.permutation(len(members))[:_MOST_SOURCES]]
     asked = release.rows if release.queries is None else release.queries
     profile = Profile.of(game.schema, sources).extended(asked)
     known, worst = profile.encode(sources), 0.0
@@ -129,3 +138,39 @@ def _disguised(
     is_partial = rng.random((len(copies), 1)) < 0.5
     partial = np.where(draws < 0.5, queries, copies)
     return np.where(is_partial, partial, np.where(is_nudged, nudged, copies))
+
+
+def own_records(queries: pd.DataFrame, data: DataSplit) -> OwnRecords:
+    """Count the queries that are training or holdout rows.
+
+    Anyone's query may have a duplicate in training, so the holdout's duplicates give the chance.
+    """
+    schema, train, holdout = data.schema, data.train, data.holdout
+    queries = queries.iloc[first_occurrences(schema, queries)]
+    trained, held = (has_duplicate(schema, queries, side.rows) for side in (train, holdout))
+    p_value = far_beyond_chance(trained[~held], has_duplicate(schema, holdout.rows, train.rows))
+    return OwnRecords(
+        len(queries), int(trained.sum()), int(held.sum()), bool(p_value <= CONTROL_LEVEL)
+    )
+
+
+def recoded_columns(released: pd.DataFrame, data: DataSplit) -> tuple[str, ...]:
+    """Return the columns that a tool wrote in its own codes or scale, which hides any copy."""
+    schema, known = data.schema, data.train.joined(data.holdout).rows
+    if len(released) < _LEAST_COMPARED:
+        return ()
+    profile = Profile.of(schema, known)
+    theirs, ours = (pd.DataFrame(profile.encode(rows)) for rows in (released, known))
+    strange = (theirs < 0) | (theirs.isna() & ours.notna().all())
+    unknown = schema.categorical & (strange.to_numpy().mean(axis=0) > 0.5)
+    (low, high), (usual_low, usual_high) = (
+        each.quantile(list(_BULK)).to_numpy() for each in (theirs, ours)
+    )
+    apart = ~schema.categorical & ((high < usual_low) | (low > usual_high))
+    # A rare class lies apart too, but it is not squeezed together, and it is among the known rows.
+    apart &= (
+        (high - low < (usual_high - usual_low) / 4) | (high < profile.low) | (low > profile.high)
+    )
+    # Counterfactuals do move a column or two, but not most of them.
+    moved = apart & (apart.sum() >= max((~schema.categorical).sum() / 3, 2))
+    return tuple(str(schema.columns[j]) for j in np.flatnonzero(unknown | moved))

@@ -1,4 +1,4 @@
-"""Choose a fair membership game, and the attacks that can be played in it."""
+"""Choose a fair membership game, and the attacks that can be run in it."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,25 +12,24 @@ from counterleak.attacks.membership import Attack
 from counterleak.attacks.membership.shadows import fit_shadows
 from counterleak.attacks.outsider import ACCESS, Access, People
 from counterleak.auditor import drift, splits
-from counterleak.auditor.duplicates import has_duplicate
+from counterleak.auditor.check import Audit
+from counterleak.auditor.duplicates import has_duplicate, without_duplicates
 from counterleak.auditor.membership.controls import Sham
 from counterleak.auditor.membership.game import Game
 from counterleak.auditor.membership.results import Controls, NotRun
 from counterleak.auditor.membership.verdict import Likeness
-from counterleak.auditor.options import Options
 from counterleak.auditor.records import Records
 from counterleak.auditor.release import Release
-from counterleak.auditor.splits import DataSplit
 from counterleak.auditor.target import AuditTarget
 from counterleak.core.errors import InputError
 from counterleak.core.random import stream
-from counterleak.core.service import Answers, Service
+from counterleak.core.service import Service
 from counterleak.core.types import Progress
 from counterleak.stats.controls import Control
 
 # The share of the training rows that a refitted explainer keeps.
 _REFIT_SHARE = 0.75
-# On more rows than this, a copy of the model could take longer to train than all the rest.
+# On more rows than this, a clone of the model could take longer to train than all the rest.
 MAX_RETRAINED_ROWS = 200_000
 # With less overlap, most members have no non-member to be compared with.
 LEAST_OVERLAP = 0.4
@@ -50,67 +49,45 @@ class Design:
     duplicates_merged: bool
 
 
-def release_of(queries: People, answers: Answers) -> Release:
-    rows, others = answers.counterfactuals.reset_index(drop=True), answers.other_columns
-    others = None if others is None else others.reset_index(drop=True)
-    return Release(rows, queries.take(answers.answered).rows, other_columns=others)
-
-
-def choose(
-    data_split: DataSplit,
-    audit_target: AuditTarget | None,
-    holdout_split: splits.HoldoutSplit,
-    service: Service | None,
-    release: Release,
-    options: Options,
-    progress: Progress,
-) -> Design:
+def choose(audit: Audit) -> Design:
     """Return the fairest design that can be had.
 
     That is the holdout as it is, if it is like the training rows. Failing that, it is a split of
     the training rows, if both model and explainer can be fitted again. Failing that, it compares
     members only with holdout rows that are like them.
     """
-    progress("Checking that training and holdout rows are alike")
-    schema, train, holdout = data_split.schema, data_split.train, data_split.holdout
-    with_twin = float(has_duplicate(schema, holdout.rows, train.rows).mean())
+    audited, options, holdout_split = audit.audited, audit.options, audit.holdout
+    audit.progress("Checking that training and holdout rows are alike")
+    schema, train, holdout = audited.data.schema, audited.data.train, audited.data.holdout
+    with_duplicate = float(has_duplicate(schema, holdout.rows, train.rows).mean())
     if merged := drift.duplicates_differ(schema, train, holdout):
-        distinct = [drift.without_duplicates(schema, side) for side in (train, holdout)]
+        distinct = [without_duplicates(schema, side) for side in (train, holdout)]
         if merged := min(side.headcount for side in distinct) >= splits.MIN_TRAINING_ROWS:
             train, holdout = distinct
     draw = partial(
         splits.draw_targets,
         train,
-        holdout_split.outside.among(holdout),
-        holdout_split.non_members,
+        holdout_split.non_members.among(holdout),
+        holdout_split.target_count,
         stream(options.seed, "targets"),
         holdout_split.candidates.among(holdout),
     )
-    game = Game(
-        schema,
-        draw(),
-        holdout_split.reference,
-        release,
-        service,
-        service,
-        options.seed,
-        options.jobs,
-    )
+    services = audit.service, audit.service
+    reference, seed = holdout_split.reference, options.seed
+    game = Game(schema, draw(), reference, audit.release, *services, seed, options.jobs)
     sham, rng = Sham(game, options.attacks), game.rng("columns")
     some = [side.shuffled(rng).between(0, drift.MOST_COMPARED) for side in (train, holdout)]
     known = drift.Covariates.of(schema, some[0], some[1], rng)
     columns, differing = known.compare(np.arange(len(known.persons)))
     controls = Controls(
-        sham.control, columns, None, Control(True, 1.0), None, None, (), differing, with_twin
+        sham.control, columns, None, Control(True, 1.0), None, None, (), differing, with_duplicate
     )
     plain = Design("holdout", "exact", game, sham, controls, merged)
     if controls.rows_alike:
         return plain
 
-    progress("They differ: finding members and non-members who are alike")
-    split = None
-    if audit_target is not None and audit_target.can_refit:
-        split = _Split(audit_target, train, game.rng("refit"))
+    audit.progress("They differ: finding members and non-members who are alike")
+    split = _Split(audited, train, game.rng("refit")) if audited.can_refit else None
     if split is None or split.model is None:
         if len(known.persons) < train.headcount + holdout.headcount:
             known = drift.Covariates.of(schema, train, holdout, rng)
@@ -136,41 +113,44 @@ def choose(
 class _Split:
     """Members and non-members both from training, which is fair whatever the holdout is like.
 
-    The model saw both sides, so attacks on the model alone get a copy that saw only the members.
+    The model saw both sides, so attacks on the model alone get a clone that saw only the members.
     """
 
-    def __init__(self, audit_target: AuditTarget, train: Records, rng: np.random.Generator) -> None:
-        self._audit_target, self._rng = audit_target, rng
-        self._inside, self._outside = splits.split(train, _REFIT_SHARE, rng)
+    def __init__(self, audited: AuditTarget, train: Records, rng: np.random.Generator) -> None:
+        self._audited, self._rng = audited, rng
+        self._members, self._non_members = splits.split(train, _REFIT_SHARE, rng)
         self.model: Service | None = None
-        if len(self._inside) <= MAX_RETRAINED_ROWS and train.labels is not None:
+        if len(self._members) <= MAX_RETRAINED_ROWS and train.labels is not None:
             with suppress(InputError):
-                self.model = audit_target.shadow(self._inside, rng, explains=False)
+                self.model = audited.shadow(self._members, rng, explains=False)
 
     def game(self, game: Game, queries: People, most_targets: int) -> Game:
-        service = self._audit_target.refitted(self._inside)
+        service = self._audited.refitted(self._members)
         return replace(
             game,
-            sample=splits.draw_targets(self._inside, self._outside, most_targets, self._rng),
-            release=release_of(queries, service.explain(queries.rows)),
+            sample=splits.draw_targets(self._members, self._non_members, most_targets, self._rng),
+            release=Release.of(queries, service.explain(queries.rows)),
             service=service,
             model=self.model,
         )
 
 
-def with_shadows(game: Game, audit_target: AuditTarget, explains: bool) -> Game:
-    """Raises InputError if they cannot be fitted."""
-    recipe = partial(audit_target.shadow, explains=explains)
+def with_shadows(game: Game, audited: AuditTarget, explains: bool) -> Game:
+    """Return the game with shadow models, or raise InputError if they cannot be fitted."""
+    recipe = partial(audited.shadow, explains=explains)
     targets = game.sample.targets.anonymous
     return replace(
         game, shadows=fit_shadows(recipe, targets, game.reference, game.rng("shadows"), game.jobs)
     )
 
 
-def playable(
+def runnable(
     game: Game, attacks: Sequence[Attack], access: Access, no_shadows: dict[str, str]
 ) -> tuple[list[Attack], tuple[NotRun, ...]]:
-    """`no_shadows` says why there are none of the "model" or of the "explainer"."""
+    """Return the attacks that can be run, and the others with their reasons.
+
+    `no_shadows` says why there are no shadows of the "model" or of the "explainer".
+    """
     reasons = [_obstacle(game, attack, access, no_shadows) for attack in attacks]
     judged = list(zip(attacks, reasons, strict=True))
     not_run = tuple(NotRun(name, why) for attack, why in judged if why for name in attack.names)
@@ -194,20 +174,20 @@ def _obstacle(game: Game, attack: Attack, access: Access, no_shadows: dict[str, 
     return no_shadows.get(attack.shadows or "")
 
 
-def shadow_obstacles(game: Game, audit_target: AuditTarget | None) -> tuple[Game, dict[str, str]]:
-    """The game with its shadows if they can be fitted, and else the reasons."""
-    if audit_target is None:
+def add_shadows(
+    game: Game, audited: AuditTarget, progress: Progress
+) -> tuple[Game, dict[str, str]]:
+    """Return the game with the shadows that can be fitted, and why the others cannot."""
+    if audited.explainer is None:
         return game, dict.fromkeys(("model", "explainer"), "nothing is fitted for a given release")
-    reasons = {
-        "explainer": "it needs shadows, and the explainer cannot be fitted again on so few rows"
-    }
-    if not audit_target.can_refit:
-        reasons = {"explainer": "it needs shadows, and the explainer cannot be fitted again"}
-    else:
+    progress("Fitting shadow models")
+    reasons = {"explainer": "it needs shadows, and the explainer cannot be fitted again"}
+    if audited.can_refit:
+        reasons["explainer"] += " on so few rows"
         with suppress(InputError):
-            return with_shadows(game, audit_target, explains=True), {}
+            return with_shadows(game, audited, explains=True), {}
     try:
-        return with_shadows(game, audit_target, explains=False), reasons
+        return with_shadows(game, audited, explains=False), reasons
     except InputError as error:
         cause = str(error).partition(";")[0].rstrip(".")
         return game, dict.fromkeys(

@@ -1,4 +1,4 @@
-"""Each column's histogram among the counterfactuals, beside that of the training rows.
+"""Set each column's histogram among the counterfactuals beside that of the training rows.
 
 Nobody's own value may show. Bins have round edges and open ends, a category is named only if many
 people share it, and shares are rounded.
@@ -24,7 +24,7 @@ _LEAST_SHARE = 0.02
 def compare_distributions(
     schema: Schema, train: pd.DataFrame, released: pd.DataFrame
 ) -> tuple[Distribution, ...]:
-    """`train` has one row per person. The columns that differ most come first."""
+    """Return the histograms that differ most. `train` has one row per person."""
     profile = Profile.of(schema, train)
     both = np.vstack([profile.encode(train), profile.encode(released)])
     found = []

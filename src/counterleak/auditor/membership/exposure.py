@@ -1,9 +1,6 @@
-"""The leak among parts of the targets, and with a part of the release.
+"""Describe who is most exposed: by group, as the release grows, by linkage, and row by row.
 
-Explanation linkage (Goethals, Sörensen and Martens, 2023).
-
-An outsider knows someone's quasi-identifiers, such as age, sex and postcode. A counterfactual whose
-quasi-identifiers fit just one training row tells them the rest of that row, if it was copied.
+None of this plays a part in the verdict.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -19,11 +16,11 @@ from counterleak.attacks.membership import Attack, nobox
 from counterleak.auditor.matching.rows import EXACT, Matches
 from counterleak.auditor.membership.game import Game
 from counterleak.auditor.membership.results import Breakdown, GrowthPoint, Linkage, Part
-from counterleak.auditor.membership.scoring import Best
+from counterleak.auditor.membership.scoring import BestAttack
 from counterleak.core.margins import boundaries, leads
 from counterleak.core.parallel import chunks
 from counterleak.core.profile import Profile, duplicate_groups, first_of_each, same
-from counterleak.core.schema import Schema, class_name
+from counterleak.core.schema import class_name
 from counterleak.core.service import REFUSED
 from counterleak.core.types import Bools, Floats
 from counterleak.stats.intervals import LEVEL, Estimate, proportion
@@ -38,9 +35,14 @@ _QUARTERS = ("lowest quarter", "second quarter", "third quarter", "highest quart
 _NEARNESS = ("nearest quarter", "second quarter", "third quarter", "farthest quarter")
 _RELEASE_SIZES = (30, 100, 300, 1_000, 3_000, 10_000)
 _QUICK = Attack("no-box", "released", partial(nobox.score, names=nobox.QUICK), nobox.QUICK)
+# For the list of exposed rows.
+MAX_SCORED = 20_000
+LEAST_BATCH = 2_000
+MAX_FALSE_POSITIVE_RATE = 0.01
 
 
-def break_down(game: Game, best: Best, group: str | None) -> Iterator[Breakdown]:
+def break_down(game: Game, best: BestAttack, group: str | None) -> Iterator[Breakdown]:
+    """Yield the best attack's success by class, decision, distance to the boundary and group."""
     sample = game.sample
     targets, classes = sample.targets.take(sample.first_rows), np.array(game.schema.classes)
     split = partial(_breakdown, best.scores, sample.is_member)
@@ -62,14 +64,16 @@ def break_down(game: Game, best: Best, group: str | None) -> Iterator[Breakdown]
 
 
 def growth(game: Game, attacks: Sequence[Attack]) -> Iterator[GrowthPoint]:
-    """The best of the quick no-box scores and `pairs`, on ever more of the release."""
+    """Yield the best of the quick no-box scores and `pairs`, on ever more of the release."""
     quick = [_QUICK, *(attack for attack in attacks if attack.name == "pairs")]
     shown = game.shown
     for size in [*(each for each in _RELEASE_SIZES if 1.5 * each < len(shown)), len(shown)]:
         part = shown.take(np.arange(size))
-        best = Best.of(replace(game, jobs=1).play(quick, part), game.sample.is_member).headline
+        best = BestAttack.of(
+            replace(game, jobs=1).play(quick, part), game.sample.is_member
+        ).headline
         matches = game.matcher.match(part)
-        copied = float(matches.weights[game.matcher.is_inside, EXACT].sum())
+        copied = float(matches.weights[game.matcher.is_member, EXACT].sum())
         yield GrowthPoint(size, best.auc, best.tpr_at_1pct_fpr, copied)
 
 
@@ -78,7 +82,7 @@ def _named(classes: np.ndarray, positions: np.ndarray) -> pd.Categorical:
 
 
 def _quarters(values: pd.Series, names: Sequence[str]) -> pd.Categorical:
-    """Equal values stay together."""
+    """Label each value by its quarter, keeping equal values together."""
     quarter = np.ceil(4 * values.rank(pct=True).fillna(0).to_numpy()).astype(int)
     return _named(np.array(names), quarter - 1)
 
@@ -103,7 +107,7 @@ def _breakdown(
 
 
 def _alike(parts: Sequence[Part]) -> float:
-    """Cochran's test, with each AUC's variance read from its interval."""
+    """Return Cochran's p-value for equal AUCs, with each variance read from its interval."""
     aucs = np.array([part.auc.value for part in parts])
     widths = np.array([part.auc.high - part.auc.low for part in parts])
     weights = (2 * special.ndtri(0.5 + LEVEL / 2) / widths) ** 2
@@ -111,13 +115,16 @@ def _alike(parts: Sequence[Part]) -> float:
     return float(stats.chi2.sf(spread, len(parts) - 1))
 
 
-def link(
-    schema: Schema,
-    columns: Sequence[Hashable],
-    released: pd.DataFrame,
-    train: pd.DataFrame,
-    holdout: pd.DataFrame,
-) -> Linkage:
+def link(game: Game, columns: Sequence[Hashable]) -> Linkage | None:
+    """Measure explanation linkage (Goethals, Sörensen and Martens, 2023).
+
+    An outsider knows someone's quasi-identifiers, such as age, sex and postcode. A counterfactual
+    whose quasi-identifiers fit just one training row tells them the rest of it, if it was copied.
+    """
+    if not columns or not len(game.release):
+        return None
+    schema, released = game.schema, game.release.rows
+    train, holdout = game.sample.members.rows, game.sample.non_members.rows
     profile = Profile.of(schema, train)
     known, keys = profile.encode(train), [schema.columns.index(name) for name in columns]
 
@@ -132,13 +139,8 @@ def link(
     return Linkage(tuple(map(str, columns)), singled_out, by_chance, disclosed, disclosed_by_chance)
 
 
-MAX_SCORED = 20_000
-LEAST_BATCH = 2_000
-MAX_FALSE_POSITIVE_RATE = 0.01
-
-
 def exposed_rows(game: Game, score: Callable[[Game], Floats], matches: Matches) -> pd.DataFrame:
-    """The rows that the best attack flags at 1% false positives, and those copied verbatim.
+    """Return the rows that the best attack flags at 1% false positives, and those copied verbatim.
 
     Training rows are scored in batches as large as the audit's, each beside the same non-members.
     """
@@ -146,10 +148,10 @@ def exposed_rows(game: Game, score: Callable[[Game], Floats], matches: Matches) 
     targets = sample.targets
     others = targets.take(np.flatnonzero(~sample.is_member[targets.order]))
     rng = game.rng("exposed")
-    chosen = rng.permutation(len(sample.inside))[:MAX_SCORED]
-    rates = np.full(len(sample.inside), np.nan)
+    chosen = rng.permutation(len(sample.members))[:MAX_SCORED]
+    rates = np.full(len(sample.members), np.nan)
     for part in chunks(len(chosen), max(len(others), LEAST_BATCH)):
-        both = sample.inside.take(chosen[part]).beside(others)
+        both = sample.members.take(chosen[part]).beside(others)
         order = rng.permutation(len(both))
         # Every row is a target of its own here, whoever's it is.
         batch = replace(both.take(order), persons=np.arange(len(both)))
@@ -162,7 +164,7 @@ def exposed_rows(game: Game, score: Callable[[Game], Floats], matches: Matches) 
         rates[chosen[part]] = 1 - np.searchsorted(np.sort(theirs), ours) / len(theirs)
     rows = pd.DataFrame(
         {
-            "row": sample.inside.numbers + 1,
+            "row": sample.members.numbers + 1,
             "false_positive_rate": rates.round(6),
             "copied": matches.copied,
         }

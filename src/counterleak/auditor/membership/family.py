@@ -22,12 +22,12 @@ class Evidence:
 
     # Per attack: one line per target, one column per statistic.
     attacks: Mapping[str, Floats]
-    is_member: Bools
+    target_is_member: Bools
     # A target is compared only with those in the same block.
     target_blocks: Ints
     # The same for the matches, with one line for every member and non-member.
     matches: Floats
-    is_inside: Bools
+    is_member: Bools
     blocks: Ints
 
     def minus(self, other: "Evidence") -> "Evidence":
@@ -36,12 +36,12 @@ class Evidence:
         return replace(self, attacks=attacks, matches=self.matches - other.matches)
 
     def test(self, rng: np.random.Generator) -> "FamilyTest":
-        weights = np.hstack([np.empty((len(self.is_member), 0)), *self.attacks.values()])
+        weights = np.hstack([np.empty((len(self.target_is_member), 0)), *self.attacks.values()])
         sizes = np.array([each.shape[1] for each in self.attacks.values()], int)
         return FamilyTest(
             np.repeat(list(self.attacks), sizes),
-            permute(weights, self.is_member, rng, self.target_blocks),
-            permute(self.matches, self.is_inside, rng, self.blocks),
+            permute(weights, self.target_is_member, rng, self.target_blocks),
+            permute(self.matches, self.is_member, rng, self.blocks),
         )
 
 

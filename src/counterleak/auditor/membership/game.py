@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -38,12 +38,14 @@ class AttackScores:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Game:
+    """The targets, and all that attacks on them may be given."""
+
     schema: Schema
     sample: ChallengeSet
     reference: People
     release: Release
     service: Service | None
-    # What attacks on the model alone call: a model whose training rows are `sample.inside`.
+    # What attacks on the model alone call: a model whose training rows are `sample.members`.
     model: Service | None
     seed: int
     jobs: Jobs
@@ -51,14 +53,14 @@ class Game:
 
     @cached_property
     def predictions(self) -> Predictions | None:
-        """For the first row of each target."""
+        """The service's prediction for the first row of each target."""
         if self.service is None:
             return None
         return self.service.predict(self.sample.targets.rows.iloc[self.sample.first_rows])
 
     @property
     def strata(self) -> Ints:
-        """Tests are repeated within each decided class or, with no model, each true class."""
+        """Each target's decided class, or true class with no model. Tests are repeated in each."""
         if self.predictions is not None:
             return self.predictions.classes
         labels, first = self.sample.targets.labels, self.sample.first_rows
@@ -66,13 +68,15 @@ class Game:
 
     @cached_property
     def matcher(self) -> Matcher:
-        return Matcher(self.schema, self.sample.inside, self.sample.outside, self.rng("ties"))
+        return Matcher(self.schema, self.sample.members, self.sample.non_members, self.rng("ties"))
 
     @cached_property
     def shown(self) -> Release:
         """The part of the release that attacks get, in random order."""
         sample = self.sample
-        everyone = sample.inside.beside(sample.outside) if self.release.is_given else sample.targets
+        everyone = (
+            sample.members.beside(sample.non_members) if self.release.is_given else sample.targets
+        )
         theirs = everyone.rows[np.isin(everyone.persons, sample.targets.persons)]
         release = self.release.not_about(self.schema, theirs)
         return release.take(self.rng("shown").permutation(len(release))[:MAX_RELEASED])
@@ -82,44 +86,44 @@ class Game:
 
     def play(self, attacks: Sequence[Attack], shown: Release | None = None) -> list[AttackScores]:
         release = self.shown if shown is None else shown
-        played = map_jobs(lambda attack: self._play(attack, release), attacks, self.jobs)
-        return [play for plays in played for play in plays]
+        results = map_jobs(partial(self._play, release), attacks, self.jobs)
+        return [scored for attack_scores in results for scored in attack_scores]
 
     def evidence(
-        self, plays: Sequence[AttackScores], matcher: Matcher, weights: Floats
+        self, attack_scores: Sequence[AttackScores], matcher: Matcher, weights: Floats
     ) -> Evidence:
-        """`weights` has a line for each person of the `matcher`."""
+        """Return what is to be tested. `weights` has a line for each person of the `matcher`."""
         sample, targets = self.sample, self.sample.targets.persons[self.sample.first_rows]
         # People with more rows are matched more often, so each is compared with their like.
         sizes = matcher.sizes + (matcher.sizes.max() + 1) * sample.stratum_of(matcher.person_codes)
         return Evidence(
-            attacks={play.name: self._rank_weights(play) for play in plays},
-            is_member=sample.is_member,
+            attacks={scored.name: self._rank_weights(scored) for scored in attack_scores},
+            target_is_member=sample.is_member,
             target_blocks=self._folds + FOLDS * sample.stratum_of(targets),
             matches=weights,
-            is_inside=matcher.is_inside,
+            is_member=matcher.is_member,
             blocks=sizes,
         )
 
     @property
     def _folds(self) -> Ints:
-        """The targets are in random order, so their positions can decide their folds."""
+        """Each target's fold. They are in random order, so their positions can decide it."""
         return np.arange(len(self.sample.is_member)) % FOLDS
 
-    def _rank_weights(self, play: AttackScores) -> Floats:
-        if not play.attack.learns:
-            return rank_weights(play.scores, self.strata)
+    def _rank_weights(self, scored: AttackScores) -> Floats:
+        if not scored.attack.learns:
+            return rank_weights(scored.scores, self.strata)
         # One fold's scores depend on the other's labels, so a permutation test holds for each fold
         # alone, and not for their sum.
         parts = []
         for fold in (self._folds == each for each in range(FOLDS)):
-            within = rank_weights(play.scores[fold], self.strata[fold])
+            within = rank_weights(scored.scores[fold], self.strata[fold])
             parts.append(np.zeros((len(fold), within.shape[1])))
             parts[-1][fold] = within
         return np.hstack(parts)
 
-    def _play(self, attack: Attack, release: Release) -> list[AttackScores]:
-        """The attack gets copies of what its access allows, and nothing more."""
+    def _play(self, release: Release, attack: Attack) -> list[AttackScores]:
+        """Run one attack on what its access allows, and nothing more."""
         service = self.service if attack.reads_explanations else self.model
         meter = Meter(service if attack.access == "query" and service else NoService())
         queries = None if attack.access == "released" else release.queries
@@ -131,7 +135,22 @@ class Game:
             None if queries is None else queries.copy(),
             self.shadows if attack.shadows else (),
         )
-        scores = _scores(attack, outsider, self.sample.targets.anonymous, self.rng(attack.name))
+        targets = self.sample.targets.anonymous
+        try:
+            found = attack.score(outsider, targets, self.rng(attack.name))
+            named = found if isinstance(found, Mapping) else {attack.name: found}
+            scores = {name: np.asarray(named[name], dtype=float) for name in attack.names}
+        except Exception as error:
+            if attack in ATTACKS or isinstance(error, ServiceStopped):
+                raise
+            cause = str(error).rstrip(".") if isinstance(error, InputError) else redacted(error)
+            raise InputError(f"The attack {attack.name!r} failed ({cause}).") from error
+        for name, each in scores.items():
+            if each.shape[:1] != (len(targets),) or each.ndim != 1 + attack.learns:
+                raise InputError(
+                    f"The attack {name!r} gave scores of shape {each.shape}, not one for each of "
+                    f"{len(targets):,} targets."
+                )
         if attack.learns:
             whose = self.sample.targets.order
             labels, folds = self.sample.is_member[whose], self._folds[whose]
@@ -141,25 +160,3 @@ class Game:
             AttackScores(name, attack, neutral(self.sample.per_target(each)), calls)
             for name, each in scores.items()
         ]
-
-
-def _scores(
-    attack: Attack, outsider: Outsider, targets: People, rng: np.random.Generator
-) -> dict[str, Floats]:
-    count = len(targets)
-    try:
-        found = attack.score(outsider, targets, rng)
-        named = found if isinstance(found, Mapping) else {attack.name: found}
-        scores = {name: np.asarray(named[name], dtype=float) for name in attack.names}
-    except Exception as error:
-        if attack in ATTACKS or isinstance(error, ServiceStopped):
-            raise
-        cause = str(error).rstrip(".") if isinstance(error, InputError) else redacted(error)
-        raise InputError(f"The attack {attack.name!r} failed ({cause}).") from error
-    for name, each in scores.items():
-        if each.shape[:1] != (count,) or each.ndim != 1 + attack.learns:
-            raise InputError(
-                f"The attack {name!r} gave scores of shape {each.shape}, not one for each of "
-                f"{count:,} targets."
-            )
-    return scores

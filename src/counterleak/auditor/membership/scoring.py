@@ -18,26 +18,26 @@ _FOLDS = 5
 _CURVE_POINTS = 46
 
 
-def summarise(play: AttackScores, is_member: Bools, p_value: float) -> AttackResult:
-    roc = Roc(play.scores, is_member)
+def summarise(scored: AttackScores, is_member: Bools, p_value: float) -> AttackResult:
+    roc = Roc(scored.scores, is_member)
     # A fixed grid: the curve's own corners would show the order of individual targets.
     fpr = np.geomspace(1 / roc.non_members, 1, _CURVE_POINTS)
     tpr = roc.tpr(fpr)
     return AttackResult(
-        name=play.name,
-        access=play.attack.access,
+        name=scored.name,
+        access=scored.attack.access,
         auc=roc.auc(),
         tpr_at_1pct_fpr=roc.tpr_at(0.01),
         tpr_at_10pct_fpr=roc.tpr_at(0.1),
         pr_auc=roc.pr_auc(),
         p_value=p_value,
-        calls=play.calls,
+        calls=scored.calls,
         roc=RocPoints(_rounded(fpr), _rounded(tpr)),
         pr=PrPoints(_rounded(tpr), _rounded(tpr / (tpr + fpr))),
     )
 
 
-class Best:
+class BestAttack:
     """The strongest of several attacks.
 
     Each fifth of the targets is scored by the attack that did best on the other four, so luck in
@@ -60,8 +60,8 @@ class Best:
         self._joint = 1 - (1 - LEVEL) / len(ranks)
 
     @classmethod
-    def of(cls, plays: Sequence[AttackScores], is_member: Bools) -> "Best":
-        return cls({play.name: play.scores for play in plays}, is_member)
+    def of(cls, attack_scores: Sequence[AttackScores], is_member: Bools) -> "BestAttack":
+        return cls({scored.name: scored.scores for scored in attack_scores}, is_member)
 
     @cached_property
     def headline(self) -> Headline:
@@ -77,25 +77,31 @@ class Best:
         return max(roc.epsilon(self._joint) for roc in self._rocs)
 
 
-def by_access(plays: Sequence[AttackScores], is_member: Bools) -> dict[Access, Headline]:
-    """More access includes less."""
-    found = {}
-    for level, access in enumerate(ACCESS):
-        if any(play.attack.access == access for play in plays):
-            within = [play for play in plays if play.attack.access in ACCESS[: level + 1]]
-            found[access] = Best.of(within, is_member).headline
+def by_access(
+    attack_scores: Sequence[AttackScores], is_member: Bools, most: Access
+) -> dict[Access, Headline]:
+    """Return, for each access up to the `most` tested, the best attack that needs no more."""
+    found, allowed = {}, []
+    for access in ACCESS[: ACCESS.index(most) + 1]:
+        allowed.append(access)
+        if any(each.attack.access == access for each in attack_scores):
+            within = [each for each in attack_scores if each.attack.access in allowed]
+            found[access] = BestAttack.of(within, is_member).headline
     return found
 
 
 def explanations_add(
-    alone: Best, successful: Sequence[AttackScores], plays: Sequence[AttackScores], is_member: Bools
+    alone: BestAttack,
+    successful: Sequence[AttackScores],
+    attack_scores: Sequence[AttackScores],
+    is_member: Bools,
 ) -> Estimate:
-    """The gain from the best of all attacks, or of a successful one joined with the model's."""
-    scores = {play.name: play.scores for play in plays}
-    for play in successful:
-        if play.attack.reads_explanations:
-            scores[f"{play.name} and the model"] = stats.rankdata(play.scores) + alone.scores
-    return auc_gain(Best(scores, is_member).scores, alone.scores, is_member)
+    """Return the AUC that the best attack, alone or joined with the model's, adds to that."""
+    scores = {scored.name: scored.scores for scored in attack_scores}
+    for scored in successful:
+        if scored.attack.reads_explanations:
+            scores[f"{scored.name} and the model"] = stats.rankdata(scored.scores) + alone.scores
+    return auc_gain(BestAttack(scores, is_member).scores, alone.scores, is_member)
 
 
 def _rounded(shares: Floats) -> tuple[float, ...]:

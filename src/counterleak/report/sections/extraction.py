@@ -1,9 +1,11 @@
-"""The extraction check in plain words."""
+"""The extraction check in plain words, with what to do about its result."""
+
+from collections.abc import Iterator
 
 from counterleak.auditor.extraction.results import Cost, CurvePoint, Extraction
 from counterleak.auditor.results import Findings
 from counterleak.config import Knowledge
-from counterleak.report.wording.numbers import counted, percent
+from counterleak.report.wording import Advice, counted, percent
 from counterleak.stats.intervals import Estimate
 
 # The budget that the sentence on extraction quotes.
@@ -11,6 +13,18 @@ _QUOTED_CALLS = 100
 _GOAL = 0.9
 # A smaller saving than this is within what repeats differ by.
 _CLEAR_SAVING = 0.8
+
+
+def summary(extraction: Extraction) -> list[str]:
+    return [extraction_finding(extraction)]
+
+
+def advice(extraction: Extraction, findings: Findings) -> Iterator[Advice]:
+    if extraction.is_informative:
+        yield Advice(
+            "Limit the calls that one person can make.",
+            "Any model can be extracted with enough of them. The curves below show how many.",
+        )
 
 
 def extraction_finding(extraction: Extraction, outsider: Knowledge = "schema") -> str:
@@ -29,8 +43,8 @@ def extraction_finding(extraction: Extraction, outsider: Knowledge = "schema") -
     )
     return (
         f"For an outsider with {has}, {_saving(extraction, cost)}. At {_QUOTED_CALLS} calls its "
-        f"copy reaches {helped} with explanations and {alone} without, where a constant guess gets "
-        f"{percent(extraction.balanced_floor)}."
+        f"surrogate reaches {helped} with explanations and {alone} without, where a constant guess "
+        f"gets {percent(extraction.balanced_floor)}."
     )
 
 
@@ -60,7 +74,7 @@ def calls_needed(extraction: Extraction, calls: int | None) -> str:
 
 
 def counterpart(extraction: Extraction, point: CurvePoint) -> CurvePoint | None:
-    """The same attack at the same number of calls, without explanations."""
+    """Return the same attack at the same number of calls, without explanations."""
     wanted = (point.attack, point.outsider, point.calls, False)
     found = (
         p for p in extraction.curves if (p.attack, p.outsider, p.calls, p.explanations) == wanted
@@ -68,8 +82,8 @@ def counterpart(extraction: Extraction, point: CurvePoint) -> CurvePoint | None:
     return next(found, None)
 
 
-def copy_at_quoted_calls(findings: Findings) -> Estimate | None:
-    """The best copy that an outsider with no real data makes from that many explanations."""
+def surrogate_at_quoted_calls(findings: Findings) -> Estimate | None:
+    """Return the best surrogate's figure for an outsider with explanations and no real data."""
     points = (
         findings.extraction.best
         if findings.extraction and findings.extraction.is_informative

@@ -1,10 +1,19 @@
-"""Numbers as the reports print them."""
+"""Numbers and advice as the reports print them."""
+
+from typing import NamedTuple
 
 from counterleak.stats.intervals import Estimate
 
 
+class Advice(NamedTuple):
+    """One step to take, and the reason for it."""
+
+    action: str
+    detail: str
+
+
 def percent(share: float | None) -> str:
-    """Never rounds to 0% or 100% what is not."""
+    """Write a share as a percentage, never rounding to 0% or 100% what is neither."""
     if share is None:
         return "–"
     if 0 < share < 0.001 or 0.999 < share < 1:

@@ -1,9 +1,9 @@
-"""The rest of a report's first screen."""
+"""The parts of a report's first screen that belong to no single check."""
 
 from counterleak.auditor.results import DecisionSummary, Findings, LimitCheck, Quality, Run
-from counterleak.privacy.results import Privacy
-from counterleak.report.wording.kinds import DESCRIPTIONS
-from counterleak.report.wording.numbers import percent
+from counterleak.report.sections import section_for
+from counterleak.report.sections.leak_kinds import DESCRIPTIONS, main_kinds
+from counterleak.report.wording import Advice, percent
 
 _LIMIT_NAMES = {
     "max_auc": "AUC at most",
@@ -18,24 +18,14 @@ def title(findings: Findings) -> str:
     if findings.stopped is not None:
         return "This audit was cut short, and cannot tell whether there is a leak"
     if membership is None:
-        return "How cheaply this model can be copied"
+        return "How cheaply this model can be copied" if findings.extraction else "Audit results"
     if membership.source == "both":
         return "This model and its explanations reveal who is in the training data"
     if membership.kinds:
-        return DESCRIPTIONS[membership.kinds[0]].title
+        return DESCRIPTIONS[main_kinds(membership)[0]].title
     if membership.verdict == "none-found":
         return "No leak was found"
     return "This audit cannot tell whether there is a leak"
-
-
-def guarantee(privacy: Privacy) -> str:
-    terms = f"epsilon {privacy.epsilon:.2f} and delta {privacy.delta:g} for one {privacy.unit}"
-    if privacy.covers == "explanations":
-        return (
-            f"The explanations are differentially private at {terms}, for any number of calls. "
-            "The model is not covered."
-        )
-    return f"Model and explanations are differentially private at {terms}, for any number of calls."
 
 
 def decision_rule(decision: DecisionSummary) -> str:
@@ -79,3 +69,28 @@ def limit_name(check: LimitCheck) -> str:
         return "No copies of training data, unless waived"
     calls = "" if check.calls is None else f" at {check.calls:,} calls"
     return f"{_LIMIT_NAMES[check.name]} {check.limit:g}{calls}"
+
+
+def advise(findings: Findings, run: Run) -> list[Advice]:
+    """Return what to do about the findings, most urgent first."""
+    if findings.stopped is not None:
+        return [
+            Advice(
+                "Mend the cause and audit again. Do not treat this as a pass.",
+                "The audit's key needs a budget for all its calls. --max-calls raises the audit's "
+                "own limit, and the config's [endpoint] sets batches, time-outs and the format.",
+            )
+        ]
+    steps = [
+        step
+        for name, result in findings.checks.items()
+        for step in section_for(name).advice(result, findings)
+    ]
+    if run.stand_in:
+        steps.append(
+            Advice(
+                "Repeat this audit on the real model before you sign off.",
+                "Give it with --model, and rows that it never saw with --holdout.",
+            )
+        )
+    return steps

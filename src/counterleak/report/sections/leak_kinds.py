@@ -5,7 +5,7 @@ from typing import NamedTuple
 from counterleak.auditor.membership.results import Match, Membership
 from counterleak.core.errors import listed
 from counterleak.core.leaks import LeakKind
-from counterleak.report.wording.numbers import counted
+from counterleak.report.wording import counted
 
 
 class Description(NamedTuple):
@@ -83,8 +83,17 @@ _IMPLIED: dict[LeakKind, tuple[LeakKind, ...]] = {
 
 def main_kinds(membership: Membership) -> list[LeakKind]:
     """Return the kinds of leak that were found, less those that follow from another."""
-    implied = {each for kind in membership.kinds for each in _IMPLIED.get(kind, ())}
-    return [kind for kind in membership.kinds if kind not in implied]
+    kinds, matches = list(membership.kinds), {each.kind: each for each in membership.matches}
+    if "values" in kinds and "partial-rows" in kinds and "whole-rows" not in kinds:
+        values, rows = (
+            each.members - (each.members_by_chance or 0)
+            for each in (matches["values"], matches["partial-rows"])
+        )
+        # Values drawn from many rows do now and then meet in one answer.
+        if values > 2 * rows and not membership.headline.name.startswith("probe"):
+            kinds.remove("partial-rows")
+    implied = {each for kind in kinds for each in _IMPLIED.get(kind, ())}
+    return [kind for kind in kinds if kind not in implied]
 
 
 def kinds_found(membership: Membership) -> str | None:
@@ -107,7 +116,7 @@ def match_finding(match: Match) -> str:
         given, known = match.columns
         return f"The answers' column {given!r} holds the {known!r} of {members}, {chance}."
     if match.kind == "extremes":
-        return f"The answers hold an extreme value or a category that one member alone has,{where}."
+        return f"The answers hold an extreme value or a category that one member alone has{where}."
     what = {
         "whole-rows": "equal the whole records of",
         "partial-rows": "are partial or nudged copies of the records of",
