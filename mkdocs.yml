@@ -25,9 +25,8 @@ plugins:
           paths: [src]
           options:
             docstring_style: numpy
-            # An explainer's docstring gains its base classes' parameters when the class is created.
-            extensions: [docs/runtime_docstrings.py]
-            inherited_members: true
+            extensions: [docs/reference_extension.py]
+            inherited_members: [fit, explain, get_params, set_params, save, privacy]
             filters: public
             heading_level: 3
             show_bases: false
