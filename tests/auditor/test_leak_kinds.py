@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from catalogue import LEAKING, SOUND, Team
-from counterleak.report.advice import advise
 from leaks import audit
 from people import features, make_people, make_pipeline, membership
 

@@ -178,7 +178,7 @@ def _unchanged(cells: pd.Series, known: pd.Series) -> pd.Series:
 
 
 def _shared_columns(released: Table, train: Table) -> list[Hashable]:
-    """Return the release's columns, less those that a tool adds of its own, such as a prediction."""
+    """Return the release's columns, less those that a tool adds, such as a prediction."""
     columns = [name for name in train.rows.columns if name in released.rows.columns]
     if 2 * len(columns) < min(released.rows.shape[1], train.rows.shape[1]) or not columns:
         raise InputError(
