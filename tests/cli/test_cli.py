@@ -1,7 +1,10 @@
+"""The command line: exit statuses, output files, errors and start-up."""
+
 import hashlib
 import json
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import joblib
@@ -57,6 +60,7 @@ def _in_folder(files, monkeypatch):
 GIVEN = "audit train.csv --target outcome --holdout holdout.csv"
 
 
+@pytest.mark.slow
 def test_a_leak_exits_3_with_a_one_screen_summary_and_both_files(leak_report, tmp_path):
     result = run(f"{GIVEN} --model model.skops --out {tmp_path}")
     assert result.exit_code == 3
@@ -74,6 +78,7 @@ def test_a_leak_exits_3_with_a_one_screen_summary_and_both_files(leak_report, tm
     }
 
 
+@pytest.mark.slow
 def test_a_limit_that_is_met_exits_0_with_a_trusted_pickle(tmp_path):
     options = f"--checks membership --config lenient.toml --out {tmp_path}"
     result = run(f"{GIVEN} --model model.pkl --trust-pickle {options}")
@@ -81,6 +86,7 @@ def test_a_limit_that_is_met_exits_0_with_a_trusted_pickle(tmp_path):
     assert "AUC at most 1: met" in result.stdout
 
 
+@pytest.mark.slow
 def test_the_demo_finds_a_leak_and_exits_0(tmp_path):
     result = run(f"demo --out {tmp_path}")
     assert result.exit_code == 0
@@ -147,6 +153,7 @@ def test_an_unusable_folder_is_refused_before_the_audit_starts():
     )
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_earlier_report_whole(leak_report, tmp_path, monkeypatch):
     (tmp_path / "report.json").write_text("earlier")
     write = Path.write_text
@@ -164,6 +171,7 @@ def test_a_full_disk_leaves_the_earlier_report_whole(leak_report, tmp_path, monk
     }
 
 
+@pytest.mark.slow
 def test_labels_cannot_steer_the_terminal(train, tmp_path):
     train.assign(outcome="\x1b[2J[bold]" + train.outcome).to_csv(tmp_path / "t.csv", index=False)
     options = f"--target outcome --fit logistic --checks membership --out {tmp_path}"
@@ -172,9 +180,22 @@ def test_labels_cannot_steer_the_terminal(train, tmp_path):
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["audit", "--help"]])
+@pytest.mark.slow
 def test_help_imports_nothing_heavy(arguments):
     command = [sys.executable, "-X", "importtime", "-m", "counterleak", *arguments]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"numpy", "pandas", "scipy", "sklearn", "jax", "numba", "pyarrow"}
+
+
+@pytest.mark.slow
+def test_a_plain_import_gives_the_version_and_the_explainers():
+    script = (
+        "import sys, counterleak; print(counterleak.__version__, 'numpy' in sys.modules); "
+        "print(counterleak.explainers.Nice.name)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    assert done.stdout.split() == [version("counterleak"), "False", "nice"]

@@ -86,6 +86,7 @@ def test_a_stand_in_says_that_it_is_one():
     assert "and 10 more queries" in result.stdout
 
 
+@pytest.mark.slow
 def test_a_function_is_imported_from_the_working_folder_only_with_trust():
     Path("scoring_rules.py").write_text(
         "open('ran', 'w').close()\ndef decide(rows):\n    return (rows.tenure > 10).astype(int)"

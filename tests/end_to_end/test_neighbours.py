@@ -67,9 +67,9 @@ SETUPS = {
 # By name: the cells in which the added row differs from an ordinary one, as they are typed.
 ODD = {
     "nothing": {},
-    "a gap among integers": {"age": "", "tenure": ""},
-    "a gap among codes and flags": {"branch": "", "owner": ""},
-    "a word for a gap": {"tenure": "?", "job": "N/A"},
+    "a missing value among integers": {"age": "", "tenure": ""},
+    "a missing value among codes and flags": {"branch": "", "owner": ""},
+    "a word for a missing value": {"tenure": "?", "job": "N/A"},
     "a fraction": {"tenure": "2.5"},
     "a fraction where integers are declared": {"age": "40.5"},
     "text among numbers": {"income": "unknown"},
@@ -181,6 +181,7 @@ def originals(tmp_path_factory):
 
 @pytest.mark.parametrize("odd", ODD)
 @pytest.mark.parametrize("setup", SETUPS)
+@pytest.mark.slow
 def test_one_odd_row_stops_the_fit_or_changes_nothing(setup, odd, originals, tmp_path):
     script, before = originals[setup]
     rng = np.random.default_rng(list(f"{setup} {odd}".encode()))
@@ -191,7 +192,7 @@ def test_one_odd_row_stops_the_fit_or_changes_nothing(setup, odd, originals, tmp
     assert after == before or (after is None and odd not in HARMLESS)
 
 
-@pytest.mark.parametrize("odd", ["a gap among integers", "a tie-breaking spelling"])
+@pytest.mark.parametrize("odd", ["a missing value among integers", "a tie-breaking spelling"])
 @pytest.mark.parametrize("setup", ["function", "dp-mlp", "stand-in", "by person"])
 def test_an_audit_prepares_the_rows_that_a_fit_does(setup, odd, tmp_path, monkeypatch):
     class PreparedError(Exception):
@@ -253,15 +254,15 @@ def test_a_null_in_parquet_does_not_change_a_saved_dtype(tmp_path):
     assert (tmp_path / "a.json").read_text() == (tmp_path / "b.json").read_text()
 
 
-def near_a_threshold(pool):
+def near_a_threshold(values):
     """Columns of some 50 different values, a few repeats, and a few values of another sort."""
     return st.builds(
-        lambda size, repeats, others: [*pool[:size], *pool[:repeats], *others],
+        lambda size, repeats, others: [*values[:size], *values[:repeats], *others],
         st.sampled_from([3, 12, 13, 20, 21, 50, 51, 52]),
         st.integers(0, 2) | st.integers(11, 14) | st.integers(49, 52),
         st.lists(
             st.sampled_from(["plain", "two words", "2020-01-02", "x9"])
-            if isinstance(pool[0], str)
+            if isinstance(values[0], str)
             else st.sampled_from([-1, 0.5, 7, 45_000, 10**12]),
             max_size=3,
         ),

@@ -49,6 +49,7 @@ def folder(model, tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_a_lender_gets_from_a_red_gate_to_a_green_one(folder, model):
     red = run(f"audit {AUDITED}")
     assert (red.exit_code, "counterleak compare" in " ".join(red.output.split())) == (3, True)
@@ -84,6 +85,7 @@ def test_a_lender_gets_from_a_red_gate_to_a_green_one(folder, model):
     assert list(found.age) == list(queries.age[found.cf_query - 1])
 
 
+@pytest.mark.slow
 def test_explain_spends_the_budget_once_and_a_refit_is_counted(folder):
     command = f"explain {GIVEN} --queries queries.csv --out cfs.csv"
     [path] = re.findall(r"Saved private-nice to (\S+json)", run(command).output)
@@ -128,6 +130,7 @@ def test_nothing_is_spent_or_lost_on_bad_input(folder, command, message):
 
 
 @pytest.mark.parametrize("spec", ["private-nice:reward=proximity", "countergan-dp:steps=100"])
+@pytest.mark.slow
 def test_a_saved_explainer_answers_as_the_fitted_one_did(spec, model, holdout, tmp_path):
     fitted = counterleak.fit(
         model, features(make_people(5000, 1)), explainer=spec, save=tmp_path / "e.json"
@@ -140,6 +143,7 @@ def test_a_saved_explainer_answers_as_the_fitted_one_did(spec, model, holdout, t
     assert (loaded.spec, loaded.privacy) == (spec, fitted.privacy)
 
 
+@pytest.mark.slow
 def test_a_private_model_is_saved_with_its_explainer(folder):
     assert (
         "Model and explanations"
@@ -158,6 +162,7 @@ def test_a_rare_category_does_not_correct_a_querys_spelling(folder):
     assert list(result.queries.job) == ["lighthouse keeper", "nurse"]
 
 
+@pytest.mark.slow
 def test_compare_prefers_no_explainer_for_failing_to_explain(model, train, holdout):
     silent = PrivateNice(frozen=["income", "debt", "tenure", "age"])
     comparison = counterleak.compare(
@@ -168,6 +173,7 @@ def test_compare_prefers_no_explainer_for_failing_to_explain(model, train, holdo
     assert "None of these" in comparison.to_html()
 
 
+@pytest.mark.slow
 def test_compare_lists_what_cannot_be_fitted_and_tries_policies(model, train, holdout):
     comparison = counterleak.compare(
         model,
@@ -188,6 +194,7 @@ def test_compare_lists_what_cannot_be_fitted_and_tries_policies(model, train, ho
     ]
 
 
+@pytest.mark.slow
 def test_a_private_explainer_does_not_repair_an_overfitted_model(train, holdout):
     forest = make_pipeline(RandomForestClassifier(30, random_state=0)).fit(
         features(train), train.outcome

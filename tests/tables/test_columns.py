@@ -80,6 +80,7 @@ def test_ids_dates_and_prose_are_told_from_features(name, cells, expected):
     assert recognise(name, pd.Series(cells)) == expected
 
 
+@pytest.mark.slow
 def test_no_real_feature_is_mistaken(shared_data):
     for path in shared_data.glob("*.csv.gz"):
         rows = pd.read_csv(path, nrows=5_000)
@@ -87,6 +88,7 @@ def test_no_real_feature_is_mistaken(shared_data):
             assert not {name for name, column in part.items() if recognise(name, column)}
 
 
+@pytest.mark.slow
 def test_what_is_left_out_is_shown_and_changes_nothing(table):
     result = run("audit train.csv --target outcome --fit logistic --checks membership --out .")
     report = json.loads(Path("report.json").read_text())

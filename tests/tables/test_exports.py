@@ -44,6 +44,7 @@ def as_json(result):
         ("random_with_nulls", 18, 0, {"none-found", "inconclusive"}),
     ],
 )
+@pytest.mark.slow
 def test_the_privacy_officer_has_only_an_export(shared_data, name, rows, copies, verdicts):
     adult = pd.read_csv(shared_data / "adult.csv.gz")
     train, test = train_test_split(adult, test_size=0.4, random_state=0)
@@ -56,7 +57,7 @@ def test_the_privacy_officer_has_only_an_export(shared_data, name, rows, copies,
     assert (len(report.run.features), report.run.left_out["income"]) == (9, "not in the release")
 
 
-def test_dices_rows_keep_their_queries_across_gaps(tmp_path):
+def test_dices_rows_keep_their_queries_where_some_got_none(tmp_path):
     saved = {
         "feature_names": ["AGE", "job"],
         "feature_names_including_target": ["AGE", "y", "job"],
@@ -98,6 +99,7 @@ def test_alibis_bare_arrays_are_the_features_in_order(tmp_path):
             load(results, queries, train)
 
 
+@pytest.mark.slow
 def test_a_function_may_return_a_tools_own_result():
     rows = TRAIN[NUMBERS][10:13]
     schema = Schema(tuple(rows), infer_kinds(rows, {}), ("0", "1"))
@@ -111,12 +113,14 @@ def test_a_function_may_return_a_tools_own_result():
         answer(results[:2])
 
 
+@pytest.mark.slow
 def test_single_precision_does_not_hide_copies():
     released = TRAIN[:40].astype({"income": "float32", "debt": "float32"})
     report = counterleak.audit(None, TRAIN, HOLDOUT, released=released)
     assert (report.verdict, report.findings.membership.copies.exact) == ("leak", 40)
 
 
+@pytest.mark.slow
 def test_a_release_that_names_training_rows_is_never_cleared():
     train, holdout, others = (
         make_people(700, part).assign(id=np.arange(700) + 1_000 * (part + 1)) for part in range(3)

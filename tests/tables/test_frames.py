@@ -64,6 +64,7 @@ def test_queries_in_any_form_get_the_same_answers(form, explainer, queries):
     assert found[expected.columns].to_numpy().tolist() == expected.to_numpy().tolist()
 
 
+@pytest.mark.slow
 def test_polars_frames_serve_as_every_table(model, train, queries):
     def answers(convert):
         tables = convert(train), convert(queries)
@@ -71,9 +72,9 @@ def test_polars_frames_serve_as_every_table(model, train, queries):
 
     pd.testing.assert_frame_equal(answers(pl.from_pandas), answers(pd.DataFrame))
     numbers = train[["age", "income"]][:90]
-    piles = numbers[:30], numbers[30:60].iloc[:, ::-1], numbers[60:]
-    scores = counterleak.nobox_scores(*map(pl.from_pandas, piles), attacks="classifier")
-    np.testing.assert_allclose(scores, counterleak.nobox_scores(*piles, attacks="classifier"))
+    tables = numbers[:30], numbers[30:60].iloc[:, ::-1], numbers[60:]
+    scores = counterleak.nobox_scores(*map(pl.from_pandas, tables), attacks="classifier")
+    np.testing.assert_allclose(scores, counterleak.nobox_scores(*tables, attacks="classifier"))
 
 
 def test_an_unknown_frame_is_never_read_by_position(explainer, queries):

@@ -28,6 +28,7 @@ def table():
     return make_people(400, 0)
 
 
+@pytest.mark.slow
 def test_a_file_gives_the_same_findings_as_the_frame_however_it_was_saved(table, tmp_path):
     rows = table.assign(job=" " + table.job.replace("clerk", "cafe\u0301 clerk"), age=table.age / 1)
     text = (
@@ -61,6 +62,7 @@ def test_a_column_that_cannot_be_used_names_its_cause(change, cause, table, tmp_
         findings(tmp_path / "table")
 
 
+@pytest.mark.slow
 def test_the_holdout_is_matched_to_training_by_name_and_kind(table, tmp_path):
     codes = {"clerk": "1", "driver": "2", "nurse": "3", "teacher": "X"}
     train = table.assign(job=table.job.map(codes))
@@ -70,6 +72,7 @@ def test_the_holdout_is_matched_to_training_by_name_and_kind(table, tmp_path):
     assert findings(train, tmp_path / "holdout.csv") == findings(train, holdout)
 
 
+@pytest.mark.slow
 def test_a_pipeline_says_which_columns_it_needs_and_how_it_spells_them(tmp_path):
     def prepared(seed):
         rows = make_people(500, seed)
@@ -99,6 +102,7 @@ def test_a_pipeline_says_which_columns_it_needs_and_how_it_spells_them(tmp_path)
     assert report.findings == counterleak.audit(model, train, holdout, **options).findings
 
 
+@pytest.mark.slow
 def test_declared_kinds_and_chosen_features_are_used(table):
     config = {"columns": {"tenure": {"kind": "categorical"}}}
     report = counterleak.audit(
@@ -107,7 +111,8 @@ def test_declared_kinds_and_chosen_features_are_used(table):
     assert report.run.features == {"tenure": "categorical", "income": "numeric"}
 
 
-def test_arrays_with_labels_apart(table):
+@pytest.mark.slow
+def test_arrays_may_come_with_separate_labels(table):
     rows, labels = table[["income", "age", "tenure"]].to_numpy() / 1e2, table.outcome.to_numpy()
     model = LogisticRegression().fit(rows[:250], labels[:250])
     report = counterleak.audit(
@@ -117,6 +122,7 @@ def test_arrays_with_labels_apart(table):
     assert report.verdict == "leak"
 
 
+@pytest.mark.slow
 def test_several_classes_and_only_categories():
     table = make_people(900, 0, classes=(3, 1, 2))
     words = features(table).round(-1).assign(income=table.income // 3000).astype("category")
@@ -127,6 +133,7 @@ def test_several_classes_and_only_categories():
 
 
 @pytest.mark.parametrize("model", ["mlp", "forest"])
+@pytest.mark.slow
 def test_the_seed_alone_decides_the_report_and_inputs_stay_untouched(model, table):
     before = table.copy()
     first, again, other = (
@@ -141,6 +148,7 @@ def test_the_seed_alone_decides_the_report_and_inputs_stay_untouched(model, tabl
     pd.testing.assert_frame_equal(table, before)
 
 
+@pytest.mark.slow
 def test_each_check_gives_the_same_figures_alone(leak_report, model, train, holdout):
     for check in ("membership", "extraction"):
         alone = counterleak.audit(model, train, holdout, target="outcome", checks=[check])

@@ -150,7 +150,7 @@ def test_per_cent_signs_stay_among_plain_numbers_and_in_declared_categories(read
     assert found.iloc[0].tolist() == [14.9, "0.15", "5%", 1]
 
 
-def test_what_only_looks_like_a_number_or_a_gap_is_kept(read):
+def test_what_only_looks_like_a_number_or_a_missing_value_is_kept(read):
     content = f"id,code,cover,job\n{10**20 + 1},007,None,?\n{10**20 + 2},010,NA,nurse\n"
     found = read(content, text_columns={"Code": (), "cover": {"None"}})
     assert found.iloc[0].tolist() == [str(10**20 + 1), "007", "None", "?"]

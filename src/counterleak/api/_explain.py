@@ -108,6 +108,4 @@ def explain(
         trust_pickle=trust_pickle,
         progress=progress,
     )
-    queries = pipeline.read_queries(X_queries)
-    pipeline.fit(guards, notify, refit=refit, per_row=per_row)
-    return pipeline.explain(X_queries, queries)
+    return pipeline.explain(X_queries, guards, notify, refit=refit, per_row=per_row)

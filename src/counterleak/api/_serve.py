@@ -16,7 +16,6 @@ from counterleak.pipeline import DEFAULT_EXPLAINER, Pipeline
 from counterleak.pipeline.arguments import ConfigSource, Names, policies_from, warn
 from counterleak.pipeline.explainer_source import ExplainerSource
 from counterleak.serving.policies import most_calls
-from counterleak.serving.policies.probabilities import LabelsOnly
 from counterleak.serving.server.access import Keys, QuotaStore
 from counterleak.serving.server.app import create_app
 from counterleak.serving.server.handler import RequestHandler
@@ -130,7 +129,8 @@ def serve(
             quotas = stack.enter_context(closing(QuotaStore(Path(calls_file), calls)))
         stack.enter_context(deterministic())
         pipeline.fit(guards, notify, refit=refit, per_row=per_row)
-        handler = RequestHandler(*pipeline.service(), quotas, LabelsOnly() not in guards)
+        shows_probabilities = not any(policy.hides_probabilities for policy in guards)
+        handler = RequestHandler(*pipeline.service(), quotas, shows_probabilities)
         app = create_app(handler, callers)
         for note in pipeline.serving_notes():
             notify(note)

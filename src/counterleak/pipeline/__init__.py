@@ -5,19 +5,18 @@ rows, model and explainer that a deployment would use.
 """
 
 import os
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from counterleak.core.errors import InputError, listed
 from counterleak.core.files import check_writable
 from counterleak.core.random import secret_of
-from counterleak.core.schema import Schema, matched, meanings
+from counterleak.core.schema import Schema
 from counterleak.core.service import Service
 from counterleak.core.types import Ints, Notify, Progress
 from counterleak.explainers import Explainer, Explanations
@@ -39,15 +38,10 @@ from counterleak.pipeline.training import (
     text_columns_of,
 )
 from counterleak.serving.codec import JsonCodec
-from counterleak.serving.policies import service_of
-from counterleak.serving.policies.base import Policy
-from counterleak.serving.policies.outcomes import under_policies
-from counterleak.serving.policies.shaped import with_shaping
+from counterleak.serving.policies import Policy, service_of, under_policies, with_shaping
 from counterleak.tables.categories import Spellings, speller, spellings_of
-from counterleak.tables.dtypes import conformed
-from counterleak.tables.frames import as_frame, named_frame
-from counterleak.tables.readers import TextColumns, read_table
-from counterleak.tables.table import Data, Table, load_table
+from counterleak.tables.queries import load_queries
+from counterleak.tables.table import Data, Table, TableSource, load_table
 
 DEFAULT_EXPLAINER = "private-nice"
 
@@ -142,12 +136,8 @@ class Pipeline:
 
     def read(self, rows: object, what: str, labels: Any = None, target: str | None = None) -> Table:
         """Read another table, and give it the column names and dtypes of the training table."""
-        text = self._text_columns
+        text = text_columns_of(self.source, self.train)
         return load_table(rows, labels, target, what, text, self.train, self.data.encoding)
-
-    @cached_property
-    def _text_columns(self) -> TextColumns:
-        return text_columns_of(self.source, self.train)
 
     @cached_property
     def training(self) -> PreparedTraining:
@@ -237,18 +227,24 @@ class Pipeline:
             notify(note)
         return PrivateFits(self.training, self.seed, self.progress, notify, per_row)
 
-    def read_queries(self, given: object) -> pd.DataFrame:
-        """Read and check the queries. This needs no fit, so a bad table costs no budget."""
-        return self._read_queries(given, self.train)
-
-    def explain(self, given: object, queries: pd.DataFrame) -> Explanations:
-        """Explain `queries`, which `read_queries` made of `given`, under the policies."""
-        if self._private and self.data.X_train is not None:
+    def explain(
+        self,
+        given: TableSource,
+        policies: Sequence[Policy],
+        notify: Notify,
+        *,
+        refit: bool,
+        per_row: bool,
+    ) -> Explanations:
+        """Fit as `fit` does, and explain the queries. A bad table of them costs no budget."""
+        queries = self._load_queries(given, self.train)
+        self.fit(policies, notify, refit=refit, per_row=per_row)
+        if self._private and not self._is_synthetic and isinstance(given, str | os.PathLike):
             # No training row may decide whether a word such as "?" is a missing value.
-            queries = self._read_queries(given, replace(self.train, rows=self._rows))
+            queries = self._load_queries(given, replace(self.train, rows=self._rows))
         shaped = with_shaping(self.explainer, self._policies, self.model, self._rows)
         self.progress(f"Explaining {len(queries):,} queries with {self.explainer.spec}")
-        result = shaped.explain(self._speller()(queries))
+        result = shaped.explain(queries)
         if not self._policies:
             return result
         return under_policies(result, self._policies, secret_of(self._rows))
@@ -256,7 +252,8 @@ class Pipeline:
     def service(self) -> tuple[Service, JsonCodec]:
         """Return the fitted service under the policies, and the codec for its requests."""
         service = service_of(self.model, self.explainer, self._rows, self._policies)
-        codec = JsonCodec(self.schema, self._rows, self._speller())
+        respell = speller(self._rows.loc[:, self.schema.categorical], self.model.spellings)
+        codec = JsonCodec(self.schema, self._rows, respell)
         # Compiled code is loaded now, so that the first caller does not wait for it.
         service.explain(codec.frame(codec.rows(self._rows[:64])))
         return service, codec
@@ -272,43 +269,6 @@ class Pipeline:
             )
         return notes
 
-    def _speller(self) -> Callable[[pd.DataFrame], pd.DataFrame]:
-        return speller(self._rows.loc[:, self.schema.categorical], self.training.spellings)
-
-    def _read_queries(self, given: Any, train: Table) -> pd.DataFrame:
-        schema, target = self.schema, self.data.target
-        is_file = isinstance(given, str | os.PathLike)
-        if is_file:
-            text, what = text_columns_of(self.source, train), str(given)
-            queries = read_table(Path(given), text, schema.columns, self.data.encoding)
-            # A Parquet file may keep its IDs in a named index.
-            queries = queries.reset_index(drop=not any(queries.index.names), allow_duplicates=True)
-            queries.index += 1
-            queries = conformed(matched(queries, schema.columns), train.only(schema.columns).rows)
-        else:
-            what = "the queries"
-            # An array has either the features alone, or every column that training has.
-            kept = tuple(self.train.rows.columns)
-            if (frame := named_frame(given, what)) is not None:
-                given = frame
-            is_whole_row = np.shape(given)[-1:] == (len(train.columns),) != (len(kept),)
-            names = train.columns if is_whole_row else kept
-            queries = matched(as_frame(given, what, names), schema.columns)
-        # A counterfactual's true class is not its query's.
-        others = [name for name in queries.columns if name not in schema.columns]
-        queries = queries.drop(columns=list(meanings(others, [target] if target else [])))
-        rows = schema.select(queries, what)
-        if is_file:
-            _check_whole(rows.loc[:, schema.integer], what)
-        return queries
-
-
-def _check_whole(rows: pd.DataFrame, what: str) -> None:
-    """A fraction where training has whole numbers may be 1.234 written for 1,234."""
-    for name, column in rows.items():
-        if (broken := pd.to_numeric(column).fillna(0).to_numpy(dtype=float) % 1 != 0).any():
-            raise InputError(
-                f"Column {name!r} holds whole numbers in training, but row {broken.argmax() + 1:,} "
-                f"of {what} has a fraction or a thousands point; correct it, or declare the column "
-                "numeric in the config."
-            )
+    def _load_queries(self, given: TableSource, train: Table) -> pd.DataFrame:
+        text = text_columns_of(self.source, train)
+        return load_queries(given, self.schema, train, text, self.data)

@@ -8,8 +8,7 @@ from typing import Any
 
 from counterleak.config import Config
 from counterleak.core.specs import Method, parse_spec
-from counterleak.serving.policies import POLICIES
-from counterleak.serving.policies.base import Policy
+from counterleak.serving.policies import POLICIES, Policy
 
 Names = str | Sequence[str]
 

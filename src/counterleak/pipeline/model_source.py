@@ -102,6 +102,7 @@ class ModelSource:
             private=private and not synthetic,
             synthetic=synthetic,
         )
+        model.spellings = final
         return model, final
 
 

@@ -17,6 +17,7 @@ from counterleak.core.specs import parse_spec
 from counterleak.core.types import Ints, Progress
 from counterleak.explainers import Explainer
 from counterleak.explainers.private.base import PrivateExplainer
+from counterleak.explainers.private.saving import Saved
 from counterleak.models.builtin import fit_builtin
 from counterleak.models.builtin.dp_mlp import DpMlp
 from counterleak.models.cloning import Learner
@@ -140,13 +141,21 @@ class PreparedTraining:
         if self.given is not None:
             return self.given
         if self.source.saved is not None:
-            return self.source.saved.model(self.schema, self.config.decision)
+            return self.saved_model(self.source.saved)
         assert self.labels is not None
         used = np.arange(len(self.rows)) if positions is None else positions
         if self.private_stand_in:
             used = used[~pd.Index(self._loaded.units[used]).duplicated()]
         progress(f"Fitting a stand-in {self.source.stand_in} on {len(used):,} rows")
-        return self.learner(self.rows.iloc[used], self.labels[used], stream(seed, "model"))
+        model = self.learner(self.rows.iloc[used], self.labels[used], stream(seed, "model"))
+        model.spellings = self.spellings
+        return model
+
+    def saved_model(self, saved: Saved) -> Model:
+        """Return the private model that was saved with an explainer."""
+        model = saved.model(self.schema, self.config.decision)
+        model.spellings = self.spellings
+        return model
 
     @property
     def learner(self) -> Learner:

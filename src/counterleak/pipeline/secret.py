@@ -15,7 +15,7 @@ from filelock import FileLock
 
 from counterleak.core.errors import InputError
 from counterleak.core.files import accessing
-from counterleak.serving.policies.base import Keyed, Policy
+from counterleak.serving.policies import Keyed, Policy
 
 FILE, VARIABLE = Path("counterleak-secret"), "COUNTERLEAK_SECRET"
 _SHORTEST = 16

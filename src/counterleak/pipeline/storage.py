@@ -80,7 +80,7 @@ class PrivateFits:
                 "another stand-in; use those, or add --refit to spend the budget again."
             )
         training.adopt_kinds({each.name: each.kind for each in stored.learnt.columns})
-        model = saved.model(training.schema, training.config.decision) if network else self._model()
+        model = training.saved_model(saved) if network else self._model()
         fitted = training.fit_private(replace(explainer, saved=stored.saved), model)
         self.notify(f"Reused {path}, at no further cost. {fitted.privacy.describe()}")
         return fitted

@@ -1,15 +1,21 @@
-"""Read the queries of a fitted explainer, however their names and values are written."""
+"""Read the rows to explain, however their column names and values are written."""
 
+import os
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from counterleak.core.errors import InputError
 from counterleak.core.profile import Profile
-from counterleak.core.schema import matched
+from counterleak.core.schema import Schema, matched, meanings
 from counterleak.tables.categories import Spellings, respell, spellings_of
-from counterleak.tables.dtypes import conformed_column
-from counterleak.tables.frames import as_frame
+from counterleak.tables.dtypes import conformed, conformed_column
+from counterleak.tables.frames import as_frame, named_frame
+from counterleak.tables.readers import TextColumns, read_table
+from counterleak.tables.table import Data, Table
 
 QUERIES = "the queries"
 
@@ -48,3 +54,41 @@ def _as_categories(column: pd.Series, levels: pd.Index, spellings: Spellings) ->
     if types.infer_dtype(column) == "string":
         column = conformed_column(column, levels.to_series())
     return respell(column.to_frame(), spellings).iloc[:, 0]
+
+
+def load_queries(
+    given: Any, schema: Schema, train: Table, text: TextColumns, data: Data
+) -> pd.DataFrame:
+    """Read a command's queries from a file or from memory, and check them against `schema`."""
+    if is_file := isinstance(given, str | os.PathLike):
+        queries, what = read_table(Path(given), text, schema.columns, data.encoding), str(given)
+        # A Parquet file may keep its IDs in a named index.
+        queries = queries.reset_index(drop=not any(queries.index.names), allow_duplicates=True)
+        queries.index += 1
+        queries = conformed(matched(queries, schema.columns), train.only(schema.columns).rows)
+    else:
+        what, kept = QUERIES, tuple(train.rows.columns)
+        if (frame := named_frame(given, what)) is not None:
+            given = frame
+        # An array has either the features alone, or every column that training has.
+        is_whole_row = np.shape(given)[-1:] == (len(train.columns),) != (len(kept),)
+        names = train.columns if is_whole_row else kept
+        queries = matched(as_frame(given, what, names), schema.columns)
+    # A counterfactual's true class is not its query's.
+    others = [name for name in queries.columns if name not in schema.columns]
+    queries = queries.drop(columns=list(meanings(others, [data.target] if data.target else [])))
+    features = schema.select(queries, what)
+    if is_file:
+        _check_whole(features.loc[:, schema.integer], what)
+    return queries
+
+
+def _check_whole(rows: pd.DataFrame, what: str) -> None:
+    """Refuse a fraction where training has whole numbers, as 1.234 may be written for 1,234."""
+    for name, column in rows.items():
+        if (broken := pd.to_numeric(column).fillna(0).to_numpy(dtype=float) % 1 != 0).any():
+            raise InputError(
+                f"Column {name!r} holds whole numbers in training, but row {broken.argmax() + 1:,} "
+                f"of {what} has a fraction or a thousands point; correct it, or declare the column "
+                "numeric in the config."
+            )
