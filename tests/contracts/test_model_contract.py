@@ -18,6 +18,8 @@ from counterleak import Decision, InputError
 from counterleak.explainers import Nice, PrivateNice
 from counterleak.models.estimators import wrap
 
+pytestmark = pytest.mark.slow
+
 # The first job is too rare to be among a private explainer's rows.
 JOBS = ["actuary", "teacher", "nurse", "clerk", "driver"]
 CUT_OFF = 0.8

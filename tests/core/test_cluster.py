@@ -20,6 +20,8 @@ from counterleak import InputError
 from counterleak.core import parallel as cluster
 from counterleak.core.parallel import map_jobs
 
+pytestmark = pytest.mark.slow
+
 ONLY_LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 

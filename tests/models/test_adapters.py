@@ -36,6 +36,7 @@ from counterleak.tables.table import load_table
 
 @pytest.mark.parametrize("classes", [TWO, THREE], ids=["two", "three"])
 @pytest.mark.parametrize("build", BUILDERS)
+@pytest.mark.slow
 def test_an_object_and_its_file_decide_as_the_library_does(build, classes, tmp_path):
     (rows, labels), (unseen, _) = people(classes), people(classes, seed=1)
     model, file, columns, decide = build(rows, labels, classes, tmp_path)
@@ -59,6 +60,7 @@ def test_an_object_and_its_file_decide_as_the_library_does(build, classes, tmp_p
 
 
 @pytest.mark.parametrize("build", [*BUILDERS[:1], *BUILDERS[2:5], onnx_columns])
+@pytest.mark.slow
 def test_every_explainer_leads_into_the_wanted_class_of_every_library(build, tmp_path):
     (rows, labels), (queries, _) = people(THREE), people(THREE, seed=1)
     model, _, columns, decide = build(rows, labels, THREE, tmp_path)
@@ -74,6 +76,7 @@ def test_every_explainer_leads_into_the_wanted_class_of_every_library(build, tmp
 @pytest.mark.parametrize(
     "build", [xgboost_booster, catboost_classifier, torch_pickled, onnx_matrix]
 )
+@pytest.mark.slow
 def test_a_model_file_is_audited_in_silence(build, tmp_path, monkeypatch, capfd):
     (rows, labels), (unseen, truth) = people(TWO), people(TWO, seed=1)
     _, file, columns, decide = build(rows, labels, TWO, tmp_path)
@@ -98,6 +101,7 @@ def test_shadows_of_a_model_with_numbered_classes_keep_its_names():
     assert (shadow.predict(rows).classes == codes).mean() > 0.8
 
 
+@pytest.mark.slow
 def test_a_torch_module_gives_its_own_gradient_and_keeps_its_mode(tmp_path):
     rows, labels = people(TWO)
     model, *_ = torch_pickled(rows, labels, TWO, tmp_path)
@@ -110,6 +114,7 @@ def test_a_torch_module_gives_its_own_gradient_and_keeps_its_mode(tmp_path):
     assert model.training
 
 
+@pytest.mark.slow
 def test_a_torch_file_needs_trust_and_a_whole_network(tmp_path):
     torch = library("torch")
     torch.save(torch.nn.Linear(2, 2).state_dict(), tmp_path / "weights.pt")
@@ -166,6 +171,7 @@ def test_lightgbm_lists_find_their_columns_when_one_is_ordered(tmp_path):
     np.testing.assert_allclose(loaded.predict(plain).probabilities, model.predict_proba(rows))
 
 
+@pytest.mark.slow
 def test_a_lightgbm_pipeline_is_audited_at_its_cut_off(train, holdout):
     booster = library("lightgbm").LGBMClassifier(n_estimators=20, verbose=-1, n_jobs=1)
     model = make_pipeline(booster).fit(features(train), train.outcome)
@@ -217,7 +223,7 @@ def test_outputs_that_no_label_matches_need_their_names(train):
         wrap(unrelated, rows, {}, Decision(), train.outcome)
     rule = Decision(classes=("declined", "approved"))
     assert wrap(unrelated, rows, {}, rule, train.outcome).schema.classes == rule.classes
-    with pytest.raises(InputError, match="has 2 classes"):
+    with pytest.raises(InputError, match="needs 2 distinct names"):
         wrap(unrelated, rows, {}, Decision(classes=("a", "b", "c")))
 
 

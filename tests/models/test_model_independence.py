@@ -48,12 +48,14 @@ QUERY = st.tuples(
 
 
 @given(st.lists(QUERY, min_size=2, max_size=8))
+@pytest.mark.slow
 def test_a_row_is_scored_in_any_batch_as_it_is_alone(cells):
     queries = pd.DataFrame(cells, columns=ROWS.columns)
     alone = [PARTICULAR.predict(queries[n : n + 1]).probabilities for n in range(len(queries))]
     np.testing.assert_array_equal(PARTICULAR.predict(queries).probabilities, np.vstack(alone))
 
 
+@pytest.mark.slow
 def test_a_rare_category_is_scored_among_hundreds_of_typos():
     queries = ROWS[:300].assign(job=[f"typo {n}" for n in range(300)])
     queries.loc[137, "job"] = "judge"

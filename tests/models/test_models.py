@@ -62,6 +62,7 @@ def test_a_saved_classifier_decides_as_it_does_itself(name, train, holdout, tmp_
 
 @pytest.mark.parametrize("name", LEARNERS)
 @pytest.mark.parametrize("classes", [("no", "yes"), ("low", "mid", "high")])
+@pytest.mark.slow
 def test_built_in_models_learn_from_mixed_columns(name, classes):
     table, unseen = (make_people(1500, seed, classes).assign(empty=np.nan) for seed in (0, 1))
     unseen.loc[0, "job"] = "astronaut"

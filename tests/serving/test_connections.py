@@ -15,6 +15,8 @@ from counterleak.config import Endpoint
 from counterleak.serving.client.transport import Transport
 from counterleak.serving.server.running import MAX_HEADER_BYTES, LimitedConnection
 
+pytestmark = pytest.mark.slow
+
 POST = b"POST / HTTP/1.1\r\nhost: localhost\r\n"
 REFUSED = b"POST /keyed HTTP/1.1\r\nhost: localhost\r\n"
 

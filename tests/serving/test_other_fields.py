@@ -14,6 +14,8 @@ from counterleak.serving.client.service import RemoteService
 from counterleak.serving.client.transport import Transport
 from counterleak.serving.codec import MAX_TEXT, JsonCodec
 
+pytestmark = pytest.mark.slow
+
 ROWS = pd.DataFrame({"age": [0.0, 1.0, 2.0], "debt": [5.0, 6.0, 7.0]})
 SCORED = {"class": "yes", "probabilities": {"no": 0.2, "yes": 0.8}}
 

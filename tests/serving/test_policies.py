@@ -77,6 +77,7 @@ def test_laplace_noise_has_its_scale_and_leaves_decisions_alone(service, holdout
     assert np.array_equal(noisy.classes, exact.classes)
 
 
+@pytest.mark.slow
 def test_a_budget_stops_the_copy_from_improving(model, train, holdout):
     options = {
         "checks": "extraction",

@@ -48,6 +48,7 @@ def http():
         yield session
 
 
+@pytest.mark.slow
 def test_predictions_are_the_models(served, http, model, holdout):
     told = http.post(f"{served.url}:predict", json={"instances": instances(holdout)}).json()
     assert [each["class"] for each in told["predictions"]] == list(model.predict(features(holdout)))
@@ -55,6 +56,7 @@ def test_predictions_are_the_models(served, http, model, holdout):
     assert shares == pytest.approx(model.predict_proba(features(holdout))[:, 0])
 
 
+@pytest.mark.slow
 def test_merged_requests_each_get_the_librarys_answer(served, http, files, model, holdout):
     train = pd.read_csv(files / "train.csv")
     explainer = Nice().fit(model, features(train), train.outcome)
@@ -73,6 +75,7 @@ def test_merged_requests_each_get_the_librarys_answer(served, http, files, model
         assert type(each["instance"]["age"]) is int
 
 
+@pytest.mark.slow
 def test_an_instance_may_be_a_list_or_be_spelt_loosely(served, http, holdout):
     [plain] = instances(holdout[:1])
     names = [each["name"] for each in http.get(served.url).json()["features"]]
@@ -83,6 +86,7 @@ def test_an_instance_may_be_a_list_or_be_spelt_loosely(served, http, holdout):
     assert others == [first, first]
 
 
+@pytest.mark.slow
 def test_the_api_keeps_to_its_description_which_holds_no_value(served, http, holdout):
     root = served.url.removesuffix("/v1/models/model")
     assert http.get(f"{root}/v1/models").json() == {"models": ["model"]}
@@ -114,6 +118,7 @@ print(json.dumps(asyncio.run(main(sys.argv[1], json.loads(sys.argv[2])))))
 
 
 @pytest.mark.skipif("KSERVE_PYTHON" not in os.environ, reason="KSERVE_PYTHON is not set")
+@pytest.mark.slow
 def test_kserves_own_client_gets_the_same_answers(served, http, holdout):
     root, request = (
         served.url.removesuffix("/v1/models/model"),
@@ -151,6 +156,7 @@ ROW = {"income": 1, "age": 30, "debt": None, "tenure": 2, "job": "clerk", "owner
     ],
     ids=lambda value: str(value)[:20] if isinstance(value, int | str) else "",
 )
+@pytest.mark.slow
 def test_a_bad_request_gets_its_cause_and_no_value(served, http, body, status, cause):
     content = json.dumps(body) if isinstance(body, dict | list) else body
     response = http.post(f"{served.url}:explain", content=content)
@@ -159,12 +165,14 @@ def test_a_bad_request_gets_its_cause_and_no_value(served, http, body, status, c
     assert "secret" not in response.text
 
 
+@pytest.mark.slow
 def test_without_keys_it_answers_under_no_other_name(served, http):
     request = {"json": {"instances": [ROW]}, "headers": {"Host": "loans.test"}}
     assert http.post(f"{served.url}:predict", **request).status_code == 403
     assert served.url.startswith("http://127.0.0.1:")
 
 
+@pytest.mark.slow
 def test_a_thousand_idle_connections_lock_nobody_out(served, holdout):
     if _allow_open_files() < 2_048:
         pytest.skip("this process may not open enough sockets")
@@ -185,6 +193,7 @@ def test_keys_are_demanded_off_loopback_and_must_be_long():
         Keys(["short"], "127.0.0.1")
 
 
+@pytest.mark.slow
 def test_budgets_hold_under_load_and_survive_a_kill(files, http):
     (files / "keys.txt").write_text("\n".join(KEYS), encoding="utf-8-sig")
     line = f"{OWN} --explainer nice --keys keys.txt --policy budget:calls=50 --policy labels-only"
@@ -216,6 +225,7 @@ def test_a_budget_file_of_another_kind_is_refused(tmp_path):
             QuotaStore(tmp_path / name, 10)
 
 
+@pytest.mark.slow
 def test_by_default_it_fits_once_and_logs_no_value(tmp_path, http, model, holdout):
     save_files(tmp_path, model, make_people(6_000, seed=3), holdout)
     request = {"instances": [ROW | {"income": 54321.99}]}
@@ -243,6 +253,7 @@ def test_a_taken_port_costs_no_budget(tmp_path, monkeypatch, model, train):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_it_speaks_https_and_the_audit_checks_the_certificate(files, train, holdout):
     make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=x -keyout key.pem -out cert.pem"
     names = ["-addext", "subjectAltName=IP:127.0.0.1"]

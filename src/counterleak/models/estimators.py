@@ -123,7 +123,9 @@ def wrap(
         estimator.form != "classes" if is_adapter else hasattr(estimator, "predict_proba")
     )
     if rule.threshold is not None and not has_probabilities:
-        raise InputError("A decision threshold needs probabilities, and the model gives none.")
+        raise InputError(
+            "A threshold needs probabilities, and the model gives none; remove `threshold`."
+        )
     truth = None if labels is None else labels.iloc[sample]
     schema = schema_for(
         rows, kinds, class_names(estimator.classes_, rule, truth, predictions.probabilities), rule
@@ -256,7 +258,7 @@ def _features(
     if not names and expected not in (None, rows.shape[1]):
         raise InputError(
             f"The model was fitted on {expected} unnamed features, but the data has "
-            f"{rows.shape[1]}; choose the features, in the model's order."
+            f"{rows.shape[1]}; list them in --features, in the model's order."
         )
     if not len(rows):
         raise InputError("The training data has no rows.")

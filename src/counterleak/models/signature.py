@@ -47,7 +47,7 @@ def check_class_count(count: int) -> None:
     if count > MAX_CLASSES:
         raise InputError(
             f"The target has {count:,} different values, and at most {MAX_CLASSES} classes "
-            "are supported; choose a column of class labels."
+            "are supported; set --target to a column of class labels."
         )
 
 
@@ -72,7 +72,8 @@ def class_positions(values: Any, classes: Sequence[Any]) -> Ints:
     """Return each value's position among `classes` by its spelling, or -1 if it has none."""
     codes, found = pd.factorize(values)
     positions = {class_name(each): n for n, each in enumerate(classes)}
-    return np.array([*(positions.get(class_name(each), -1) for each in found), -1])[codes]
+    by_code: Ints = np.array([*(positions.get(class_name(each), -1) for each in found), -1])
+    return by_code[codes]
 
 
 def form_of(table: np.ndarray, declared: Outputs | None) -> Outputs:
@@ -81,7 +82,7 @@ def form_of(table: np.ndarray, declared: Outputs | None) -> Outputs:
     if declared == "classes" and not single:
         raise InputError(
             f"The model gives {table.shape[1]} outputs for each row, which cannot be one class; "
-            "correct the decision's outputs."
+            "correct `outputs` under [decision]."
         )
     if declared in ("classes", "logits"):
         return declared
@@ -95,7 +96,7 @@ def form_of(table: np.ndarray, declared: Outputs | None) -> Outputs:
     if declared:
         if are_many:
             raise InputError(
-                "The model's outputs are not probabilities; correct the decision's outputs."
+                "The model's outputs are not probabilities; correct `outputs` under [decision]."
             )
         return declared
     fractions = np.sum(table != table.round())
@@ -113,7 +114,7 @@ def form_of(table: np.ndarray, declared: Outputs | None) -> Outputs:
         return "logits"
     raise InputError(
         "The model's answers do not show what they are; "
-        'set the decision\'s outputs to "probabilities", "logits" or "classes".'
+        'set `outputs` under [decision] to "probabilities", "logits" or "classes".'
     )
 
 
@@ -124,7 +125,7 @@ def _infer_stably(values: pd.Series, infer: Callable[[Bools], Result], what: str
     if not shared.all() and (not shared.any() or infer(shared) != result):
         raise InputError(
             f"One row {what} that no other has, so the model's classes are not clear; "
-            "list them in the model's order as the decision's classes."
+            "list them in the model's order as `classes` under [decision]."
         )
     return result
 
@@ -178,7 +179,7 @@ def decision_order(
             return _favoured(decided[kept], probabilities[kept], (known - seen).pop())
         raise InputError(
             f"The model scores {count} classes, but its own decisions take {len(seen)} different "
-            "values; list them in the order of its scores as the decision's classes, "
+            "values; list them in the order of its scores as `classes` under [decision], "
             "or give a function that returns only the decision."
         )
 
@@ -213,10 +214,12 @@ def class_names(
         given = tuple(map(class_name, rule.classes))
         if len(set(given)) != len(given) or len(given) != len(names):
             raise InputError(
-                f"The model has {len(names)} classes, so give that many distinct names."
+                f"`classes` under [decision] needs {len(names)} distinct names, one for each class."
             )
         if given != names and set(given) == set(names) and not _numbered(names):
-            raise InputError(f"The model's own classes are {listed(names)}, in that order.")
+            raise InputError(
+                f"`classes` under [decision] must be in the model's order, {listed(names)}."
+            )
         return given
     if labels is None or not _numbered(names):
         return names
@@ -245,7 +248,7 @@ def _paired(names: tuple[str, ...], labels: pd.Series, probabilities: Floats) ->
     if evidence[paired, outputs].min() < _MIN_Z_SCORE:
         raise InputError(
             "The model numbers its classes, and its answers do not show which is which; "
-            "list the labels in the model's order as the decision's classes."
+            "list the labels in the model's order as `classes` under [decision]."
         )
     return tuple(seen[n] for n in paired)
 

@@ -16,8 +16,7 @@ from counterleak.serving.local import LocalService
 from counterleak.serving.policies.base import Keyed, Policy
 from counterleak.serving.policies.outcomes import under_policies
 from counterleak.serving.policies.probabilities import LabelsOnly, Laplace, Round
-from counterleak.serving.policies.shaped import with_shaping
-from counterleak.serving.policies.shaping import Margin, Plausible, Shaping, Similar
+from counterleak.serving.policies.shaped import Margin, Plausible, Shaping, Similar, with_shaping
 
 __all__ = [
     "POLICIES",

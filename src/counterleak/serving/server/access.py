@@ -53,7 +53,9 @@ class QuotaStore:
                 PRAGMA user_version = {FORMAT};"""
             )
         except sqlite3.Error as error:
-            raise InputError(f"Cannot keep the call budgets in {path}: {error}.") from None
+            raise InputError(
+                f"Cannot keep the call budgets in {path} ({error}); change --calls-file."
+            ) from None
 
     def charge(self, charges: Sequence[tuple[str, int]]) -> list[bool]:
         """Charge each account its calls if they all fit its budget, and return whether they did."""

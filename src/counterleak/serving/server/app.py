@@ -1,4 +1,7 @@
-"""Define the routes of KServe's V1 protocol, and validate each request."""
+"""Define the routes of KServe's V1 protocol, validate each request, and describe it in OpenAPI.
+
+The description is built from the schema alone, so it reveals no row.
+"""
 
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,12 +16,22 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from counterleak.core.errors import InputError
+from counterleak.core.schema import Schema
 from counterleak.serving.codec import Cells, JsonCodec, as_json, is_loopback
 from counterleak.serving.server.access import ANYONE, Keys
 from counterleak.serving.server.handler import Batcher, Call, RequestHandler
-from counterleak.serving.server.openapi import MAX_BYTES, MAX_INSTANCES, operation
 
 PATH = "/v1/models/model"
+
+MAX_INSTANCES = 10_000
+MAX_BYTES = 16 * 2**20
+
+_ERRORS = {
+    400: "The body is not JSON of this shape.",
+    401: "The API key is missing or unknown.",
+    413: f"Over {MAX_INSTANCES:,} instances or {MAX_BYTES // 2**20} MiB.",
+    429: "The key's call budget would be exceeded.",
+}
 
 
 def create_app(handler: RequestHandler, keys: Keys) -> FastAPI:
@@ -46,7 +59,7 @@ def create_app(handler: RequestHandler, keys: Keys) -> FastAPI:
     def add_verb(verb: str) -> None:
         batcher = Batcher(partial(handler.answer, explains=verb == "explain"), worker)
 
-        @app.post(f"{PATH}:{verb}", name=verb, openapi_extra=operation(schema, verb == "explain"))
+        @app.post(f"{PATH}:{verb}", name=verb, openapi_extra=_operation(schema, verb == "explain"))
         async def answer(request: Request) -> Response:
             account = _account(request, keys)
             rows = _rows(await _body(request), handler.codec)
@@ -139,3 +152,49 @@ def _rows(body: bytes, codec: JsonCodec) -> list[Cells]:
 
 def _json(status: int, content: dict[str, Any]) -> Response:
     return Response(as_json(content), status, media_type="application/json")
+
+
+def _operation(schema: Schema, explains: bool) -> dict[str, Any]:
+    """Return the OpenAPI operation for `:explain` if `explains`, and otherwise for `:predict`."""
+    names, text = [str(name) for name in schema.columns], {"type": "string"}
+    cells = [
+        {"type": ["string", "boolean", "number", "null"] if is_category else ["number", "null"]}
+        for is_category in schema.categorical
+    ]
+    row = _object(dict(zip(names, cells, strict=True)))
+    ordered = {"type": "array", "prefixItems": cells, "items": False, "minItems": len(cells)}
+    instances = _array({"oneOf": [row, ordered]}) | {"minItems": 1, "maxItems": MAX_INSTANCES}
+    probabilities = _object({name: {"type": "number"} for name in schema.classes})
+    prediction = {
+        "class": {"enum": [*schema.classes, None]},
+        "probabilities": probabilities | {"type": ["object", "null"]},
+    }
+    answer = {"predictions": _array(_object(prediction))}
+    if explains:
+        found = _array(_object({"instance": row, "changed": _array(text), **prediction}))
+        reason = {"type": ["string", "null"]}
+        answer["explanations"] = _array(_object({"counterfactuals": found, "reason": reason}))
+    errors = {
+        str(status): {"description": why, **_json_content({"error": text})}
+        for status, why in _ERRORS.items()
+    }
+    return {
+        "requestBody": {"required": True, **_json_content({"instances": instances})},
+        "responses": {
+            "200": {"description": "One entry per instance.", **_json_content(answer)},
+            **errors,
+        },
+        "security": [{"key": []}],
+    }
+
+
+def _json_content(properties: dict[str, Any]) -> dict[str, Any]:
+    return {"content": {"application/json": {"schema": _object(properties)}}}
+
+
+def _object(properties: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def _array(items: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "array", "items": items}

@@ -46,13 +46,15 @@ class Listener:
                 ssl.create_default_context(ssl.Purpose.CLIENT_AUTH).load_cert_chain(certificate)
         except OSError:
             raise InputError(
-                f"{certificate} must be a PEM file with a certificate and its private key."
+                f"--certificate {certificate} must be a PEM file with a certificate and its key."
             ) from None
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
             bound = socket.create_server((host, port), family=family)
         except (OSError, OverflowError) as error:
-            raise InputError(f"Cannot listen on {host} port {port}: {error}.") from None
+            raise InputError(
+                f"Cannot listen on {host} port {port} ({error}); change --host or --port."
+            ) from None
         # Without it, asyncio leaves each small reply waiting 40 ms for an acknowledgement.
         bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return cls(bound, certificate)
