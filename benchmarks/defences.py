@@ -19,7 +19,7 @@ from common import (
     print_row,
     sized,
 )
-from extraction import deploy
+from extraction import set_up_audit
 
 import counterleak
 from counterleak.core.profile import Profile, same
@@ -35,13 +35,15 @@ class QualityMeasures:
 
     def __init__(self, folder, name, rows=None):
         table = load(folder, name)
-        self.audit_target, holdout_split = deploy(folder, name, "mlp", "nice", False, 0)
-        self.train = self.audit_target.train.take(np.arange(len(self.audit_target.train))[:rows])
+        self.audit_target, holdout_split = set_up_audit(folder, name, "mlp", "nice", False, 0)
+        self.train = self.audit_target.data.train.take(
+            np.arange(len(self.audit_target.data.train))[:rows]
+        )
         self.queries = holdout_split.queries.rows[:1_500]
         self.profile = Profile.of(
-            self.audit_target.model.schema, self.audit_target.train.rows
+            self.audit_target.model.schema, self.audit_target.data.train.rows
         ).extended(table[self.queries.columns])
-        self.real = Neighbours(self.profile, self.profile.encode(holdout_split.outside.rows))
+        self.real = Neighbours(self.profile, self.profile.encode(holdout_split.non_members.rows))
 
     def measure(self, explainer, rows=None, labels=None):
         rows = self.train.rows if rows is None else rows

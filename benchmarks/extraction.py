@@ -26,15 +26,14 @@ from counterleak.attacks.extraction.adaptive import Adaptive
 from counterleak.attacks.extraction.published import Clamp, Direct, DualCf, Kd, random_queries
 from counterleak.attacks.extraction.query_log import query_service
 from counterleak.attacks.outsider import Copier
+from counterleak.auditor.auditor import Auditor
 from counterleak.auditor.extraction.check import BUDGETS, check_extraction, outline_of
 from counterleak.auditor.options import Options
 from counterleak.auditor.splits import split_holdout
-from counterleak.auditor.target import audit_target_of, deploy_for_audit
 from counterleak.core.encoding import Layout
 from counterleak.core.parallel import deterministic
+from counterleak.pipeline import Data, Pipeline
 from counterleak.pipeline.explainer_source import choose_explainer
-from counterleak.pipeline.model_source import open_model
-from counterleak.tables.table import load_table
 
 PAPERS = [
     (name, "deep", "countergan", True) for name in ("gmsc", "credit_fraud", "california_housing")
@@ -49,25 +48,25 @@ OTHERS = [
 SEEDS = cases([0, 1, 2])
 
 
-def deploy(folder, name, model, explainer, balanced, seed, config=None):
+def set_up_audit(folder, name, model, explainer, balanced, seed, config=None):
     rows = load(folder, name)
     target, config = rows.columns[-1], Config.parse(config or {})
     if balanced:
         rows = rows.groupby(target).sample(rows[target].value_counts().min(), random_state=seed)
-    tables = [load_table(rows, None, target, name, [])]
+    pipeline = Pipeline(model, Data(rows, target=target), config, auditing=True, seed=seed)
     chosen = choose_explainer(explainer, config, seed).explainer
-    audit_target = audit_target_of(
-        deploy_for_audit(open_model(model, False), tables, config, seed, lambda step: None), chosen
+    audit_target = Auditor(pipeline, [], Options(seed)).explained_by(chosen, ())
+    return audit_target, split_holdout(
+        audit_target.data.holdout, 1_000, np.random.default_rng(seed)
     )
-    return audit_target, split_holdout(audit_target.holdout, 1_000, np.random.default_rng(seed))
 
 
 def agreements(folder, setting, attacks, budgets, config=None):
     """Return the mean balanced agreement by outsider, attack, explanations and calls."""
     found = {}
     for seed in SEEDS:
-        audit_target, holdout_split = deploy(folder, *setting, seed, config)
-        service, options = audit_target.deployed()[0], Options(seed, extraction=attacks)
+        audit_target, holdout_split = set_up_audit(folder, *setting, seed, config)
+        service, options = audit_target.deploy()[0], Options(seed, extraction=attacks)
         for p in check_extraction(
             audit_target.model, service, holdout_split, budgets, None, options
         ).curves:
@@ -137,11 +136,11 @@ def students(folder):
             ("countergan:steps=100", True),
         ]
     ):
-        audit_target, holdout_split = deploy(
+        audit_target, holdout_split = set_up_audit(
             folder, "gmsc", *sized(("deep", explainer), ("mlp", "nice")), True, 0
         )
         outline = outline_of(audit_target.model, holdout_split.reference.rows)
-        outsider = Copier(audit_target.deployed()[0], outline, np.empty((0, len(outline.low))))
+        outsider = Copier(audit_target.deploy()[0], outline, np.empty((0, len(outline.low))))
         queries = [random_queries(outsider, max(BUDGETS), rng) for _ in cases(range(10))]
         logs = query_service(outsider.service, outline, queries, explains)
         query_logs += [query_log.within(calls) for query_log in logs for calls in cases(BUDGETS)]
