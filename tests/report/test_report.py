@@ -82,7 +82,7 @@ def test_the_published_schema_is_current_and_fits_every_kind_of_report(
     leak_report, model, train, holdout
 ):
     schema, quick = json.loads(SCHEMA.read_text()), {"target": "outcome", "max_targets": 40}
-    assert schema == json_schema(), "run: python tests/test_report.py"
+    assert schema == json_schema(), "run this file to rewrite the schema"
     release = counterleak.audit(None, train, holdout, released=features(train)[:50], **quick)
     explainers = ["private-nice:epsilon=50", "private-nice:epsilon=0.01"]
     compared = counterleak.compare(

@@ -93,6 +93,8 @@ def main_kinds(membership: Membership) -> list[LeakKind]:
         if values > 2 * rows and not membership.headline.name.startswith("probe"):
             kinds.remove("partial-rows")
     implied = {each for kind in kinds for each in _IMPLIED.get(kind, ())}
+    if implied and membership.headline.name != "own_record":
+        implied.add("own-record")
     return [kind for kind in kinds if kind not in implied]
 
 
