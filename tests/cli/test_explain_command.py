@@ -42,6 +42,7 @@ def _files(tmp_path, monkeypatch, model, train, queries):
     Path("config.toml").write_text(CONFIG)
 
 
+@pytest.mark.slow
 def test_each_format_holds_every_answer_and_every_reason(model, train, queries):
     expected = explain(
         model, train, queries, explainer="scfe", target="outcome", config="config.toml"

@@ -284,6 +284,7 @@ POOLS = [
     st.sampled_from(["x", "loan_id", "ref", "opened_on", "name"]),
     st.one_of(*map(near_a_threshold, POOLS)),
 )
+@pytest.mark.slow
 def test_a_column_is_borderline_exactly_if_one_cell_decides_its_use(name, cells):
     column = pd.Series(cells)
     neighbours = [column, *(column.drop(index=row) for row in column.drop_duplicates().index)]

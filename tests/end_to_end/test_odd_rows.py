@@ -124,6 +124,7 @@ def test_more_ways_to_head_a_column_of_names(name):
     assert recognise(name, pd.Series(["Ann", "Bob", "Cy"] * 30)) == NAME
 
 
+@pytest.mark.slow
 def test_positions_name_an_arrays_columns_in_a_private_fit(tmp_path):
     rows = features(TABLE)[["age", "tenure", "owner"]].to_numpy(float)
     model = LogisticRegression().fit(rows, TABLE.outcome)

@@ -13,7 +13,6 @@ from typer.testing import CliRunner
 
 import counterleak
 from counterleak import Config, InputError
-from counterleak.auditor.splits import tidied
 from counterleak.cli import app
 from counterleak.pipeline.model_source import open_model
 from counterleak.pipeline.training import load_training, text_columns_of
@@ -155,7 +154,7 @@ def test_another_table_takes_the_names_types_and_spellings_of_training(table):
     train = loaded(rows)
     text = text_columns_of(open_model(None, False), train)
     holdout = load_table("other.csv", None, "outcome", "", text, like=train)
-    train, holdout = tidied([train, holdout], list(train.rows), {})
+    train, holdout = (each.spelt_like(train, list(train.rows)) for each in (train, holdout))
     pd.testing.assert_frame_equal(holdout.rows, train.rows, check_exact=True)
     assert holdout.labels.tolist() == train.labels.tolist()
 

@@ -13,8 +13,9 @@ import counterleak
 from counterleak import InputError
 from counterleak.auditor.given_release import load_release
 from counterleak.core.schema import Schema, infer_kinds
+from counterleak.pipeline import Pipeline
 from counterleak.serving.function import FunctionExplainer
-from counterleak.tables.table import load_table
+from counterleak.tables.table import Data
 
 TRAIN, HOLDOUT = (features(make_people(500, seed)) for seed in (1, 2))
 NUMBERS = ["income", "age", "tenure"]
@@ -22,7 +23,7 @@ JOBS = sorted(set(TRAIN.job))
 
 
 def load(released, queries=None, train=TRAIN):
-    rows, asked = load_release(released, queries, load_table(train, None, None, "it", {}), {}, None)
+    rows, asked = load_release(Pipeline(None, Data(train), None), released, queries)
     return rows.rows, asked and asked.rows
 
 

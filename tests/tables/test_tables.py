@@ -112,6 +112,7 @@ def test_the_levels_of_a_saved_index_have_no_names(read):
 
 
 @pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.slow
 def test_one_more_row_never_changes_the_numbers_of_the_others(separator, read):
     rng, compared = np.random.default_rng(0), 0
     forms = ["7", "1.234", "1,234", "0.5", "0,5", "1.234,5", "1,234.5", "1.234.567", "5%", "?", "x"]

@@ -28,7 +28,7 @@ def audit(
     endpoint: options.Endpoint = None,
     max_calls: options.MaxCalls = None,
     policies: options.Policies = None,
-    checks: options.Checks = "membership,extraction",
+    checks: options.Checks = None,
     attacks: options.Attacks = None,
     extraction_attacks: options.ExtractionAttacks = None,
     group: options.Group = None,

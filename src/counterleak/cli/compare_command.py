@@ -32,7 +32,7 @@ def compare(
     fit: options.Fit = None,
     explainers: Explainers = None,
     policies: options.Policies = None,
-    checks: options.Checks = "membership,extraction",
+    checks: options.Checks = None,
     attacks: options.Attacks = None,
     max_targets: options.MaxTargets = 1_000,
     seed: options.Seed = 0,

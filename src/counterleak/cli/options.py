@@ -86,7 +86,7 @@ Refit = Annotated[
 ]
 Queries = Annotated[Path, Option(metavar="FILE", help="The rows to explain, as a table.")]
 Checks = Annotated[
-    str, Option(metavar="LIST", help="The checks to run: membership, extraction or both.")
+    str | None, Option(metavar="A,B", help="The checks to run, such as membership. Default: all.")
 ]
 Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same report.")]
 Out = Annotated[Path, Option(metavar="DIR", help="Where report.json and report.html go.")]

@@ -20,8 +20,7 @@ from counterleak.core.schema import Schema
 from counterleak.core.service import Service
 from counterleak.core.types import Ints, Notify, Progress
 from counterleak.explainers import Explainer, Explanations
-from counterleak.explainers.private.base import PrivateExplainer
-from counterleak.explainers.private.saving import SAVEABLE
+from counterleak.explainers.private.base import SAVEABLE, PrivateExplainer
 from counterleak.models.cloning import Learner, cloner
 from counterleak.models.model import Model
 from counterleak.pipeline.arguments import ConfigSource, open_config, quiet

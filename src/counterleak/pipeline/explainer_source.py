@@ -39,10 +39,6 @@ class Chosen:
         """The explainer, if it is differentially private."""
         return self.explainer if isinstance(self.explainer, PrivateExplainer) else None
 
-    @property
-    def is_private(self) -> bool:
-        return self.private is not None
-
     def agreed(self, config: Config) -> Config:
         """Return the config with the explainer's own kinds, categories and decision rule."""
         config = config.with_kinds(self.explainer.constraints.kinds)

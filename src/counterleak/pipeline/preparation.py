@@ -44,7 +44,7 @@ class PreparedTraining:
         other row.
     synthetic : bool
         Whether the rows are a saved explainer's synthetic table.
-    known : Spellings, optional
+    known : Spellings
         Spellings of categories that anyone may know, besides those in the config.
     """
 
@@ -54,17 +54,17 @@ class PreparedTraining:
         train: Table,
         config: Config,
         *,
-        private: bool = False,
-        synthetic: bool = False,
-        known: Spellings | None = None,
+        private: bool,
+        synthetic: bool,
+        known: Spellings,
     ) -> None:
-        self.private = private or source.is_private
+        self.private = private
         if self.private and not synthetic and train.index is None:
             train = replace(train, rows=stability.widened(train.rows))
         self.source, self.config, self._loaded = source, config, train
         self._synthetic = synthetic
         self.given: Model | None = None
-        public = {**(known or {}), **spellings_of(config.text_categories)} if self.private else {}
+        public = {**known, **spellings_of(config.text_categories)} if self.private else {}
         if source.stand_in is None:
             bound = train
             if self.private and train.persons is not None:
@@ -94,10 +94,8 @@ class PreparedTraining:
         """Return the features and labels of any table, spelt as the model has them."""
         table = table.spelt_like(self._loaded, self.schema.columns, self.spellings, self.private)
         if self.private and table.raw_labels is not None:
-            labels = table.raw_labels.to_frame(0)
-            table = replace(
-                table, labels=respell(labels, spellings_of({0: self.schema.classes}))[0]
-            )
+            classes = spellings_of({0: self.schema.classes})
+            table = replace(table, labels=respell(table.raw_labels.to_frame(0), classes)[0])
         return table
 
     def check_stable(self) -> None:
@@ -106,10 +104,7 @@ class PreparedTraining:
             return
         train, config = self._loaded, self.config
         always_text = {*self.source.text_columns, *config.text_categories}
-        columns = {
-            **dict(train.judged.items()),
-            **dict(train.only(self.schema.columns).rows.items()),
-        }
+        columns = dict(train.judged.items()) | dict(train.only(self.schema.columns).rows.items())
         self._check_classes()
         if self.source.stand_in and train.raw_labels is not None:
             columns[train.raw_labels.name or "the target"] = train.raw_labels

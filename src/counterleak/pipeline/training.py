@@ -6,7 +6,6 @@ from dataclasses import replace
 from counterleak.config import Config
 from counterleak.core.errors import InputError, listed
 from counterleak.core.schema import bare_name, class_name, matched, meanings
-from counterleak.models.builtin.dp_mlp import DpMlp
 from counterleak.pipeline.arguments import names_in
 from counterleak.pipeline.model_source import ModelSource
 from counterleak.tables.categories import usual_spellings
@@ -15,10 +14,10 @@ from counterleak.tables.readers import TextColumns
 from counterleak.tables.readers.layout import UNNAMED
 from counterleak.tables.table import BY_CONFIG, Data, Table, load_table
 
+UNREAD = "not read by the model"
 
-def load_training(
-    source: ModelSource, data: Data, config: Config, group: str | None = None
-) -> Table:
+
+def load_training(source: ModelSource, data: Data, config: Config) -> Table:
     """Read the training table, and keep only the columns that may be features."""
     target, features, person, what = data.target, data.features, data.person, "the training data"
     text = {**config.text_categories, **source.text_columns}
@@ -34,7 +33,7 @@ def load_training(
         others = [each for each in asked or () if each == name or each not in train.columns]
         if name is not None and meanings(others, [name]):
             raise InputError(f"The {role} {name!r} cannot also be a feature.")
-    return with_features(train.noting(person, group or data.group), asked, source, config)
+    return with_features(train.noting(person, data.group), asked, source, config)
 
 
 def _renamed(train: Table, source: ModelSource, config: Config, target: str | None) -> Table:
@@ -65,13 +64,6 @@ def text_columns_of(source: ModelSource, train: Table) -> TextColumns:
 def in_order(columns: Iterable[Hashable]) -> list[Hashable]:
     """Sort names, so that neither the order of a file's columns nor their case changes a result."""
     return sorted(columns, key=lambda name: (str(name).casefold(), str(name)))
-
-
-def is_private(stand_in: str | None) -> bool:
-    return stand_in is not None and stand_in.startswith(DpMlp.name)
-
-
-UNREAD = "not read by the model"
 
 
 def with_features(
