@@ -25,7 +25,7 @@ from counterleak.explainers import Nice
 from counterleak.models.estimators import wrap
 from counterleak.nets import distillation
 from counterleak.nets.layers import Layers
-from counterleak.report import wording
+from counterleak.report.sections.extraction import extraction_finding
 from counterleak.serving.local import LocalService
 from counterleak.serving.policies.probabilities import LabelsOnly, Round
 from counterleak.stats.intervals import Estimate
@@ -193,7 +193,7 @@ def test_the_calls_needed_are_never_extrapolated(leak_report, helped, alone, sen
     ]
     needed = (auditor._calls_needed(best, "schema", each, 0.9) for each in (True, False))
     costs = [auditor.Cost("schema", 0.9, *needed)]
-    assert sentence in wording.extraction_finding(
+    assert sentence in extraction_finding(
         replace(leak_report.findings.extraction, best=best, costs=costs)
     )
 

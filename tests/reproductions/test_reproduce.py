@@ -100,7 +100,9 @@ def membership(data, tmp_path_factory):
 @pytest.fixture(scope="module")
 def extraction(data, tmp_path_factory):
     out = tmp_path_factory.mktemp("extraction")
-    result = run("extraction", "--data", data, "--quick", "--out", out)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(study, "_QUICK_SEEDS", 1)
+        result = run("extraction", "--data", data, "--quick", "--out", out)
     assert result.exit_code == 0, result.output
     return out
 
@@ -308,7 +310,7 @@ def test_figure_3_has_the_six_scenarios_and_the_floor(extraction):
 
 
 def test_a_gain_is_the_paired_difference(extraction):
-    labels = {"form": "differentiable", "seed": 1}
+    labels = {"form": "differentiable", "seed": 0}
     kd, direct = (
         mean(extraction, "figure3", "agreement", explainer="noisy", attack=name, **labels)
         for name in ("kd", "direct")

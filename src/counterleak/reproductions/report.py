@@ -1,19 +1,16 @@
 """The result of `reproduce`, and its report.json, report.html and CSV files."""
 
-import json
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from counterleak.core.errors import unknown
-from counterleak.core.files import write_together
 from counterleak.core.text import inert
 from counterleak.pipeline.provenance import Input
-from counterleak.report import FORMAT, page
+from counterleak.report import FORMAT, page, save_report
 from counterleak.reproductions import layouts
 from counterleak.reproductions.results import Cell, Skipped, Table
 
@@ -150,7 +147,9 @@ class Reproduction:
         str
             A self-contained page with every table and chart.
         """
-        return page.render("reproduction.html", found=self, layout=layouts)
+        return page.render(
+            "reproduction.html", "counterleak.reproductions", found=self, layout=layouts
+        )
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write report.json, report.html and one CSV file per table, either all of them or none.
@@ -160,16 +159,13 @@ class Reproduction:
         folder : str or path-like
             The folder to write into. It is created if it does not exist.
         """
-        texts = {
-            "report.json": json.dumps(self.to_dict(), indent=1, allow_nan=False) + "\n",
-            "report.html": self.to_html(),
-        }
+        files = {}
         for name in (each.design.name for each in self.tables):
             rows = self.per_seed(name).map(inert)
-            texts[f"{name}.csv"] = rows.to_csv(
+            files[f"{name}.csv"] = rows.to_csv(
                 index=False, float_format="%.6g", lineterminator="\n"
             )
-        write_together(Path(folder), texts)
+        save_report(folder, self.to_dict(), self.to_html(), files)
 
     def __repr__(self) -> str:
         return f"<Reproduction of the {self.paper} paper: {len(self.tables)} tables>"
