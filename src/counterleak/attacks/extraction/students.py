@@ -103,9 +103,8 @@ def initial_stack(
 
 def _select(stack: Layers, position: int | Ints) -> Layers:
     """Return one network of a stack, or a smaller stack."""
-    return Layers(
-        *(tuple(each[position] for each in part) for part in (stack.weights, stack.biases))
-    )
+    weights = tuple(each[position] for each in stack.weights)
+    return Layers(weights, tuple(each[position] for each in stack.biases))
 
 
 def _decide(student: Layers, layout: Layout, values: Floats) -> Ints:
