@@ -44,7 +44,9 @@ def files(tmp_path_factory, model, train, holdout):
     skops.io.dump(strict, folder / "strict.skops")
     other = LogisticRegression().fit(features(train)[["age"]].add_prefix("x_"), train.outcome)
     skops.io.dump(other, folder / "other.skops")
-    (folder / "lenient.toml").write_text("[limits]\nmax_auc = 1.0")
+    # Copies of training data fail any limit on membership, unless they are waived.
+    waived = ["whole-rows", "partial-rows", "values", "extremes"]
+    (folder / "lenient.toml").write_text(f"[limits]\nmax_auc = 1.0\nwaive = {waived}")
     (folder / "class.toml").write_text("[decision]\nfavourable = 'aproved'")
     (folder / "column.toml").write_text("[columns.height]\nkind = 'numeric'")
     (folder / "key.toml").write_text("[columns.age]\ntype = 'numeric'")
