@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+import pytest
 from sklearn import pipeline
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
@@ -11,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import counterleak
-from counterleak.explainers import EXPLAINERS, Nice
+from counterleak.explainers import EXPLAINERS, CounteRGan, Nice
 
 
 def make_people(count, seed, classes=("declined", "approved")):
@@ -76,3 +77,11 @@ KINDS = {
     name: partial(kind, **_FOR_SMALL_TABLES[name]) if name in _FOR_SMALL_TABLES else kind
     for name, kind in EXPLAINERS.items()
 }
+# Training a generator or fitting a private table is slow.
+_SLOW = {
+    name for name, kind in KINDS.items() if kind().is_private or isinstance(kind(), CounteRGan)
+}
+KIND_PARAMS = [
+    pytest.param(kind, id=name, marks=[pytest.mark.slow] if name in _SLOW else [])
+    for name, kind in KINDS.items()
+]

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from people import KINDS, features, make_pipeline
+from people import KIND_PARAMS, features, make_pipeline
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
@@ -19,7 +19,7 @@ from counterleak.pipeline.explainer_source import choose_explainer
 JOBS = ["driver", "clerk", "nurse"]
 
 
-@pytest.fixture(params=KINDS.values(), ids=KINDS)
+@pytest.fixture(params=KIND_PARAMS)
 def kind(request):
     return request.param
 
@@ -158,8 +158,9 @@ def cases(draw):
     return rows, make_pipeline(classifier).fit(rows, rng.integers(3, size=80)), rules
 
 
-@pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
-@settings(max_examples=12)
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", KIND_PARAMS)
+@settings(max_examples=8)
 @given(case=cases())
 def test_whatever_the_table_model_and_constraints(kind, case):
     rows, model, rules = case

@@ -8,7 +8,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from people import KINDS, features, make_people, make_pipeline
+from people import KIND_PARAMS, features, make_people, make_pipeline
 from sklearn import clone, pipeline
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -19,7 +19,7 @@ from counterleak import Decision, InputError
 from counterleak.explainers import CounteRGan, DiceKdTree
 
 
-@pytest.fixture(scope="module", params=KINDS.values(), ids=KINDS)
+@pytest.fixture(scope="module", params=KIND_PARAMS)
 def kind(request):
     return request.param
 
@@ -150,6 +150,7 @@ def test_rows_far_outside_the_data_are_explained(kind, fitted, model, queries):
     assert_flipped(model, odd, fitted.explain(odd), least_share_answered(kind))
 
 
+@pytest.mark.slow
 def test_narrow_nullable_and_category_dtypes_reach_the_model_and_the_result(kind, train, queries):
     dtypes = {"age": "int8", "income": "float32", "tenure": "Int16", "job": "category"}
 
@@ -226,6 +227,7 @@ def test_only_rows_outside_the_favourable_class_are_explained(kind, model, train
     assert set(result.failures) == {"the outcome is already favourable"}
 
 
+@pytest.mark.slow
 def test_several_classes_in_an_odd_order(kind):
     table = make_people(900, 3, classes=("low", "mid", "high"))
     rows, queries = features(table), features(table)[:80]
@@ -237,6 +239,7 @@ def test_several_classes_in_an_odd_order(kind):
     assert len(found) >= least_share_answered(kind) * (model.predict(queries) != "mid").sum()
 
 
+@pytest.mark.slow
 def test_only_the_queries_that_the_model_refuses_fail(kind, train, queries):
     rows, queries = features(train).drop(columns="debt"), queries.drop(columns="debt")
     columns = make_pipeline(unknown="error")[0]
@@ -282,6 +285,7 @@ def test_arrays_and_empty_queries(kind):
     assert explainer.explain(rows[:0]).counterfactuals.shape == (0, 3)
 
 
+@pytest.mark.slow
 def test_the_models_work_does_not_grow_with_the_training_rows(kind):
     rng, calls = np.random.default_rng(0), []
 

@@ -36,6 +36,7 @@ def score(rows):
     return 1 / (1 + np.exp(-logit.clip(-30, 30).to_numpy(float)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NOT_COPYING)
 def test_no_extreme_or_category_of_a_few_people_is_handed_out(name):
     rows, queries = applicants(1000, 0), applicants(200, 1)

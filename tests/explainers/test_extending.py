@@ -71,6 +71,7 @@ def test_a_new_explainer_works_through_the_command_line(registered, train, holdo
     assert answered("sampled:tries=1") < answered("sampled") == 20
 
 
+@pytest.mark.slow
 def test_a_new_private_explainer_learns_from_synthetic_rows_and_can_be_loaded(
     registered, model, train, holdout, request
 ):
@@ -90,6 +91,7 @@ def test_a_new_private_explainer_learns_from_synthetic_rows_and_can_be_loaded(
 def test_a_new_explainer_inherits_parameters_and_their_docs():
     assert clone(Sampled(7, frozen=["age"])).set_params(seed=2).spec == "sampled:tries=7"
     assert Sampled.__doc__.index("tries : int") < Sampled.__doc__.index("frozen : list")
+    assert PrivateNice.__doc__.index("epsilon : float") < PrivateNice.__doc__.index("frozen : list")
 
 
 @pytest.mark.slow

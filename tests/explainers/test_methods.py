@@ -110,6 +110,7 @@ def test_dice_kdtree_finds_a_row_whenever_one_is_within_the_constraints(model, t
     assert set(certain) <= set(explainer.explain(queries).counterfactuals.index) <= set(possible)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classifier", [None, HistGradientBoostingClassifier(max_iter=20)])
 def test_dice_gradient_gives_k_distinct_rows_that_its_weights_spread(classifier, train, queries):
     model = make_pipeline(classifier).fit(features(train), train.outcome)
@@ -164,6 +165,7 @@ def test_a_plateau_is_left_without_copying_a_training_value(kind):
     assert not np.isin(changed, rows).any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["differentiable", "black-box"])
 def test_countergan_pulls_rows_towards_the_data_of_the_wanted_class(form):
     rng = np.random.default_rng(0)
@@ -182,6 +184,7 @@ def test_countergan_pulls_rows_towards_the_data_of_the_wanted_class(form):
     assert found.x1.mean() > 1
 
 
+@pytest.mark.slow
 def test_countergan_depends_on_its_seed(model, train, queries):
     first, second = (moves(CounteRGan(steps=50, seed=n), model, train, queries) for n in (1, 2))
     assert not first.equals(second)

@@ -59,6 +59,7 @@ def traces(explainer, model, planted, folder):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [PrivateNice, CounteRGanDp])
 def test_a_planted_row_shows_nowhere(kind, model, planted, tmp_path):
     for _ in range(8 if kind is PrivateNice else 1):
@@ -91,6 +92,7 @@ def no_noise(monkeypatch):
     monkeypatch.setattr(Budget, "keys", lambda self, purpose, counts, *rest: dict(counts))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mutate", "shown"),
     [(true_bounds, {"bound"}), (true_categories, {"file"}), (no_noise, {"bound", "file"})],
@@ -120,6 +122,7 @@ MECHANISMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("event", MECHANISMS.values(), ids=MECHANISMS)
 def test_each_mechanism_hides_one_row_and_its_mutant_does_not(event, monkeypatch):
     assert proven_epsilon(lambda: event(1), lambda: event(0)) < 1
@@ -175,6 +178,7 @@ def test_one_row_moves_every_mechanisms_input_by_one_at_most(planted, monkeypatc
         )
 
 
+@pytest.mark.slow
 def test_one_row_moves_a_step_of_dp_sgd_by_one_at_most_and_the_noise_is_fresh():
     rng = np.random.default_rng(0)
     layers = Layers.initial((5, 8, 2), "tanh", rng)
@@ -198,6 +202,7 @@ def test_one_row_moves_a_step_of_dp_sgd_by_one_at_most_and_the_noise_is_fresh():
     assert not np.array_equal(first.noise, second.noise)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("epsilon", [0.3, 1, 50])
 @pytest.mark.parametrize("kind", [PrivateNice, CounteRGanDp])
 def test_the_ledger_adds_up_to_the_claim(kind, epsilon, model, planted):
@@ -220,6 +225,7 @@ def test_the_accountant_gives_known_figures_and_refuses_absurd_ones():
     assert accounting.sgd_spend("", [], 1000, 0.25, 100_000).noise_multiplier > 1
 
 
+@pytest.mark.slow
 def test_the_seed_does_not_fix_the_noise_and_a_second_fit_is_counted(model, planted):
     explainer = PrivateNice(seed=1).fit(model, planted)
     first = explainer.learnt.table.marginals
@@ -227,6 +233,7 @@ def test_the_seed_does_not_fix_the_noise_and_a_second_fit_is_counted(model, plan
     assert explainer.privacy.epsilon == pytest.approx(1.46, abs=0.02)
 
 
+@pytest.mark.slow
 def test_too_few_rows_ask_for_public_facts_and_then_work(model, planted):
     few = planted[:25]
     with pytest.raises(counterleak.InputError, match="declare public bounds") as raised:
@@ -239,6 +246,7 @@ def test_too_few_rows_ask_for_public_facts_and_then_work(model, planted):
     assert set(rows.job) <= {"clerk", "nurse"}
 
 
+@pytest.mark.slow
 def test_a_person_with_many_rows_counts_once(model, planted):
     rows = pd.concat([planted, planted.iloc[[0] * 2000]])
     assert SECRET_JOB in set(PrivateNice().fit(model, rows).synthetic_rows.job)
@@ -249,6 +257,7 @@ def test_a_person_with_many_rows_counts_once(model, planted):
     )
 
 
+@pytest.mark.slow
 def test_a_private_model_and_its_explanations_have_one_epsilon(planted):
     table = make_people(6000, 5)
     table.loc[0, ["job", "income"]] = [SECRET_JOB, SECRET_INCOME]

@@ -44,6 +44,7 @@ def fit(model, rows=ROWS, save="safe.json", **options):
     return counterleak.fit(model, rows, save=save, notify=len, **options)
 
 
+@pytest.mark.slow
 def test_a_failed_fit_is_charged_and_a_refused_one_is_not(model):
     for config in ({"columns": {"job": {"bounds": [0, 1]}}}, {"constraints": {"frozen": ["x"]}}):
         with pytest.raises(InputError, match=r"public bounds|no feature"):
@@ -62,6 +63,7 @@ def test_an_object_counts_its_failed_fits(model):
     assert explainer.fit(model, ROWS).privacy.epsilon > 1.3
 
 
+@pytest.mark.slow
 def test_a_private_model_that_is_trained_again_is_charged_again(model):
     fit(model)
     for explainer in ("nice", "safe.json"):
@@ -91,6 +93,7 @@ def test_of_two_fits_to_one_file_only_one_spends(model, monkeypatch):
     assert (first.result().learnt, costs()) == (load("safe.json").learnt, [1])
 
 
+@pytest.mark.slow
 def test_two_first_explanations_share_one_fit(model):
     def explain(_):
         return counterleak.explain(model, ROWS, ROWS[:20], notify=len).counterfactuals
@@ -114,6 +117,7 @@ DAMAGE = {
 }
 
 
+@pytest.mark.slow
 def test_impossible_spends_are_refused(model):
     fit(model)
     content = json.loads(Path("safe.json").read_text())
@@ -134,6 +138,7 @@ def test_the_threshold_is_charged_the_delta_that_was_asked_for():
     assert budget.spends[0].delta == 1e-8
 
 
+@pytest.mark.slow
 def test_a_repeating_id_stops_a_fit_until_the_unit_is_given(model):
     with pytest.raises(InputError, match=r"--person customer_id .* --per-row"):
         fit(model, LOANS)
@@ -168,6 +173,7 @@ def test_which_ids_repeat(name, cells, repeats):
     assert bool(repeating_ids(pd.DataFrame({name: cells}), ())) == repeats
 
 
+@pytest.mark.slow
 def test_the_file_has_the_unit_of_the_last_fit(model):
     explainer, people = PrivateNice(epsilon=3), LOANS.customer_id
     for person, unit in ((people, "person"), (None, "row"), (people, "person")):
@@ -177,6 +183,7 @@ def test_the_file_has_the_unit_of_the_last_fit(model):
     assert explainer.privacy.unit == "row"
 
 
+@pytest.mark.slow
 def test_a_rare_label_is_not_published():
     table = PEOPLE.assign(outcome=PEOPLE.outcome.mask(PEOPLE.index < 2, "fraud case"))
     with pytest.raises(InputError, match=r"label in row 1 .* fewer than 10") as raised:
@@ -194,6 +201,7 @@ def test_no_row_decides_how_a_class_is_spelt():
             fit(model, ROWS, y_train=labels)
 
 
+@pytest.mark.slow
 def test_the_noise_of_policies_does_not_follow_from_the_saved_file(model, monkeypatch):
     explainer = fit(model)
 

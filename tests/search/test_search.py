@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from people import features, make_people
@@ -13,6 +14,7 @@ from counterleak.search.neighbours import Neighbours
 from counterleak.search.walk import Steps, walk
 
 
+@pytest.mark.slow
 @given(
     seed=st.integers(0, 10**6),
     count=st.integers(1, 900),

@@ -87,7 +87,6 @@ class CompiledConstraints:
         self.leaders: Ints = np.arange(count)
         for group in self.groups:
             self.leaders[group.columns] = group.columns.min()
-        self.units = self.leaders
 
     def rounded(self, values: Floats, steps: Floats | float = 0.0) -> Floats:
         """Round each value to its column's precision, and move it by `steps` of that size."""

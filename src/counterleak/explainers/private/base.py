@@ -148,8 +148,6 @@ class PrivateExplainer(Explainer):
         # A saved explainer's unit describes the rows of its own fit, and not those of the next.
         return replace(self, saved=None, unit=self.unit if self.saved is None else "row")
 
-    fresh = clone
-
     def per_person(self) -> Self:
         return self if self.has_learnt else replace(self, unit="person")
 
