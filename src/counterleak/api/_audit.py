@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from counterleak.attacks.membership import Attack
 from counterleak.auditor.auditor import Auditor
@@ -28,22 +29,22 @@ from counterleak.pipeline.arguments import (
 from counterleak.pipeline.explainer_source import ExplainerSource
 from counterleak.report import Report
 from counterleak.serving.client.transport import Transport
-from counterleak.tables.table import Data
+from counterleak.tables.table import Data, TableSource
 
 
 def audit(
-    model: Any,
-    X_train: Any,
-    X_holdout: Any = None,
+    model: object,
+    X_train: TableSource,
+    X_holdout: TableSource | None = None,
     *,
-    y_train: Any = None,
-    y_holdout: Any = None,
+    y_train: ArrayLike | None = None,
+    y_holdout: ArrayLike | None = None,
     target: str | None = None,
     features: Names | None = None,
     person: str | None = None,
     explainer: ExplainerSource | Callable[[pd.DataFrame], Any] | None = None,
-    released: Any = None,
-    queries: Any = None,
+    released: object = None,
+    queries: TableSource | None = None,
     endpoint: str | None = None,
     max_calls: int | None = None,
     policies: Names = (),

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+
+from numpy.typing import ArrayLike
 
 from counterleak.attacks.membership import Attack
 from counterleak.auditor.auditor import Auditor
@@ -20,18 +21,18 @@ from counterleak.privacy.marginals import TooFewRowsError
 from counterleak.report import Report
 from counterleak.report.comparison import Candidate, Comparison, judge
 from counterleak.serving.policies.base import Policy
-from counterleak.tables.table import Data
+from counterleak.tables.table import Data, TableSource
 
 DEFAULT_EXPLAINERS = ("nice", "prototypes", "scfe", "countergan", "private-nice")
 
 
 def compare(
-    model: Any,
-    X_train: Any,
-    X_holdout: Any = None,
+    model: object,
+    X_train: TableSource,
+    X_holdout: TableSource | None = None,
     *,
-    y_train: Any = None,
-    y_holdout: Any = None,
+    y_train: ArrayLike | None = None,
+    y_holdout: ArrayLike | None = None,
     target: str | None = None,
     features: Names | None = None,
     person: str | None = None,
