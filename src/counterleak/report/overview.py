@@ -22,7 +22,9 @@ def title(findings: Findings) -> str:
     if membership.source == "both":
         return "This model and its explanations reveal who is in the training data"
     if membership.kinds:
-        return DESCRIPTIONS[main_kinds(membership)[0]].title
+        # The sentence under the title is about the probe if that succeeds, and not about copies.
+        is_probed = "inference" in membership.kinds and membership.headline.name.startswith("probe")
+        return DESCRIPTIONS["inference" if is_probed else main_kinds(membership)[0]].title
     if membership.verdict == "none-found":
         return "No leak was found"
     return "This audit cannot tell whether there is a leak"

@@ -46,7 +46,7 @@ class ExtractionCheck(Check):
         model, service, options = audit.audited.model, audit.service, audit.options
         assert model is not None
         assert service is not None
-        audit.progress("Copying the model, with and without explanations")
+        audit.progress("Extracting the model, with and without explanations")
         allowed = most_calls(audit.audited.policies)
         return check_extraction(model, service, audit.holdout, _budgets(options), allowed, options)
 
