@@ -39,7 +39,9 @@ def test_a_file_gives_the_same_findings_as_the_frame_however_it_was_saved(table,
     (tmp_path / "table").write_bytes(f"Loans 2024\n\n{text};;;;;;;\n".encode("utf-16"))
     # The charts of distributions are labelled with the file's own spelling of each category.
     found, clean = (
-        replace(each, membership=replace(each.membership, distributions=()))
+        replace(
+            each, checks=each.checks | {"membership": replace(each.membership, distributions=())}
+        )
         for each in map(findings, (tmp_path / "table", table.replace("clerk", "café clerk")))
     )
     assert found == clean
