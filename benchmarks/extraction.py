@@ -25,7 +25,7 @@ from counterleak.attacks.extraction import students as student
 from counterleak.attacks.extraction.adaptive import Adaptive
 from counterleak.attacks.extraction.published import Clamp, Direct, DualCf, Kd, random_queries
 from counterleak.attacks.extraction.query_log import query_service
-from counterleak.attacks.outsider import Copier
+from counterleak.attacks.outsider import ExtractionOutsider
 from counterleak.auditor.auditor import Auditor
 from counterleak.auditor.extraction.check import BUDGETS, check_extraction, outline_of
 from counterleak.auditor.options import Options
@@ -140,7 +140,9 @@ def students(folder):
             folder, "gmsc", *sized(("deep", explainer), ("mlp", "nice")), True, 0
         )
         outline = outline_of(audit_target.model, holdout_split.reference.rows)
-        outsider = Copier(audit_target.deploy()[0], outline, np.empty((0, len(outline.low))))
+        outsider = ExtractionOutsider(
+            audit_target.deploy()[0], outline, np.empty((0, len(outline.low)))
+        )
         queries = [random_queries(outsider, max(BUDGETS), rng) for _ in cases(range(10))]
         logs = query_service(outsider.service, outline, queries, explains)
         query_logs += [query_log.within(calls) for query_log in logs for calls in cases(BUDGETS)]

@@ -29,7 +29,7 @@ from peers import Case
 
 import counterleak
 from counterleak.core.decision import Decision
-from counterleak.models.estimators import wrap
+from counterleak.models.wrapping import wrap
 from counterleak.serving.codec import JsonCodec
 from counterleak.serving.function import FunctionExplainer
 from counterleak.serving.local import LocalService

@@ -14,7 +14,7 @@ from counterleak.attacks.extraction.adaptive import Adaptive
 from counterleak.attacks.extraction.published import DualCf, Kd, random_queries
 from counterleak.attacks.extraction.query_log import QueryLog, query_service
 from counterleak.attacks.extraction.students import Loss, train_students
-from counterleak.attacks.outsider import Copier
+from counterleak.attacks.outsider import ExtractionOutsider
 from counterleak.auditor.extraction import check as auditor
 from counterleak.auditor.extraction.results import CurvePoint
 from counterleak.core.encoding import Features
@@ -22,7 +22,7 @@ from counterleak.core.profile import Profile
 from counterleak.core.schema import Schema
 from counterleak.core.service import Meter
 from counterleak.explainers import Nice
-from counterleak.models.estimators import wrap
+from counterleak.models.wrapping import wrap
 from counterleak.nets import distillation
 from counterleak.nets.layers import Layers
 from counterleak.report.sections.extraction import extraction_finding
@@ -43,7 +43,7 @@ def deploy(model, train, holdout, rule=None, policy=None):
         hits = surrogate.decide(evaluation.values) == evaluation.truth
         return np.mean([hits[evaluation.truth == each].mean() for each in set(evaluation.truth)])
 
-    return Copier(meter, outline, evaluation.values[:0]), agreement
+    return ExtractionOutsider(meter, outline, evaluation.values[:0]), agreement
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from sklearn.tree import DecisionTreeClassifier
 import counterleak
 from counterleak import Decision, InputError
 from counterleak.explainers import Nice, PrivateNice
-from counterleak.models.estimators import wrap
+from counterleak.models.wrapping import wrap
 
 pytestmark = pytest.mark.slow
 

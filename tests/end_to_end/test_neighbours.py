@@ -134,7 +134,7 @@ def mechanisms(script):
         patch.setattr(np.random, "default_rng", lambda seed=0: seeded(seed))
         patch.setattr(secrets, "randbits", lambda bits: 1)
         patch.setattr(private, "SYNTHETIC_ROWS", 500)
-        patch.setattr(private_network, "_SKETCH_ROWS", 500)
+        patch.setattr(private_network, "_SYNTHETIC_ROWS", 500)
         patch.setenv("COUNTERLEAK_SECRET", "the same for both tables")
         yield
 

@@ -11,11 +11,11 @@ from sklearn.linear_model import LogisticRegression
 
 import counterleak
 from counterleak import InputError
-from counterleak.core.identifiers import repeating_ids
 from counterleak.explainers import PrivateNice
 from counterleak.pipeline import Pipeline
 from counterleak.tables.column_types import NAME, recognise
 from counterleak.tables.frames import as_frame
+from counterleak.tables.identifiers import repeating_ids
 from counterleak.tables.readers import read_table
 from counterleak.tables.table import Data
 

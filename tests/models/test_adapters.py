@@ -28,8 +28,8 @@ import counterleak
 from counterleak import Config, Decision, InputError
 from counterleak.core.service import REFUSED
 from counterleak.explainers import Nice, Scfe
-from counterleak.models.cloning import cloner
-from counterleak.models.estimators import wrap
+from counterleak.models.cloning import clone_learner
+from counterleak.models.wrapping import wrap
 from counterleak.pipeline.model_source import open_model
 from counterleak.tables.table import load_table
 
@@ -96,7 +96,9 @@ def test_shadows_of_a_model_with_numbered_classes_keep_its_names():
     codes, names = numbered(labels, THREE)
     estimator = library("xgboost").XGBClassifier(n_estimators=9, enable_categorical=True, n_jobs=1)
     model = wrap(estimator.fit(rows, codes), rows, {}, Decision(), labels)
-    shadow = cloner(estimator, model, rows[:0])(rows, codes.to_numpy(), np.random.default_rng(0))
+    shadow = clone_learner(estimator, model, rows[:0])(
+        rows, codes.to_numpy(), np.random.default_rng(0)
+    )
     assert shadow.schema.classes == tuple(names)
     assert (shadow.predict(rows).classes == codes).mean() > 0.8
 

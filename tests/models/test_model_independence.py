@@ -15,7 +15,7 @@ from sklearn.preprocessing import OneHotEncoder
 from counterleak import Decision, InputError
 from counterleak.core.service import REFUSED
 from counterleak.models.adapters.boosters import _covers
-from counterleak.models.estimators import wrap
+from counterleak.models.wrapping import wrap
 
 SHARES = {"clerk": 0.2, "nurse": 0.4, "judge": 0.9}
 RNG = np.random.default_rng(0)
@@ -134,8 +134,8 @@ def test_a_model_that_knows_synthetic_rows_forgets_the_real_dtypes():
     with_missing = pd.concat([ROWS, ROWS[:1].assign(branch=np.nan)], ignore_index=True)
     for real in (ROWS, with_missing):
         model = wrap(score, real, {}, Decision(), private=True)
-        assert list(model.knowing(ROWS).predict(ROWS).classes) == list(ROWS.branch == 2)
-        assert model.knowing(ROWS).decides_like(model)
+        assert list(model.with_reference_rows(ROWS).predict(ROWS).classes) == list(ROWS.branch == 2)
+        assert model.with_reference_rows(ROWS).decides_like(model)
 
 
 def by_code(rows):

@@ -31,10 +31,10 @@ from counterleak.core.profile import Profile
 from counterleak.core.service import REFUSED
 from counterleak.explainers import Nice, Scfe
 from counterleak.models.builtin import LEARNERS, fit_builtin
-from counterleak.models.estimators import wrap
 from counterleak.models.loading import load_estimator
 from counterleak.models.signature import classes_in, label_positions, schema_for
 from counterleak.models.structure.network import FastPredictor
+from counterleak.models.wrapping import wrap
 from counterleak.nets.layers import ACTIVATIONS, Layers
 
 CLASSIFIERS = {

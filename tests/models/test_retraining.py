@@ -9,9 +9,9 @@ from libraries import THREE, TWO, library, people, xgboost_booster, xgboost_clas
 from counterleak import Decision, InputError
 from counterleak.models import cloning
 from counterleak.models.adapters import adapted
-from counterleak.models.cloning import cloner
-from counterleak.models.estimators import wrap
+from counterleak.models.cloning import clone_learner
 from counterleak.models.loading import load_estimator
+from counterleak.models.wrapping import wrap
 
 WORDS = ["job", "branch code", "grade"]
 
@@ -43,7 +43,7 @@ def positions(model, labels):
 
 def refit(estimator, rows, labels, others, truth):
     model = wrap(estimator, rows, {}, Decision(classes=sorted(set(labels))), labels)
-    learn = cloner(estimator, model, rows[:0])
+    learn = clone_learner(estimator, model, rows[:0])
     return model, learn(others, positions(model, truth), np.random.default_rng(0))
 
 

@@ -14,15 +14,15 @@ from typer.testing import CliRunner
 import counterleak
 from counterleak import InputError
 from counterleak.cli import app
-from counterleak.core.identifiers import repeating_ids
 from counterleak.explainers import PrivateNice, load
 from counterleak.explainers.private import base as private
 from counterleak.pipeline.secret import with_secret
 from counterleak.privacy.accounting import total
 from counterleak.privacy.budget import Budget
 from counterleak.privacy.ledger import Ledger
-from counterleak.serving.policies import service_of
+from counterleak.serving.policies import build_service
 from counterleak.serving.policies.probabilities import Laplace
+from counterleak.tables.identifiers import repeating_ids
 
 PEOPLE = make_people(3000, 1)
 ROWS = features(PEOPLE)
@@ -206,7 +206,7 @@ def test_the_noise_of_policies_does_not_follow_from_the_saved_file(model, monkey
     explainer = fit(model)
 
     def noise():
-        service = service_of(
+        service = build_service(
             explainer.model, explainer, explainer.synthetic_rows, with_secret([Laplace()])
         )
         options = {"explainer": "safe.json", "policies": "margin", "notify": len}

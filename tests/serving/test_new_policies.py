@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 from counterleak import Decision
 from counterleak.cli import app
 from counterleak.explainers import Nice
-from counterleak.models.estimators import wrap
-from counterleak.serving.policies import POLICIES, Policy, Shaping, service_of
+from counterleak.models.wrapping import wrap
+from counterleak.serving.policies import POLICIES, Policy, Shaping, build_service
 
 
 @dataclass(frozen=True)
@@ -112,6 +112,6 @@ def test_shaping_policies_see_the_queries_from_the_highest_order_down(model, tra
     rows = features(train[:200])
     wrapped = wrap(model, rows, {}, Decision())
     policies = [*map(recording, (2, 3, 1)), Capped(0.6)]
-    answers = service_of(wrapped, Nice().fit(wrapped, rows), rows, policies).explain(rows[:5])
+    answers = build_service(wrapped, Nice().fit(wrapped, rows), rows, policies).explain(rows[:5])
     assert calls[:3] == [3, 2, 1]
     assert answers.predictions.probabilities.max() == 0.6

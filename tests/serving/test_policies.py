@@ -5,10 +5,10 @@ from people import features
 import counterleak
 from counterleak import Decision
 from counterleak.explainers import Nice, Prototypes, Scfe
-from counterleak.models.estimators import wrap
+from counterleak.models.wrapping import wrap
 from counterleak.pipeline.arguments import policies_from
 from counterleak.serving.function import FunctionExplainer
-from counterleak.serving.policies import POLICIES, service_of
+from counterleak.serving.policies import POLICIES, build_service
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def service(model, train):
 
     def build(*specs, explainer=None):
         fitted = (explainer or Nice(frozen=["age"])).fit(wrapped, rows)
-        return service_of(wrapped, fitted, rows, policies_from(specs))
+        return build_service(wrapped, fitted, rows, policies_from(specs))
 
     return build
 
@@ -95,7 +95,7 @@ def test_policies_combine_with_a_users_function(model, train, holdout):
     function = FunctionExplainer(
         lambda rows: nice.explain(rows).counterfactuals, wrapped.schema, features(train[:0])
     )
-    guarded = service_of(wrapped, function, features(train), policies_from("plausible"))
+    guarded = build_service(wrapped, function, features(train), policies_from("plausible"))
     queries = features(holdout[:40]).assign(tenure=[5, 400] * 20)
     assert set(guarded.explain(queries).answered) == set(range(0, 40, 2))
 

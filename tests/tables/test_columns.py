@@ -161,7 +161,7 @@ def test_another_table_takes_the_names_types_and_spellings_of_training(table):
 
 def test_a_person_is_the_same_with_or_without_zeros_in_front():
     tables = [load_table(pd.DataFrame({"who": [who]}), None, None, "", {}) for who in (17, "0017")]
-    assert {each.noting("WHO", None).person_names()[0] for each in tables} == {"17"}
+    assert {each.with_person_and_group("WHO", None).person_names()[0] for each in tables} == {"17"}
 
 
 def test_a_name_that_could_be_either_of_two_is_not_matched(table):

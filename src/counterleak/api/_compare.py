@@ -16,7 +16,7 @@ from counterleak.core.parallel import map_jobs
 from counterleak.core.types import Progress
 from counterleak.pipeline import Pipeline
 from counterleak.pipeline.arguments import ConfigSource, Names, open_config, policies_from, quiet
-from counterleak.pipeline.explainer_source import Chosen, ExplainerSource
+from counterleak.pipeline.explainer_source import ExplainerChoice, ExplainerSource
 from counterleak.privacy.marginals import TooFewRowsError
 from counterleak.report import Report
 from counterleak.report.comparison import Candidate, Comparison, judge
@@ -149,7 +149,7 @@ def compare(
 
 
 def _audited(
-    auditor: Auditor, tell: Progress, plan: tuple[Chosen, tuple[Policy, ...]]
+    auditor: Auditor, tell: Progress, plan: tuple[ExplainerChoice, tuple[Policy, ...]]
 ) -> Candidate:
     chosen, policies = plan
     candidate = Candidate(chosen.option, tuple(policy.spec for policy in policies))

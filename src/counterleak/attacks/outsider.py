@@ -158,7 +158,7 @@ class Outsider:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Copier:
+class ExtractionOutsider:
     """What a model extraction attack is given."""
 
     service: Service

@@ -11,7 +11,7 @@ from counterleak.core.schema import Kind, class_name, matched
 from counterleak.core.service import ServiceStopped
 from counterleak.models.signature import classes_in, schema_for
 from counterleak.pipeline import Pipeline
-from counterleak.pipeline.training import in_order
+from counterleak.pipeline.training import sorted_columns
 from counterleak.serving.client.service import RemoteService
 from counterleak.serving.client.transport import RejectedError, TooLargeError, Transport
 from counterleak.serving.codec import JsonCodec
@@ -59,7 +59,7 @@ def remote_target(pipeline: Pipeline, transport: Transport, told: Description) -
     tables = [replace(each, rows=matched(each.rows, theirs)) for each in tables]
     # Rows that are sent as lists keep the order of the table, or of `--features`.
     given = list(train.rows.columns)
-    columns = list(theirs) or (given if config.endpoint.rows == "lists" else in_order(given))
+    columns = list(theirs) or (given if config.endpoint.rows == "lists" else sorted_columns(given))
     tables = [each.spelt_like(tables[0], columns) for each in tables]
     classes = told.classes or tuple(map(class_name, rule.classes or ()))
     if not classes and train.labels is not None:

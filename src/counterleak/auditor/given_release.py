@@ -20,7 +20,7 @@ from counterleak.core.schema import Schema, class_name, infer_kinds
 from counterleak.core.types import Ints
 from counterleak.models.signature import classes_in
 from counterleak.pipeline import Pipeline
-from counterleak.pipeline.training import in_order
+from counterleak.pipeline.training import sorted_columns
 from counterleak.tables.column_types import kinds_of
 from counterleak.tables.dtypes import conformed
 from counterleak.tables.exports import Export, as_export, is_export
@@ -185,7 +185,7 @@ def _shared_columns(released: Table, train: Table) -> list[Hashable]:
             f"Too few columns of {released.what} are in {train.what}; it must start with a header "
             "that names the features as that table does."
         )
-    return in_order(columns)
+    return sorted_columns(columns)
 
 
 def _owners(released: Table, queries: Table, features: Collection[Hashable]) -> Ints | None:

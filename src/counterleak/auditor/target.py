@@ -18,7 +18,7 @@ from counterleak.models.model import Model
 from counterleak.privacy.results import Privacy
 from counterleak.serving.client.service import RemoteService
 from counterleak.serving.function import FunctionExplainer
-from counterleak.serving.policies import service_of
+from counterleak.serving.policies import build_service
 from counterleak.serving.policies.base import Policy
 
 
@@ -55,7 +55,7 @@ class AuditTarget:
         if isinstance(explainer, Explainer) and not explainer.is_fitted:
             explainer = _fitted(copy.copy(explainer), self.model, train)
         privacy = explainer.privacy if isinstance(explainer, Explainer) else None
-        return service_of(self.model, explainer, train.rows, self.policies), privacy
+        return build_service(self.model, explainer, train.rows, self.policies), privacy
 
     def refitted(self, people: People, model: Model | None = None) -> Service:
         """Return the same service, with a clone of the explainer fitted on other people."""
@@ -63,7 +63,7 @@ class AuditTarget:
         assert isinstance(explainer, Explainer)
         assert model is not None
         clone = _fitted(explainer.clone(), model, people)
-        return service_of(model, clone, people.rows, self.policies)
+        return build_service(model, clone, people.rows, self.policies)
 
     def shadow(self, people: People, rng: np.random.Generator, explains: bool) -> Service:
         """Return a service with a new model too, trained on the labels or else the decisions."""
@@ -73,7 +73,7 @@ class AuditTarget:
         model = self.learner(people.rows[labels >= 0], labels[labels >= 0], rng)
         if explains:
             return self.refitted(people, model)
-        return service_of(model, None, people.rows, self.policies)
+        return build_service(model, None, people.rows, self.policies)
 
 
 def _fitted(explainer: Explainer, model: Model, people: People) -> Explainer:

@@ -118,7 +118,7 @@ def class_name(label: object) -> str:
     return str(label).strip()
 
 
-def meanings(found: Iterable[Hashable], wanted: Iterable[Hashable]) -> dict[Hashable, Hashable]:
+def match_names(found: Iterable[Hashable], wanted: Iterable[Hashable]) -> dict[Hashable, Hashable]:
     """Map each name in `found` to the name in `wanted` that it matches, if exactly one does.
 
     Letter case is ignored, and so are the spaces and punctuation between words.
@@ -134,7 +134,7 @@ def meanings(found: Iterable[Hashable], wanted: Iterable[Hashable]) -> dict[Hash
 
 def matched(rows: pd.DataFrame, wanted: Iterable[Hashable]) -> pd.DataFrame:
     """Return `rows` with its column names spelt as in `wanted`."""
-    other = {old: new for old, new in meanings(rows.columns, wanted).items() if old != new}
+    other = {old: new for old, new in match_names(rows.columns, wanted).items() if old != new}
     return rows.rename(columns=other) if other else rows
 
 

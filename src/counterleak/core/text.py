@@ -46,7 +46,7 @@ def decoded(content: bytes, encoding: str | None, path: Path) -> str:
     return text
 
 
-def inert(cell: object) -> object:
+def escape_formulas(cell: object) -> object:
     """Escape text with an apostrophe wherever a spreadsheet would start a formula."""
     if isinstance(cell, str) and not _NUMBER.fullmatch(cell.strip()):
         return _FORMULA.sub(r"\1'", cell)

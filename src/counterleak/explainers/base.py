@@ -28,10 +28,10 @@ from counterleak.explainers.batch import (
 )
 from counterleak.explainers.results import Explanations
 from counterleak.explainers.settings import ExplainerSettings
-from counterleak.models.estimators import wrap
 from counterleak.models.model import Model
 from counterleak.models.signature import label_positions
 from counterleak.models.structure.network import FastPredictor
+from counterleak.models.wrapping import wrap
 from counterleak.privacy.results import Privacy
 from counterleak.tables.frames import as_frame, as_labels, by_position
 from counterleak.tables.queries import read_queries

@@ -11,8 +11,8 @@ import numpy as np
 
 from counterleak.constraints.feasible_set import FeasibleSet
 from counterleak.core.errors import unknown
-from counterleak.core.margins import recentred
 from counterleak.core.parallel import chunks
+from counterleak.core.thresholds import recentred
 from counterleak.core.types import Floats, Ints
 from counterleak.explainers._search.relaxation import Relaxation
 from counterleak.explainers._search.surrogate import GradientSurrogate, balanced, trimmed

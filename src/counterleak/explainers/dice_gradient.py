@@ -79,10 +79,10 @@ class DiceGradient(Descent):
 
         return loss_gradient
 
-    def _tidy(self, queries: Queries, rows: Floats, owner: Ints) -> Floats:
+    def _sparsify(self, queries: Queries, rows: Floats, owner: Ints) -> Floats:
         """Sparsify each candidate in the way that has the least loss, to keep them diverse."""
         if self.k == 1:
-            return super()._tidy(queries, rows, owner)
+            return super()._sparsify(queries, rows, owner)
         space, ranks, rows = self._surrogate.space, ranks_within(owner), rows.copy()
         for rank in range(ranks.max() + 1):
             here = np.flatnonzero(ranks == rank)

@@ -12,7 +12,7 @@ import pandas as pd
 import xlsxwriter  # type: ignore[import-untyped]
 
 from counterleak.core.errors import InputError, redacted
-from counterleak.core.text import inert
+from counterleak.core.text import escape_formulas
 
 
 def writer_for(path: Path) -> Callable[[Any], bytes]:
@@ -28,8 +28,8 @@ def _csv(table: pd.DataFrame) -> bytes:
     for j, dtype in enumerate(table.dtypes.tolist()):
         if dtype.kind not in "iufbmM":
             cells = table.iloc[:, j].astype(object)
-            table.isetitem(j, np.fromiter(map(inert, cells), object, len(cells)))
-    return table.rename(columns=inert).to_csv(index=False, lineterminator="\r\n").encode()
+            table.isetitem(j, np.fromiter(map(escape_formulas, cells), object, len(cells)))
+    return table.rename(columns=escape_formulas).to_csv(index=False, lineterminator="\r\n").encode()
 
 
 def _xlsx(table: pd.DataFrame) -> bytes:

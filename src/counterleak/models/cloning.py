@@ -18,9 +18,9 @@ from counterleak.core.schema import class_name
 from counterleak.core.types import Floats, Ints
 from counterleak.models.adapters import adapted
 from counterleak.models.adapters.boosters import CatBoost, LightGbm, XgBoost
-from counterleak.models.estimators import wrap
 from counterleak.models.inspection import recorded_columns
 from counterleak.models.model import Model
+from counterleak.models.wrapping import wrap
 
 # From rows and the positions of their classes to a model. Raises InputError if it cannot be done.
 Learner = Callable[[pd.DataFrame, Ints, np.random.Generator], Model]
@@ -58,7 +58,7 @@ _CATBOOST_AS_GIVEN = """
 """.split()  # noqa: SIM905
 
 
-def cloner(estimator: Any, model: Model, template: pd.DataFrame) -> Learner:
+def clone_learner(estimator: Any, model: Model, template: pd.DataFrame) -> Learner:
     """Return a function that fits clones of `estimator`.
 
     `model` wraps `estimator`, and `template` has the dtypes of its training rows.

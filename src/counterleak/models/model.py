@@ -84,10 +84,10 @@ class Model:
         self._scorer = scorer
         self._dtypes = rows.dtypes.tolist() if typed else None
         self._reference = _ReferenceRows.of(schema, rows, listed or {})
-        # Shared with the copies that `knowing` makes.
+        # Shared with the copies that `with_reference_rows` makes.
         self._identity = object()
 
-    def knowing(self, rows: pd.DataFrame) -> Self:
+    def with_reference_rows(self, rows: pd.DataFrame) -> Self:
         """Return the same classifier with `rows` as its reference rows."""
         model = copy.copy(self)
         model._reference = _ReferenceRows.of(self.schema, rows, self._reference.listed)

@@ -21,7 +21,7 @@ from counterleak.core.service import Service
 from counterleak.core.types import Ints, Notify, Progress
 from counterleak.explainers import Explainer, Explanations
 from counterleak.explainers.private.base import SAVEABLE, PrivateExplainer
-from counterleak.models.cloning import Learner, cloner
+from counterleak.models.cloning import Learner, clone_learner
 from counterleak.models.model import Model
 from counterleak.pipeline.arguments import ConfigSource, open_config, quiet
 from counterleak.pipeline.explainer_source import ExplainerSource, choose_explainer
@@ -37,7 +37,7 @@ from counterleak.pipeline.training import (
     text_columns_of,
 )
 from counterleak.serving.codec import JsonCodec
-from counterleak.serving.policies import Policy, service_of, under_policies, with_shaping
+from counterleak.serving.policies import Policy, build_service, with_shaping
 from counterleak.tables.categories import Spellings, speller, spellings_of
 from counterleak.tables.queries import load_queries
 from counterleak.tables.table import Data, Table, TableSource, load_table
@@ -95,7 +95,7 @@ class Pipeline:
             for each in given
         )
         for each in self.chosen:
-            self.config = each.agreed(self.config)
+            self.config = each.merged_config(self.config)
         self.source = open_model(model, trust_pickle)
         self._private: PrivateExplainer | None = None
         if explainer is not None:
@@ -131,7 +131,7 @@ class Pipeline:
         if data.X_holdout is None:
             return [self.train]
         holdout = self.read(data.X_holdout, "the holdout", data.y_holdout, data.target)
-        return [self.train, holdout.noting(data.person, data.group)]
+        return [self.train, holdout.with_person_and_group(data.person, data.group)]
 
     def read(self, rows: object, what: str, labels: Any = None, target: str | None = None) -> Table:
         """Read another table, and give it the column names and dtypes of the training table."""
@@ -176,7 +176,7 @@ class Pipeline:
         """Return a function that fits a clone of `model` on other rows."""
         if self.source.stand_in:
             return self.training.learner
-        return cloner(self.source.estimator, model, self.training.rows.iloc[:0])
+        return clone_learner(self.source.estimator, model, self.training.rows.iloc[:0])
 
     def save(self, path: Path, notify: Notify, *, refit: bool, per_row: bool) -> PrivateExplainer:
         """Fit the private explainer, record its cost in the ledger, and write it to `path`."""
@@ -246,11 +246,11 @@ class Pipeline:
         result = shaped.explain(queries)
         if not self._policies:
             return result
-        return under_policies(result, self._policies, secret_of(self._rows))
+        return apply_policies(result, self._policies, secret_of(self._rows))
 
     def service(self) -> tuple[Service, JsonCodec]:
         """Return the fitted service under the policies, and the codec for its requests."""
-        service = service_of(self.model, self.explainer, self._rows, self._policies)
+        service = build_service(self.model, self.explainer, self._rows, self._policies)
         respell = speller(self._rows.loc[:, self.schema.categorical], self.model.spellings)
         codec = JsonCodec(self.schema, self._rows, respell)
         # Compiled code is loaded now, so that the first caller does not wait for it.

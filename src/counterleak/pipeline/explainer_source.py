@@ -25,7 +25,7 @@ _ABOUT_MODEL = {"classes", "outputs"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Chosen:
+class ExplainerChoice:
     """The explainer that the user chose, and the file that it came from if it was saved."""
 
     explainer: Explainer
@@ -39,7 +39,7 @@ class Chosen:
         """The explainer, if it is differentially private."""
         return self.explainer if isinstance(self.explainer, PrivateExplainer) else None
 
-    def agreed(self, config: Config) -> Config:
+    def merged_config(self, config: Config) -> Config:
         """Return the config with the explainer's own kinds, categories and decision rule."""
         config = config.with_kinds(self.explainer.constraints.kinds)
         if explainer := self.private:
@@ -80,7 +80,9 @@ class Chosen:
         return source
 
 
-def choose_explainer(given: object, config: Config, seed: int, by_person: bool = False) -> Chosen:
+def choose_explainer(
+    given: object, config: Config, seed: int, by_person: bool = False
+) -> ExplainerChoice:
     """Open an explainer, and add the config's constraints and public facts to its own.
 
     An object keeps its own seed. With `by_person`, a private one protects people, and not rows.
@@ -88,11 +90,13 @@ def choose_explainer(given: object, config: Config, seed: int, by_person: bool =
     if isinstance(given, os.PathLike) or (isinstance(given, str) and _is_path(given)):
         saved = saving.read(path := Path(given))
         inputs = (provenance.of_file("explainer", path),)
-        return Chosen(_constrained(saved.explainer, config.constraints), str(path), saved, inputs)
+        return ExplainerChoice(
+            _constrained(saved.explainer, config.constraints), str(path), saved, inputs
+        )
     if not isinstance(given, Explainer):
         given = parse_spec(given, EXPLAINERS, "explainer", seed=seed)
     explainer = _constrained(given, config.constraints)
-    chosen = Chosen(explainer.per_person() if by_person else explainer, explainer.spec)
+    chosen = ExplainerChoice(explainer.per_person() if by_person else explainer, explainer.spec)
     if (private := chosen.private) is None or private.has_learnt:
         return chosen
     own, public = private.public, config.public

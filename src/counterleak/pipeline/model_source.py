@@ -12,7 +12,6 @@ from counterleak.explainers.private.saving import Saved
 from counterleak.models.adapters import Adapter, adapted
 from counterleak.models.builtin import LEARNERS
 from counterleak.models.builtin.dp_mlp import DpMlp
-from counterleak.models.estimators import prepared, wrap
 from counterleak.models.inspection import (
     encoded_columns,
     learnt_categories,
@@ -22,6 +21,7 @@ from counterleak.models.inspection import (
 )
 from counterleak.models.loading import import_estimator, is_importable, load_estimator
 from counterleak.models.model import Model
+from counterleak.models.wrapping import prepared, wrap
 from counterleak.pipeline import provenance
 from counterleak.pipeline.provenance import Input
 from counterleak.tables.categories import Spellings, respell, training_spellings

@@ -24,7 +24,7 @@ from counterleak.models.cloning import Learner
 from counterleak.models.model import Model
 from counterleak.models.signature import classes_in, label_positions, schema_for
 from counterleak.pipeline.model_source import ModelSource, is_private
-from counterleak.pipeline.training import in_order
+from counterleak.pipeline.training import sorted_columns
 from counterleak.tables import stability
 from counterleak.tables.categories import Spellings, respell, spellings_of, training_spellings
 from counterleak.tables.column_types import is_borderline, kinds_of
@@ -172,7 +172,7 @@ class PreparedTraining:
             raise InputError(
                 "Fitting a stand-in model needs labels; give a target column or y_train."
             )
-        rows = respell(train.rows[in_order(train.rows.columns)], self.spellings)
+        rows = respell(train.rows[sorted_columns(train.rows.columns)], self.spellings)
         kinds = kinds_of(rows, config.kinds, train.what)
         return schema_for(rows, kinds, self._stand_in_classes(), config.decision)
 

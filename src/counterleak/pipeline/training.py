@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from counterleak.config import Config
 from counterleak.core.errors import InputError, listed
-from counterleak.core.schema import bare_name, class_name, matched, meanings
+from counterleak.core.schema import bare_name, class_name, match_names, matched
 from counterleak.pipeline.arguments import names_in
 from counterleak.pipeline.model_source import ModelSource
 from counterleak.tables.categories import usual_spellings
@@ -31,9 +31,9 @@ def load_training(source: ModelSource, data: Data, config: Config) -> Table:
     asked = None if features is None else names_in(features)
     for name, role in ((target, "target"), (person, "person column")):
         others = [each for each in asked or () if each == name or each not in train.columns]
-        if name is not None and meanings(others, [name]):
+        if name is not None and match_names(others, [name]):
             raise InputError(f"The {role} {name!r} cannot also be a feature.")
-    return with_features(train.noting(person, data.group), asked, source, config)
+    return with_features(train.with_person_and_group(person, data.group), asked, source, config)
 
 
 def _renamed(train: Table, source: ModelSource, config: Config, target: str | None) -> Table:
@@ -45,9 +45,9 @@ def _renamed(train: Table, source: ModelSource, config: Config, target: str | No
     # A frame's columns may be numbers, which the config has as text.
     by_text = {str(name): name for name in rows.columns}
     declared = [by_text.get(name, name) for name in config.columns]
-    rows = matched(rows, [*meanings(rows.columns, recorded), *declared])
+    rows = matched(rows, [*match_names(rows.columns, recorded), *declared])
     for name in declared:
-        if name not in rows.columns and not meanings([name], [target] if target else []):
+        if name not in rows.columns and not match_names([name], [target] if target else []):
             raise train.no_column(name)
     return replace(train, rows=rows, columns=tuple(rows.columns))
 
@@ -57,11 +57,11 @@ def text_columns_of(source: ModelSource, train: Table) -> TextColumns:
     learnt, found = source.text_columns, train.text_columns
     return {
         name: {*found.get(name, ()), *learnt.get(name, ())}
-        for name in (*found, *meanings(train.columns, learnt))
+        for name in (*found, *match_names(train.columns, learnt))
     }
 
 
-def in_order(columns: Iterable[Hashable]) -> list[Hashable]:
+def sorted_columns(columns: Iterable[Hashable]) -> list[Hashable]:
     """Sort names, so that neither the order of a file's columns nor their case changes a result."""
     return sorted(columns, key=lambda name: (str(name).casefold(), str(name)))
 

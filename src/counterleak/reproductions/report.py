@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from counterleak.core.errors import unknown
-from counterleak.core.text import inert
+from counterleak.core.text import escape_formulas
 from counterleak.pipeline.provenance import Input
 from counterleak.report import FORMAT, page, save_report
 from counterleak.reproductions import layouts
@@ -161,7 +161,7 @@ class Reproduction:
         """
         files = {}
         for name in (each.design.name for each in self.tables):
-            rows = self.per_seed(name).map(inert)
+            rows = self.per_seed(name).map(escape_formulas)
             files[f"{name}.csv"] = rows.to_csv(
                 index=False, float_format="%.6g", lineterminator="\n"
             )

@@ -101,10 +101,10 @@ def respell(rows: pd.DataFrame, spellings: Spellings) -> pd.DataFrame:
 
 def _unambiguous(known: Mapping[str, Any]) -> dict[str, Any]:
     """Return the forms by their folded spelling, for those that no other form shares."""
-    meanings: dict[str, set[Any]] = {}
+    forms_by_key: dict[str, set[Any]] = {}
     for plain, form in known.items():
-        meanings.setdefault(_folded(unpadded(plain)), set()).add(form)
-    return {key: forms.pop() for key, forms in meanings.items() if len(forms) == 1}
+        forms_by_key.setdefault(_folded(unpadded(plain)), set()).add(form)
+    return {key: forms.pop() for key, forms in forms_by_key.items() if len(forms) == 1}
 
 
 def unpadded(text: str) -> str:

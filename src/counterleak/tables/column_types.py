@@ -8,7 +8,9 @@ import pandas as pd
 from pandas.api import types
 
 from counterleak.core.errors import InputError
-from counterleak.core.identifiers import (
+from counterleak.core.schema import Kind
+from counterleak.core.types import Floats
+from counterleak.tables.identifiers import (
     DATE_TEXT,
     MANY,
     POSTCODE_NAME,
@@ -17,8 +19,6 @@ from counterleak.core.identifiers import (
     is_personal_name,
     words_of,
 )
-from counterleak.core.schema import Kind
-from counterleak.core.types import Floats
 
 ID, NAME, DATE, PROSE, EMPTY = "an ID", "a name", "a date", "free text", "empty"
 

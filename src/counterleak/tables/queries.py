@@ -10,7 +10,7 @@ from pandas.api import types
 
 from counterleak.core.errors import InputError
 from counterleak.core.profile import Profile
-from counterleak.core.schema import Schema, matched, meanings
+from counterleak.core.schema import Schema, match_names, matched
 from counterleak.tables.categories import Spellings, respell, spellings_of
 from counterleak.tables.dtypes import conformed, conformed_column
 from counterleak.tables.frames import as_frame, named_frame
@@ -76,7 +76,7 @@ def load_queries(
         queries = matched(as_frame(given, what, names), schema.columns)
     # A counterfactual's true class is not its query's.
     others = [name for name in queries.columns if name not in schema.columns]
-    queries = queries.drop(columns=list(meanings(others, [data.target] if data.target else [])))
+    queries = queries.drop(columns=list(match_names(others, [data.target] if data.target else [])))
     features = schema.select(queries, what)
     if is_file:
         _check_whole(features.loc[:, schema.integer], what)

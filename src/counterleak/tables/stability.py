@@ -17,9 +17,9 @@ import pyarrow as pa
 from pandas.api import types
 
 from counterleak.core.errors import InputError
-from counterleak.core.identifiers import repeating_ids
 from counterleak.core.schema import Kind, Schema
 from counterleak.core.types import Bools, Ints
+from counterleak.tables.identifiers import repeating_ids
 from counterleak.tables.readers.cells import MISSING_WORDS, typed
 from counterleak.tables.readers.marks import FIRST_CELLS
 

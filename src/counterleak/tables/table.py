@@ -13,8 +13,7 @@ from numpy.typing import ArrayLike
 from pandas.api import types
 
 from counterleak.core.errors import InputError, listed, unknown
-from counterleak.core.identifiers import named_levels
-from counterleak.core.schema import class_name, matched, meanings, select_columns
+from counterleak.core.schema import class_name, match_names, matched, select_columns
 from counterleak.core.types import Bools, Ints
 from counterleak.tables.categories import (
     Spellings,
@@ -26,6 +25,7 @@ from counterleak.tables.categories import (
 )
 from counterleak.tables.dtypes import conformed, conformed_column
 from counterleak.tables.frames import as_frame, as_labels
+from counterleak.tables.identifiers import named_levels
 from counterleak.tables.readers import TextColumns, read_table
 from counterleak.tables.readers.cells import MISSING
 
@@ -130,7 +130,7 @@ class Table:
             )
         return np.array([unpadded(class_name(each)) for each in found], object)[codes]
 
-    def noting(self, person: str | None, group: str | None) -> Self:
+    def with_person_and_group(self, person: str | None, group: str | None) -> Self:
         """Set the columns of persons and groups. The first is no feature, but the second may be."""
         both = replace(self, rows=pd.concat([self.rows, self.levels], axis="columns"))
         persons, groups = (None if name is None else both.column(name) for name in (person, group))
@@ -139,7 +139,7 @@ class Table:
 
     def find(self, name: Hashable) -> Hashable:
         """Return the column that `name` means, whatever its case and punctuation."""
-        for found in meanings(self.rows.columns, [name]):
+        for found in match_names(self.rows.columns, [name]):
             return found
         raise self.no_column(name)
 

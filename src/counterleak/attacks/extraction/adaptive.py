@@ -14,12 +14,12 @@ from scipy import special
 
 from counterleak.attacks.extraction.attack import Attack, Surrogate
 from counterleak.attacks.extraction.query_log import QueryLog, query_service
-from counterleak.attacks.outsider import Copier
+from counterleak.attacks.outsider import ExtractionOutsider
 from counterleak.core.encoding import Layout
-from counterleak.core.margins import boundaries, leads
 from counterleak.core.parallel import chunks, map_threads
 from counterleak.core.profile import Profile
 from counterleak.core.service import Predictions
+from counterleak.core.thresholds import boundaries, leads
 from counterleak.core.types import Floats, Ints
 from counterleak.stats.regression import Regression
 
@@ -250,7 +250,11 @@ class Adaptive(Attack):
     name = "adaptive"
 
     def copy(
-        self, outsider: Copier, budgets: Sequence[int], repeats: int, rng: np.random.Generator
+        self,
+        outsider: ExtractionOutsider,
+        budgets: Sequence[int],
+        repeats: int,
+        rng: np.random.Generator,
     ) -> Iterator[Surrogate]:
         """Run independent repeats, which send their batches together for speed."""
         sampler, layout = QuerySampler(outsider.outline, outsider.rows), Layout(outsider.outline)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from counterleak.attacks.outsider import Copier
+from counterleak.attacks.outsider import ExtractionOutsider
 from counterleak.core.specs import Specified
 from counterleak.core.types import Floats, Ints
 
@@ -28,7 +28,11 @@ class Attack(Specified, ABC):
 
     @abstractmethod
     def copy(
-        self, outsider: Copier, budgets: Sequence[int], repeats: int, rng: np.random.Generator
+        self,
+        outsider: ExtractionOutsider,
+        budgets: Sequence[int],
+        repeats: int,
+        rng: np.random.Generator,
     ) -> Iterator[Surrogate]:
         """Yield `repeats` surrogates for each budget of calls, without explanations and with them.
 

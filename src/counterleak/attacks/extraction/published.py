@@ -14,14 +14,14 @@ from pydantic import Field
 from counterleak.attacks.extraction.attack import Attack, Surrogate
 from counterleak.attacks.extraction.query_log import QueryLog, query_service
 from counterleak.attacks.extraction.students import Loss, train_students
-from counterleak.attacks.outsider import Copier
+from counterleak.attacks.outsider import ExtractionOutsider
 from counterleak.core.types import Floats
 
 # Random numbers lie within this many standard deviations of their column's centre.
 _REACH = 3
 
 
-def random_queries(outsider: Copier, count: int, rng: np.random.Generator) -> Floats:
+def random_queries(outsider: ExtractionOutsider, count: int, rng: np.random.Generator) -> Floats:
     """Return the outsider's real rows, followed by rows drawn uniformly in each column."""
     outline = outsider.outline
     values = outline.centre + outline.spread * rng.uniform(
@@ -42,7 +42,11 @@ class Direct(Attack):
     examples: Literal["all", "counterfactuals"] = "all"
 
     def copy(
-        self, outsider: Copier, budgets: Sequence[int], repeats: int, rng: np.random.Generator
+        self,
+        outsider: ExtractionOutsider,
+        budgets: Sequence[int],
+        repeats: int,
+        rng: np.random.Generator,
     ) -> Iterator[Surrogate]:
         queries = [random_queries(outsider, max(budgets), rng) for _ in range(repeats)]
         plain = query_service(outsider.service, outsider.outline, queries, explanations=False)
@@ -66,7 +70,7 @@ class Direct(Attack):
     def _losses(self) -> list[Loss]:
         return [Loss()]
 
-    def _explained(self, outsider: Copier, queries: list[Floats]) -> list[QueryLog]:
+    def _explained(self, outsider: ExtractionOutsider, queries: list[Floats]) -> list[QueryLog]:
         return query_service(outsider.service, outsider.outline, queries, explanations=True)
 
 
@@ -106,7 +110,7 @@ class DualCf(Direct):
 
     name = "dual_cf"
 
-    def _explained(self, outsider: Copier, queries: list[Floats]) -> list[QueryLog]:
+    def _explained(self, outsider: ExtractionOutsider, queries: list[Floats]) -> list[QueryLog]:
         if outsider.outline.schema.favourable is not None:
             # A counterfactual has the favourable class, so it would get no answer.
             return super()._explained(outsider, queries)

@@ -10,8 +10,8 @@ from scipy import special
 
 from counterleak.attacks.extraction.query_log import QueryLog
 from counterleak.core.encoding import Features, Layout
-from counterleak.core.margins import recentred
 from counterleak.core.profile import Profile
+from counterleak.core.thresholds import recentred
 from counterleak.core.types import Floats, Ints
 from counterleak.nets.layers import Layers
 

@@ -9,11 +9,11 @@ knows a few members.
 import numpy as np
 import pandas as pd
 
-from counterleak.attacks.membership.units import single
+from counterleak.attacks.membership.scales import to_float32
 from counterleak.attacks.outsider import Outsider, People
-from counterleak.core.margins import leads
 from counterleak.core.profile import Profile, same
 from counterleak.core.service import Answers, Predictions
+from counterleak.core.thresholds import leads
 from counterleak.core.types import Floats
 from counterleak.stats.digits import decimals_of
 
@@ -47,7 +47,7 @@ def _of_answers(profile: Profile, targets: People, answers: Answers) -> pd.DataF
     """Return the measurements of each counterfactual, under the position of its query."""
     owner, is_number = answers.answered, ~profile.schema.categorical
     before, after = profile.encode(targets.rows)[owner], profile.encode(answers.counterfactuals)
-    changed = ~same(single(before), single(after))
+    changed = ~same(to_float32(before), to_float32(after))
     moves = np.where(is_number, np.nan_to_num((after - before) / profile.spread), changed)
     distance = np.abs(moves).sum(axis=1)
     margin, own_margin = (

@@ -8,7 +8,7 @@ the counterfactual.
 import numpy as np
 import pandas as pd
 
-from counterleak.attacks.membership.units import single
+from counterleak.attacks.membership.scales import to_float32
 from counterleak.attacks.outsider import Outsider, People
 from counterleak.core.parallel import chunks
 from counterleak.core.profile import Profile, same
@@ -35,7 +35,7 @@ def score(outsider: Outsider, targets: People, rng: np.random.Generator) -> Floa
 
     scores = np.zeros(len(records))
     candidates = Neighbours(profile, records).nearest(after, _CANDIDATES)[1]
-    records, before, after = map(single, (records, before, after))
+    records, before, after = map(to_float32, (records, before, after))
     for part in chunks(len(after), _CELLS // (_CANDIDATES * records.shape[1])):
         near, changed = candidates[part], ~same(before[part], after[part])
         matches = (same(records[near], after[part, None]) | ~changed[:, None]).all(axis=2)

@@ -7,7 +7,7 @@ may be far from the counterfactual. A rare value that is released probably belon
 import numpy as np
 import pandas as pd
 
-from counterleak.attacks.membership.units import single
+from counterleak.attacks.membership.scales import to_float32
 from counterleak.attacks.outsider import Outsider, People
 from counterleak.core.profile import Profile
 from counterleak.core.types import Floats
@@ -17,9 +17,9 @@ def score(outsider: Outsider, targets: People, rng: np.random.Generator) -> Floa
     """Sum, over a target's values, how much more often each is released than equally rare ones."""
     known = targets.joined(outsider.reference).rows
     profile, values = Profile.with_values(outsider.schema, known)
-    released = single(profile.encode(outsider.released))
+    released = to_float32(profile.encode(outsider.released))
     scores = np.zeros(len(known))
-    for cells, given in zip(single(values).T, released.T, strict=True):
+    for cells, given in zip(to_float32(values).T, released.T, strict=True):
         column = pd.Series(cells)
         holders = column.groupby(cells, dropna=False).transform("size")
         is_released = column.isin(given)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from counterleak.attacks.extraction import Attack
-from counterleak.attacks.outsider import Copier
+from counterleak.attacks.outsider import ExtractionOutsider
 from counterleak.auditor.check import Audit, Check, at_most
 from counterleak.auditor.extraction.results import Cost, CurvePoint, Extraction
 from counterleak.auditor.options import Options
@@ -118,7 +118,7 @@ def check_extraction(
 
     def run(task: tuple[Knowledge, Attack]) -> tuple[list[tuple[CurvePoint, float]], Calls, float]:
         (knows, attack), meter = task, Meter(service)
-        outsider = Copier(meter, outline, real if knows == "rows" else real[:0])
+        outsider = ExtractionOutsider(meter, outline, real if knows == "rows" else real[:0])
         hits = defaultdict(list)
         # One stream for all attacks, so that the published ones are compared on the same queries.
         for copy in attack.copy(

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from counterleak.attacks.membership.units import single
+from counterleak.attacks.membership.scales import to_float32
 from counterleak.auditor.matching.values import ColumnValues
 from counterleak.auditor.records import Records
 from counterleak.auditor.release import Release
@@ -138,7 +138,7 @@ class Matcher:
         changed = np.ones(answers.shape, bool)
         if release.queries is not None:
             queries = profile.encode(release.queries)
-            own, changed = self._equal_to(queries), ~same(single(answers), single(queries))
+            own, changed = self._equal_to(queries), ~same(to_float32(answers), to_float32(queries))
         codes = self._codes_of(answers)
         surprisals = self._surprisals(codes, 0) * changed
         equal = self._equal_to(answers)

@@ -17,11 +17,11 @@ from counterleak.auditor.matching.rows import EXACT, Matches
 from counterleak.auditor.membership.game import Game
 from counterleak.auditor.membership.results import Breakdown, GrowthPoint, Linkage, Part
 from counterleak.auditor.membership.scoring import BestAttack
-from counterleak.core.margins import boundaries, leads
 from counterleak.core.parallel import chunks
 from counterleak.core.profile import Profile, duplicate_groups, first_of_each, same
 from counterleak.core.schema import class_name
 from counterleak.core.service import REFUSED
+from counterleak.core.thresholds import boundaries, leads
 from counterleak.core.types import Bools, Floats
 from counterleak.stats.intervals import LEVEL, Estimate, proportion
 from counterleak.stats.roc import Roc

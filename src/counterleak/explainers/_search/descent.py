@@ -59,7 +59,7 @@ class Descent(Explainer):
     def _loss_gradient(self, count: int) -> LossGradient:
         """Return the function that gives the loss's gradient, for a run of `count` queries."""
 
-    def _tidy(self, queries: Queries, rows: Floats, owner: Ints) -> Floats:
+    def _sparsify(self, queries: Queries, rows: Floats, owner: Ints) -> Floats:
         """Sparsify valid rows, which come in the order of their queries."""
         return sparsify(self._surrogate, queries.take(owner), rows)
 
@@ -105,7 +105,7 @@ class Descent(Explainer):
             order = np.argsort(owner, kind="stable")
             order = order[ranks_within(owner[order]) < k]
             if len(order):
-                rows, owner = self._tidy(some, rows[order], owner[order]), owner[order]
+                rows, owner = self._sparsify(some, rows[order], owner[order]), owner[order]
                 if k == 1 and self._surrogate.distilled:
                     rows = try_single_change(self._surrogate, self._costs, some.take(owner), rows)
                 found.append(rows)

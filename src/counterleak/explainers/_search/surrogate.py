@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from counterleak.core.margins import boundaries
 from counterleak.core.profile import LEAST_SCALE, Profile
 from counterleak.core.service import REFUSED, Predictions
+from counterleak.core.thresholds import boundaries
 from counterleak.core.types import Bools, Floats, Ints
 from counterleak.explainers._search.relaxation import Relaxation
 from counterleak.explainers.batch import Training

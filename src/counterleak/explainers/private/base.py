@@ -19,7 +19,6 @@ from counterleak.core.decision import Decision
 from counterleak.core.dtypes import cast_like
 from counterleak.core.errors import InputError, listed
 from counterleak.core.files import write_together
-from counterleak.core.identifiers import named_levels
 from counterleak.core.profile import Profile
 from counterleak.core.schema import Schema
 from counterleak.core.types import Ints
@@ -32,14 +31,15 @@ from counterleak.explainers.private.state import (
     Weights,
 )
 from counterleak.models.builtin.dp_mlp import PrivateModel
-from counterleak.models.estimators import wrap
 from counterleak.models.model import Model
+from counterleak.models.wrapping import wrap
 from counterleak.privacy.accounting import check_epsilon, rho_for, total
 from counterleak.privacy.budget import Budget
 from counterleak.privacy.results import Privacy, Spend, Unit
 from counterleak.privacy.synthesis import Public, check_public, synthesise
 from counterleak.tables import stability
 from counterleak.tables.frames import as_frame, as_labels
+from counterleak.tables.identifiers import named_levels
 
 SYNTHETIC_ROWS = 20_000
 # Every private explainer by name, so that a saved file can be loaded as the class that wrote it.
@@ -270,7 +270,7 @@ class PrivateExplainer(Explainer):
         _check_columns(self.learnt.columns, model.schema)
         synthetic = self.synthetic_rows[list(model.schema.columns)]
         # A model keeps a few rows in which to test unusual values. They must be synthetic too.
-        return super().fit_checked(model.knowing(synthetic), synthetic, None)
+        return super().fit_checked(model.with_reference_rows(synthetic), synthetic, None)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a JSON file that holds only the parameters and the private outputs of the fit.

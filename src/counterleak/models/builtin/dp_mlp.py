@@ -26,7 +26,7 @@ _RATE = 2e-2
 _MOST_BATCH = 1_024
 # The share of the budget that finds each column's scale or categories.
 _SCALES_SHARE = 0.4
-_SKETCH_ROWS = 5_000
+_SYNTHETIC_ROWS = 5_000
 
 
 class PrivateModel(Model):
@@ -41,7 +41,7 @@ class PrivateModel(Model):
         rule: Decision,
     ) -> None:
         self.table, self.layers, self.spends = table, layers, spends
-        rows = table.draw(schema.columns, _SKETCH_ROWS)
+        rows = table.draw(schema.columns, _SYNTHETIC_ROWS)
         profile = Profile.of(schema, rows)
         network = NetworkClassifier(Layout(profile), layers)
         network_weights = NetworkWeights(
@@ -81,7 +81,7 @@ class DpMlp(Specified):
 
         budget = Budget(_SCALES_SHARE * rho_for(self.epsilon), "model: ")
         table = synthesise(budget, schema, rows, public, linked=False)
-        layout = Layout(Profile.of(schema, table.draw(schema.columns, _SKETCH_ROWS)))
+        layout = Layout(Profile.of(schema, table.draw(schema.columns, _SYNTHETIC_ROWS)))
         values, classes = layout.profile.encode(rows), np.eye(len(schema.classes))
         batch = min(_MOST_BATCH, table.about_rows / 10)
         spend = sgd_spend(

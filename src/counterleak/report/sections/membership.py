@@ -54,7 +54,9 @@ def _finding(membership: Membership) -> str:
         return _leak_without_headline(membership)
     people = membership.sampling.members + membership.sampling.non_members
     if attack.access != "query":
-        means = f"From {counted(membership.growth[-1].released, 'explanation')} given to other people"
+        means = (
+            f"From {counted(membership.growth[-1].released, 'explanation')} given to other people"
+        )
     else:
         spent = {"explanation": attack.calls.explain, "prediction": attack.calls.predict}
         parts = [counted(math.ceil(calls / people), noun) for noun, calls in spent.items() if calls]

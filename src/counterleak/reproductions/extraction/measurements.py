@@ -9,7 +9,7 @@ from counterleak.attacks.extraction.adaptive import Adaptive
 from counterleak.attacks.extraction.published import random_queries
 from counterleak.attacks.extraction.query_log import QueryLog, query_service
 from counterleak.attacks.extraction.students import Loss, train_students
-from counterleak.attacks.outsider import Copier
+from counterleak.attacks.outsider import ExtractionOutsider
 from counterleak.core.random import stream
 from counterleak.core.service import Service
 from counterleak.core.types import Floats, Ints
@@ -42,7 +42,7 @@ Agreement = Callable[[Callable[[Floats], Ints]], float]
 
 def record_agreement(
     sheet: Sheet,
-    outsiders: Mapping[str, Copier],
+    outsiders: Mapping[str, ExtractionOutsider],
     budgets: Sequence[int],
     evaluation: Floats,
     truth: Ints,
@@ -85,7 +85,10 @@ def record_agreement(
 
 
 def _with_students(
-    outsiders: Mapping[str, Copier], budgets: Sequence[int], agreement: Agreement, seed: int
+    outsiders: Mapping[str, ExtractionOutsider],
+    budgets: Sequence[int],
+    agreement: Agreement,
+    seed: int,
 ) -> Iterator[tuple[Scenario, Floats]]:
     anyone = next(iter(outsiders.values()))
     queries = [random_queries(anyone, max(budgets), stream(seed, "queries"))]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from counterleak.attacks.extraction.published import random_queries
-from counterleak.attacks.outsider import Copier
+from counterleak.attacks.outsider import ExtractionOutsider
 from counterleak.auditor.records import Records
 from counterleak.auditor.splits import split
 from counterleak.core.decision import Decision
@@ -121,9 +121,9 @@ class Trial:
         one = np.ones(rows.shape[1])
         self.outline = Profile(dataset.schema, {}, -one, one, 0 * one, one, one < 0).outline()
 
-    def outsider(self, service: Service) -> Copier:
+    def outsider(self, service: Service) -> ExtractionOutsider:
         """Return an outsider who knows only that the columns are standardised."""
-        return Copier(service, self.outline, np.empty((0, len(self.outline.centre))))
+        return ExtractionOutsider(service, self.outline, np.empty((0, len(self.outline.centre))))
 
     def random_rows(self, purpose: str) -> pd.DataFrame:
         outsider, rng = self.outsider(LocalService(self.model, None)), stream(self.seed, purpose)

@@ -44,7 +44,7 @@ class PlainDice(DiceGradient):
     def _least_steps(self) -> int:
         return 40
 
-    def _tidy(self, queries: Queries, rows: Floats, owner: Ints) -> Floats:
+    def _sparsify(self, queries: Queries, rows: Floats, owner: Ints) -> Floats:
         return rows
 
 

@@ -14,9 +14,8 @@ from counterleak.models.model import Model
 from counterleak.serving.function import FunctionExplainer
 from counterleak.serving.local import LocalService
 from counterleak.serving.policies.base import Keyed, Policy
-from counterleak.serving.policies.outcomes import under_policies
 from counterleak.serving.policies.probabilities import LabelsOnly, Laplace, Round
-from counterleak.serving.policies.shaped import Margin, Plausible, Shaping, Similar, with_shaping
+from counterleak.serving.policies.shaping import Margin, Plausible, Shaping, Similar, with_shaping
 
 __all__ = [
     "POLICIES",
@@ -53,7 +52,7 @@ def most_calls(policies: Iterable[Policy]) -> int | None:
     return min((each.calls for each in policies if isinstance(each, CallBudget)), default=None)
 
 
-def service_of(
+def build_service(
     model: Model,
     explainer: Explainer | FunctionExplainer | None,
     rows: pd.DataFrame,

@@ -1,8 +1,9 @@
 """Policies that change the probabilities that a service reports, but not its decisions."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Annotated
+from typing import Annotated, Never
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from scipy import stats
 from counterleak.core.random import keyed_uniform
 from counterleak.core.service import REFUSED, Answers, Predictions, Service
 from counterleak.core.types import Floats
+from counterleak.explainers import Explanations
 from counterleak.serving.policies.base import Keyed, Policy
 
 
@@ -96,3 +98,27 @@ class Laplace(_ProbabilityPolicy, Keyed):
             noise[:, 0] = -noise[:, 1]
         noisy = np.clip(predictions.probabilities + noise, 1e-9, 1)
         return np.asarray(noisy / noisy.sum(axis=1, keepdims=True))
+
+
+@dataclass(frozen=True)
+class _RecordedService:
+    """A service that repeats predictions which were made already."""
+
+    predictions: Predictions
+
+    def predict(self, rows: pd.DataFrame) -> Predictions:
+        return self.predictions
+
+    def explain(self, rows: pd.DataFrame) -> Never:
+        raise NotImplementedError
+
+
+def apply_policies(result: Explanations, policies: Sequence[Policy], secret: int) -> Explanations:
+    """Return `result` with the probabilities that a service with these policies would report."""
+    service: Service = _RecordedService(result.predictions)
+    for policy in policies:
+        service = policy.apply(service, secret)
+    reported = service.predict(result.counterfactuals[list(result.features)])
+    if any(policy.hides_probabilities for policy in policies):
+        reported = replace(reported, probabilities=np.full(reported.probabilities.shape, np.nan))
+    return replace(result, predictions=reported)

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from counterleak.core.errors import InputError, redacted
 from counterleak.core.files import accessing
-from counterleak.core.schema import meanings
+from counterleak.core.schema import match_names
 from counterleak.tables.readers import cells, delimited, limits, records, workbook
 
 # By name, the columns that stay text whatever they hold, each with its known categories.
@@ -56,10 +56,10 @@ def read_table(
         text = ""  # Frees a copy of the whole file before the columns are made.
         limits.check_cells(grid, path)
         names, given = grid.column_names, dict(text_columns or {})
-        known = {name: given[meant] for name, meant in meanings(names, given).items()}
-        wanted = names if parsed is None else meanings(names, parsed)
-        named = meanings(names, categorical)
-        person_column = next(iter(meanings(names, [] if person is None else [person])), None)
+        known = {name: given[meant] for name, meant in match_names(names, given).items()}
+        wanted = names if parsed is None else match_names(names, parsed)
+        named = match_names(names, categorical)
+        person_column = next(iter(match_names(names, [] if person is None else [person])), None)
         return cells.typed(grid, known, wanted, separator, str(path), named, person_column)
 
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from counterleak.attacks.membership.units import standardised
+from counterleak.attacks.membership.scales import standardised
 from counterleak.core.profile import Profile
 from counterleak.core.schema import Schema, infer_kinds
 from counterleak.core.types import Floats, Ints

@@ -16,7 +16,7 @@ import pandas as pd
 
 from counterleak.attacks.membership.probe.crossings import Crossings
 from counterleak.attacks.membership.probe.moves import KnownRecords
-from counterleak.attacks.membership.units import single
+from counterleak.attacks.membership.scales import to_float32
 from counterleak.core.profile import first_of_each, same
 from counterleak.core.service import Service
 from counterleak.core.types import Bools, Floats, Ints
@@ -80,7 +80,7 @@ def request_explanations(
         calls.append(best[answers.answered])
         found.append(known.profile.encode(answers.counterfactuals))
         returned = np.zeros((len(best), points.shape[1]), bool)
-        changed = ~same(single(found[-1]), single(points[calls[-1]]))
+        changed = ~same(to_float32(found[-1]), to_float32(points[calls[-1]]))
         returned[answers.answered] = changed & ~known.is_out_of_range(found[-1])
         tried += np.bincount(kinds[best][revealed[best]], minlength=len(tried))
         taken_back += np.bincount(kinds[best][revealed[best] & returned], minlength=len(tried))
@@ -94,9 +94,9 @@ def request_explanations(
 def exact(known: KnownRecords, replies: Replies) -> pd.Series:
     """Sum, over each target's calls, the log likelihood ratio of membership from exact matches."""
     target = replies.target
-    found = single(replies.found)
-    changed = ~same(found, single(replies.points))
-    matches = (same(found, single(known.values[target])) | ~changed).all(axis=1)
+    found = to_float32(replies.found)
+    changed = ~same(found, to_float32(replies.points))
+    matches = (same(found, to_float32(known.values[target])) | ~changed).all(axis=1)
     used = np.where(known.mislabelled[target], _USED_IF_WRONG, _USED_IF_RIGHT)
     chance = coincidence(known, target, replies.neighbours, changed)
     odds = np.log1p(replies.exposure * used * np.where(matches, 1 / chance - 1, -1))

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from counterleak.attacks.membership.units import standardised
+from counterleak.attacks.membership.scales import standardised
 from counterleak.attacks.outsider import Outsider, People
-from counterleak.core.margins import boundaries, leads
 from counterleak.core.parallel import chunks
 from counterleak.core.profile import Profile
 from counterleak.core.service import REFUSED, Service
+from counterleak.core.thresholds import boundaries, leads
 from counterleak.core.types import Bools, Floats, Ints
 from counterleak.search.neighbours import Neighbours
 

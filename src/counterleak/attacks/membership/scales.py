@@ -13,7 +13,7 @@ def standardised(profile: Profile) -> Profile:
     return replace(profile, low=np.zeros_like(profile.low), high=profile.spread)
 
 
-def single(values: Floats) -> Floats:
+def to_float32(values: Floats) -> Floats:
     """Round to single precision, so that values still match if the service uses float32."""
     with np.errstate(over="ignore"):
         return values.astype(np.float32)

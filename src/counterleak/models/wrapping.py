@@ -140,7 +140,7 @@ def wrap(
 
 
 class _Wrapped(Model):
-    """The user's estimator. `knowing` replaces everything that was derived from its rows."""
+    """The user's estimator. that replaces everything that was derived from its rows."""
 
     def __init__(
         self, schema: Schema, scorer: "_Scorer", rows: pd.DataFrame, rule: Decision
@@ -154,8 +154,8 @@ class _Wrapped(Model):
         super().__init__(schema, scorer, rows, rule, typed=True, listed=known)
         self.adapted_scorer = scorer
 
-    def knowing(self, rows: pd.DataFrame) -> Self:
-        model, own = super().knowing(rows), self.adapted_scorer
+    def with_reference_rows(self, rows: pd.DataFrame) -> Self:
+        model, own = super().with_reference_rows(rows), self.adapted_scorer
         # A `category` dtype stays, since its list tells the model what each code stands for.
         typed = rows.copy(deep=False)
         for name, column in own.template.select_dtypes("category").items():

@@ -200,7 +200,7 @@ def with_shaping(
         return inner
     features = rows[list(model.schema.columns)]
     if (permitted := inner.policy_rows(features)) is not features:
-        model = model.knowing(permitted)
+        model = model.with_reference_rows(permitted)
     constraints = {}
     if isinstance(inner, Explainer):
         constraints = inner.constraints.model_dump(exclude_defaults=True)
