@@ -140,7 +140,7 @@ def wrap(
 
 
 class _Wrapped(Model):
-    """The user's estimator. that replaces everything that was derived from its rows."""
+    """The user's estimator. Other reference rows replace all that was derived from its own."""
 
     def __init__(
         self, schema: Schema, scorer: "_Scorer", rows: pd.DataFrame, rule: Decision

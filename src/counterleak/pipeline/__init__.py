@@ -38,6 +38,7 @@ from counterleak.pipeline.training import (
 )
 from counterleak.serving.codec import JsonCodec
 from counterleak.serving.policies import Policy, build_service, with_shaping
+from counterleak.serving.policies.probabilities import apply_policies
 from counterleak.tables.categories import Spellings, speller, spellings_of
 from counterleak.tables.queries import load_queries
 from counterleak.tables.table import Data, Table, TableSource, load_table
