@@ -142,12 +142,18 @@ class Column(Settings):
         A lowest and a highest value that anyone may know. A private fit pays nothing for them.
     categories : sequence, optional
         Categories that anyone may know. A private fit pays nothing for them.
+    label : str, optional
+        The column's name in a notice, such as "Monthly income".
+    unit : str, optional
+        The unit of the column's numbers in a notice, such as "$" or "months".
     """
 
     kind: Kind | None = None
     feature: bool = True
     bounds: Bounds | None = None
     categories: Categories | None = None
+    label: Annotated[str, Field(min_length=1)] | None = None
+    unit: Annotated[str, Field(min_length=1)] | None = None
 
 
 class Config(Settings):

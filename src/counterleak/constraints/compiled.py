@@ -1,6 +1,6 @@
 """Constraints checked against a table, with positions and codes in place of names."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from counterleak.constraints.specification import Constraints, Rule, parse_rule
 from counterleak.core.dtypes import narrow_floats
 from counterleak.core.errors import InputError, listed, unknown
-from counterleak.core.profile import Profile
+from counterleak.core.profile import Profile, same
 from counterleak.core.schema import class_name
 from counterleak.core.types import Bools, Floats, Ints
 
@@ -67,6 +67,16 @@ class CompiledConstraints:
         self.groups = [self._group(names, profile, values) for names in constraints.one_hot]
         self.rules = [self._rule(parse_rule(text)) for text in constraints.rules]
 
+        # The largest change of each column as a share of the query's value, or NaN for any.
+        self.max_relative: Floats = np.full(count, np.nan)
+        for name, share in constraints.max_relative.items():
+            self.max_relative[self._amount(name, "max_relative")] = share
+        self.max_changes = constraints.max_changes
+        self._code_labels = {self._position(name): v for name, v in constraints.codes.items()}
+        self._check_codes()
+        # By column: its special values, encoded by the training profile.
+        self.codes = self.codes_in(profile)
+
         # A changed value is rounded to this many decimals, or not at all for NaN.
         self.decimals: Floats = np.where(schema.integer, 0.0, np.nan)
         for name, decimals in constraints.decimals.items():
@@ -77,16 +87,68 @@ class CompiledConstraints:
             self.decimals[j] = _decimals_in(values[:, j], self._narrow.get(j, np.float64))
 
         bounded = self.no_fall | self.no_rise | self._marked(constraints.ranges)
-        bounded |= self._marked(constraints.categories)
+        bounded |= self._marked([*constraints.categories, *constraints.max_relative])
+        bounded |= self._marked(constraints.codes)
         for columns, _ in self.rules:
             bounded[columns] = True
         # The columns whose values are limited.
         self.bounded: Ints = np.flatnonzero(bounded)
-        self.restrictive = bool(bounded.any() or self.groups)
+        self.restrictive = bool(bounded.any() or self.groups or self.max_changes)
         # For each column, the first of the columns that change together with it.
         self.leaders: Ints = np.arange(count)
         for group in self.groups:
             self.leaders[group.columns] = group.columns.min()
+
+        # Whether each column changes by an amount, unlike a category or a one-hot member.
+        self.is_amount: Bools = ~schema.categorical
+        for group in self.groups:
+            self.is_amount[group.columns] = False
+        span = profile.ignoring(self.is_code(values), values).span
+        self._span = np.where(self.is_amount, span, 1.0)
+        # The price of a change across each column's whole range, or of one that has no size:
+        # to another category, or away from a code or a missing value. It is 1 by default.
+        self.weights: Floats = self._weights(constraints.costs)
+        # The price of one unit of each number, and of a change of each other column.
+        self.prices: Floats = self.weights / self._span
+        self.is_priced = bool(constraints.costs)
+
+    def is_code(self, values: Floats) -> Bools:
+        """Return whether each cell holds a special value."""
+        return cells_among(values, self.codes)
+
+    def without_codes(self, values: Floats) -> Floats:
+        """Return the rows with a missing value in place of each special value."""
+        return np.where(self.is_code(values), np.nan, values) if self.codes else values
+
+    def codes_in(self, profile: Profile) -> dict[int, Floats]:
+        """Return each column's special values, as `profile` encodes them."""
+        encoded = {}
+        for j, labels in self._code_labels.items():
+            if j in profile.levels:
+                names = set(map(class_name, labels))
+                is_code = [class_name(each) in names for each in profile.levels[j]]
+                encoded[j] = np.flatnonzero(is_code).astype(float)
+            else:
+                # A column of single precision holds only the nearest number that it can.
+                numbers = np.array(labels, float)
+                with np.errstate(over="ignore"):
+                    encoded[j] = np.union1d(numbers, numbers.astype(np.float32))
+        return encoded
+
+    def changes(self, before: Floats, after: Floats) -> Bools:
+        """Return which features changed. A one-hot group counts once, in its first column."""
+        changed = ~same(before, after)
+        for group in self.groups:
+            moved = changed[..., group.columns].any(axis=-1)
+            changed[..., group.columns] = False
+            changed[..., group.columns.min()] = moved
+        return changed
+
+    def costs(self, before: Floats, after: Floats) -> Floats:
+        """Return the cost of each feature's change. A row's cost is their sum."""
+        sizes = np.abs(self.without_codes(after) - self.without_codes(before)) / self._span
+        has_size = self.is_amount & ~np.isnan(sizes)
+        return np.asarray(np.where(has_size, sizes, self.changes(before, after)) * self.weights)
 
     def rounded(self, values: Floats, steps: Floats | float = 0.0) -> Floats:
         """Round each value to its column's precision, and move it by `steps` of that size."""
@@ -118,6 +180,36 @@ class CompiledConstraints:
                 "list its allowed categories instead."
             )
         return self._position(name)
+
+    def _amount(self, name: str, what: str) -> int:
+        j = self._position(name)
+        if self._schema.categorical[j] or any(j in group.columns for group in self.groups):
+            raise InputError(
+                f"Column {name!r} holds a category and no amount, so remove it from {what}."
+            )
+        return j
+
+    def _check_codes(self) -> None:
+        for j, labels in self._code_labels.items():
+            name = str(self._schema.columns[j])
+            if any(j in group.columns for group in self.groups):
+                raise InputError(f"Column {name!r} is one-hot, so remove it from codes.")
+            if not self._schema.categorical[j] and any(isinstance(v, str | bool) for v in labels):
+                raise InputError(f"Column {name!r} is numeric, so its codes must be numbers.")
+
+    def _weights(self, costs: Mapping[str, float]) -> Floats:
+        weights = np.full(len(self._span), np.nan)
+        for name, price in costs.items():
+            weights[self._position(name)] = price * self._span[self._position(name)]
+        for group in self.groups:
+            given = weights[group.columns]
+            if np.fmin.reduce(given) < np.fmax.reduce(given):
+                names = listed([self._schema.columns[j] for j in group.columns])
+                raise InputError(
+                    f"The one-hot columns {names} change together, so give them one price in costs."
+                )
+            weights[group.columns] = np.fmax.reduce(given)
+        return np.where(np.isnan(weights), 1.0, weights)
 
     def _check_categories(self, profile: Profile) -> None:
         for name, j in self._positions.items():
@@ -158,6 +250,14 @@ class CompiledConstraints:
 
     def _rule(self, rule: Rule) -> tuple[Ints, Rule]:
         return np.array([self._number(name, "a rule") for name in rule.weights]), rule
+
+
+def cells_among(values: Floats, listed_values: dict[int, Floats]) -> Bools:
+    """Return whether each cell is among the values that are listed for its column."""
+    found = np.zeros(values.shape, bool)
+    for j, some in listed_values.items():
+        found[..., j] = (values[..., j, None] == some).any(axis=-1)
+    return found
 
 
 def _decimals_in(column: Floats, precision: Any) -> float:

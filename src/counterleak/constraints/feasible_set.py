@@ -1,7 +1,8 @@
 """The rows that each query may become. Every explainer's constraints are enforced here.
 
 Limits on single columns are intervals of *keys*. A number is its own key. A category's key is its
-rank among the allowed ones, or -1 if it is not allowed.
+rank among the allowed ones, or -1 if it is not allowed. A special value (see `codes`) has the key
+NaN, like a missing value: a query may keep its own, and nothing else may move to one.
 """
 
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from counterleak.constraints.compiled import CompiledConstraints, Group
+from counterleak.constraints.compiled import CompiledConstraints, Group, cells_among
 from counterleak.constraints.specification import Rule
 from counterleak.core.dtypes import limits_of, narrow_floats
 from counterleak.core.profile import Profile, same, whole_codes
@@ -34,6 +35,10 @@ class FeasibleSet:
     # By column: the key of each category's code, and the dtype of floats narrower than 64 bits.
     ranks: dict[int, Floats]
     narrow: dict[int, Any]
+    # By column: its special values, including any category that only the queries have.
+    codes: dict[int, Floats]
+    # The most features that may change, or None for any number.
+    max_changes: int | None
 
     @classmethod
     def of(
@@ -45,18 +50,24 @@ class FeasibleSet:
     ) -> Self:
         """Build the feasible set of the queries, whose answers will be stored in `dtypes`."""
         narrow = narrow_floats(dtypes, profile.schema.categorical)
-        bounded, ranks = compiled.bounded, {}
+        bounded, ranks, codes = compiled.bounded, {}, compiled.codes_in(profile)
         low, high = compiled.low[bounded], compiled.high[bounded]
         for place, j in enumerate(bounded.tolist()):
             if j in profile.levels:
                 ranks[j], low[place] = _ranks(profile, j, compiled.categories.get(j)), 0
+                ranks[j][codes.get(j, np.empty(0)).astype(int)] = np.nan
             elif j in narrow:
                 low[place], high[place] = limits_of(narrow[j], low[place], high[place])
-        own = _keys(bounded, ranks, queries)
+        own = _keys(bounded, ranks, codes, queries)
         # A missing value cannot rise or fall. Its bounds become NaN, which admits no key.
         low = np.where(compiled.no_fall[bounded], np.maximum(low, own), low)
         high = np.where(compiled.no_rise[bounded], np.minimum(high, own), high)
-        return cls(compiled, queries, low, high, ranks, narrow)
+        for place in np.flatnonzero(~np.isnan(compiled.max_relative[bounded])).tolist():
+            j = int(bounded[place])
+            least, most = _around(own[:, place], compiled.max_relative[j], narrow.get(j))
+            low[:, place] = np.maximum(low[:, place], least)
+            high[:, place] = np.minimum(high[:, place], most)
+        return cls(compiled, queries, low, high, ranks, narrow, codes, compiled.max_changes)
 
     def take(self, rows: Ints | slice) -> Self:
         """Select or repeat queries, for instance to have one for each candidate."""
@@ -64,7 +75,15 @@ class FeasibleSet:
 
     def keys(self, values: Floats) -> Floats:
         """Return the keys of the bounded columns."""
-        return _keys(self.compiled.bounded, self.ranks, values)
+        return _keys(self.compiled.bounded, self.ranks, self.codes, values)
+
+    def cost(self, values: Floats) -> Floats:
+        """Return the total price of changing each query into its row."""
+        return np.asarray(self.compiled.costs(self.queries, values).sum(axis=1))
+
+    def count_changes(self, values: Floats) -> Ints:
+        """Return how many features each row changes. A one-hot group counts once."""
+        return np.asarray(self.compiled.changes(self.queries, values).sum(axis=1))
 
     def stored(self, values: Floats) -> Floats:
         """Return the values as the answers' dtypes will hold them."""
@@ -77,21 +96,26 @@ class FeasibleSet:
     def permits(self, values: Floats) -> Bools:
         """Return whether each cell is within its column's own limits."""
         bounded, keys = self.compiled.bounded, self.keys(values)
-        still_missing = np.isnan(keys) & np.isnan(self.queries[:, bounded])
+        still_unset = np.isnan(keys) & same(values[:, bounded], self.queries[:, bounded])
         permitted = np.ones(values.shape, bool)
-        permitted[:, bounded] = ((self.low <= keys) & (keys <= self.high)) | still_missing
+        permitted[:, bounded] = ((self.low <= keys) & (keys <= self.high)) | still_unset
         return permitted
 
     def holds(self, values: Floats) -> Bools:
-        """Return whether each row meets every limit, one-hot group and rule."""
-        return np.asarray(self.permits(values).all(axis=1) & is_consistent(self.compiled, values))
+        """Return whether each row meets every limit, one-hot group and rule, and `max_changes`."""
+        holds = self.permits(values).all(axis=1) & is_consistent(self.compiled, values)
+        if self.max_changes is not None:
+            holds &= self.count_changes(values) <= self.max_changes
+        return np.asarray(holds)
 
     def project(self, values: Floats) -> Floats:
         """Return nearby rows that meet the constraints, if any do, at each column's precision.
 
         A missing cell takes the query's value, since nobody can act on advice to lose a value.
+        So does a special value. `max_changes` is left to the method, which knows what each change
+        is worth.
         """
-        values = np.where(np.isnan(values), self.queries, values)
+        values = np.where(np.isnan(values) | cells_among(values, self.codes), self.queries, values)
         if not self.compiled.restrictive:
             return self._rounded(values)
         for group in self.compiled.groups:
@@ -129,7 +153,9 @@ class FeasibleSet:
         values = values.copy()
         is_number = ~np.isin(bounded, list(self.ranks))
         numbers, low, high = bounded[is_number], self.low[:, is_number], self.high[:, is_number]
+        is_code = cells_among(values, self.codes) & (values == self.queries)
         values[:, numbers] = np.minimum(np.maximum(values[:, numbers], low), high)
+        np.copyto(values, self.queries, where=is_code)
         # Rounding may cross a limit, and then goes the other way.
         rounded, steps = self._rounded(values)[:, numbers], np.zeros(values.shape)
         steps[:, numbers] = (rounded < low).astype(float) - (rounded > high)
@@ -165,7 +191,7 @@ class FeasibleSet:
             for j, weight in zip(columns, rule.weights.values(), strict=True):
                 # The nearest value at the column's precision may fall short, and the next will not.
                 for overshoot in (0, 1):
-                    excess, obeyed = _excess(values, columns, rule)
+                    excess, obeyed = _excess(self.compiled.without_codes(values), columns, rule)
                     rows = np.flatnonzero(~obeyed & turn[:, j])
                     step = np.nan_to_num(10.0 ** -self.compiled.decimals[j])
                     step = np.maximum(step, _EQUALITY * (np.abs(values[rows, j]) + _EQUALITY))
@@ -185,7 +211,7 @@ def is_consistent(compiled: CompiledConstraints, values: Floats) -> Bools:
 
 def _obeys_rules(compiled: CompiledConstraints, values: Floats) -> Bools:
     """Return whether each row obeys every rule between columns."""
-    obeyed = np.ones(len(values), bool)
+    obeyed, values = np.ones(len(values), bool), compiled.without_codes(values)
     for columns, rule in compiled.rules:
         obeyed &= _excess(values, columns, rule)[1]
     return obeyed
@@ -208,9 +234,22 @@ def _ranks(profile: Profile, column: int, allowed: list[str] | None) -> Floats:
     return np.array([ranks.get(class_name(each), -1) for each in levels], float)
 
 
-def _keys(bounded: Ints, ranks: dict[int, Floats], values: Floats) -> Floats:
+def _around(own: Floats, share: float, narrow: Any) -> tuple[Floats, Floats]:
+    """Return the bounds within `share` of each value, moved inwards to fit a `narrow` dtype."""
+    ends = own + np.array([[-share], [share]]) * np.abs(own)
+    if narrow is not None:
+        stored = ends.clip(np.finfo(narrow).min, np.finfo(narrow).max).astype(narrow)
+        beyond = np.abs(stored - own) > np.abs(ends - own)
+        ends = np.where(beyond, np.nextafter(stored, own.astype(narrow)), stored).astype(float)
+    return ends[0], ends[1]
+
+
+def _keys(
+    bounded: Ints, ranks: dict[int, Floats], codes: dict[int, Floats], values: Floats
+) -> Floats:
     keys = values[:, bounded]
     for j, known in ranks.items():
-        codes = whole_codes(values[:, j])
-        keys[:, np.searchsorted(bounded, j)] = np.append(known, np.nan)[codes]
+        keys[:, np.searchsorted(bounded, j)] = np.append(known, np.nan)[whole_codes(values[:, j])]
+    if codes:
+        keys[cells_among(values, codes)[:, bounded]] = np.nan
     return keys

@@ -96,6 +96,18 @@ def _ordered(ends: tuple[float | None, float | None]) -> tuple[float | None, flo
     return None if math.isinf(low) else low, None if math.isinf(high) else high
 
 
+def _no_flag(number: Any) -> Any:
+    if isinstance(number, bool):
+        raise ValueError("it should be a number, not true or false")
+    return number
+
+
+def _present(code: Label) -> Label:
+    if isinstance(code, float) and not math.isfinite(code):
+        raise ValueError("a code is a finite number or a category; missing values need none")
+    return code
+
+
 def _parsed(text: str) -> str:
     parse_rule(text)
     return text
@@ -107,6 +119,9 @@ Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
 Value = Annotated[Label, BeforeValidator(_plain)]
 RuleText = Annotated[str, AfterValidator(_parsed)]
 Range = Annotated[tuple[float | None, float | None], AfterValidator(_ordered)]
+Amount = Annotated[float, Field(allow_inf_nan=False, le=1e30), BeforeValidator(_no_flag)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_no_flag)]
+Codes = Annotated[tuple[Annotated[Value, AfterValidator(_present)], ...], Field(min_length=1)]
 
 
 class Constraints(Settings):
@@ -120,6 +135,10 @@ class Constraints(Settings):
     categories: dict[Name, Annotated[tuple[Value, ...], Field(min_length=1)]] = {}  # noqa: RUF012
     one_hot: tuple[Annotated[tuple[Name, ...], Field(min_length=2)], ...] = ()
     rules: Annotated[tuple[RuleText, ...], BeforeValidator(_listed)] = ()
+    costs: dict[Name, Annotated[Amount, Field(gt=0)]] = {}  # noqa: RUF012
+    max_changes: Count | None = None
+    max_relative: dict[Name, Annotated[Amount, Field(ge=0)]] = {}  # noqa: RUF012
+    codes: dict[Name, Codes] = {}  # noqa: RUF012
     wanted: Value | None = None
 
     @property
@@ -136,7 +155,7 @@ class Constraints(Settings):
         changes: dict[str, Any] = {"one_hot": tuple(map(rename, self.one_hot))}
         for key in ("frozen", "increase_only", "decrease_only"):
             changes[key] = rename(getattr(self, key))
-        for key in ("ranges", "decimals", "categories"):
+        for key in ("ranges", "decimals", "categories", "costs", "max_relative", "codes"):
             changes[key] = {names.get(name, name): v for name, v in getattr(self, key).items()}
         return self.model_copy(update=changes)
 

@@ -65,8 +65,12 @@ class Profile:
         values, levels = _numbers(rows, schema.categorical), {}
         for j in np.flatnonzero(schema.categorical).tolist():
             levels[j], values[:, j] = _ranked(rows.iloc[:, j])
-        low, high, centre, spread = np.zeros((4, rows.shape[1]))
-        has_missing = np.zeros(rows.shape[1], bool)
+        return cls._measured(schema, levels, values), values
+
+    @classmethod
+    def _measured(cls, schema: Schema, levels: dict[int, pd.Index], values: Floats) -> Self:
+        low, high, centre, spread = np.zeros((4, values.shape[1]))
+        has_missing = np.zeros(values.shape[1], bool)
         for j, column in enumerate(values.T):
             missing = np.isnan(column)
             has_missing[j] = missing.any()
@@ -74,7 +78,14 @@ class Profile:
                 low[j], high[j] = present.min(), present.max()
                 centre[j], spread[j] = present.mean(), present.std()
         spread = np.where(high - low > LEAST_SCALE, spread, 1.0)
-        return cls(schema, levels, low, high, centre, spread, has_missing), values
+        return cls(schema, levels, low, high, centre, spread, has_missing)
+
+    def ignoring(self, cells: Bools, values: Floats) -> Self:
+        """Return the profile of the encoded rows `values`, with no range or scale from `cells`."""
+        if not (cells := cells & ~self.schema.categorical).any():
+            return self
+        measured = self._measured(self.schema, self.levels, np.where(cells, np.nan, values))
+        return replace(measured, has_missing=self.has_missing)
 
     @cached_property
     def span(self) -> Floats:

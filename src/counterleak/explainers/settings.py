@@ -41,6 +41,16 @@ class ExplainerSettings(Specified):
         Groups of 0/1 columns that together encode one category.
     rules : list of str, optional
         Linear comparisons between columns, such as ``"tenure <= age - 18"``.
+    costs : dict, optional
+        How hard each column is to change: the price of one unit of a number, or of a change of
+        category. The default is 1 / range for a number, and 1 for a category or a one-hot group.
+    max_changes : int, optional
+        The most features that a counterfactual may change. A one-hot group counts once.
+    max_relative : dict, optional
+        The largest change of a number as a share of the query's own value, by column.
+    codes : dict, optional
+        Special values that are no amounts, by column, such as -9 for "no record". A query may
+        keep its code, and no counterfactual moves to one.
     wanted : str, int or bool, optional
         The class to reach. The default is the favourable class, or else any other class.
     seed : int, default=0
@@ -60,6 +70,10 @@ class ExplainerSettings(Specified):
     categories: Mapping[Any, Sequence[Label]] | None = None
     one_hot: Sequence[Sequence[Any]] | None = None
     rules: Sequence[str] | None = None
+    costs: Mapping[Any, float] | None = None
+    max_changes: int | None = None
+    max_relative: Mapping[Any, float] | None = None
+    codes: Mapping[Any, Sequence[Label]] | None = None
     wanted: Label | None = None
     seed: int = 0
 
