@@ -1,6 +1,8 @@
 """Define a service, which is the only way for an attack to reach a model or an explainer."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Never, Protocol
 
 import numpy as np
@@ -45,6 +47,43 @@ class Predictions:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Reasons:
+    """The principal reasons of a batch of queries, ordered by query and then by rank.
+
+    Attributes
+    ----------
+    queries : ndarray of int
+        The position of each reason's query.
+    features, values : ndarray of object
+        The feature that each reason names, and the query's own value of it.
+    contributions : ndarray of float or None
+        Each feature's contribution to the score, or None if they are withheld.
+    """
+
+    queries: Ints
+    features: np.ndarray
+    values: np.ndarray
+    contributions: Floats | None = None
+
+    @property
+    def ranks(self) -> Ints:
+        """Each reason's rank among those of its query, from 1."""
+        return np.arange(1, len(self.queries) + 1) - self.queries.searchsorted(self.queries)
+
+    def without_contributions(self) -> "Reasons":
+        """Return the same reasons, with the contributions withheld."""
+        return Reasons(self.queries, self.features, self.values)
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return rank, feature, value and contribution, indexed by the position of the query."""
+        named = {"feature": self.features, "value": self.values}
+        table = pd.DataFrame(named, self.queries, dtype=object)
+        table.insert(0, "rank", self.ranks)
+        table["contribution"] = np.nan if self.contributions is None else self.contributions
+        return table
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Answers:
     """The result of a call to a service's `explain`.
 
@@ -58,12 +97,23 @@ class Answers:
         The predictions for the counterfactuals, in the same order.
     other_columns : DataFrame or None
         Anything else that came with each counterfactual, such as a score or an ID.
+    find_reasons : callable or None
+        Returns `principal_reasons`. It is called only if they are read.
+    principal_reasons : Reasons or None
+        Each query's principal reasons, or None if the service gives none. A service withholds the
+        contributions, because they add up to the score and reveal a linear model's weights.
     """
 
     predictions: Predictions
     counterfactuals: pd.DataFrame
     counterfactual_predictions: Predictions
     other_columns: pd.DataFrame | None = None
+    find_reasons: Callable[[], Reasons] | None = None
+
+    @cached_property
+    def principal_reasons(self) -> Reasons | None:
+        """Each query's principal reasons without their contributions, or None."""
+        return self.find_reasons().without_contributions() if self.find_reasons else None
 
     @property
     def answered(self) -> Ints:

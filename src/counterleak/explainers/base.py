@@ -11,7 +11,9 @@ import pandas as pd
 
 from counterleak.constraints.compiled import CompiledConstraints
 from counterleak.constraints.feasible_set import FeasibleSet
+from counterleak.constraints.specification import Constraints
 from counterleak.core.decision import Decision
+from counterleak.core.deferred import Deferred
 from counterleak.core.dtypes import none_columns, overlay
 from counterleak.core.errors import InputError, unknown
 from counterleak.core.profile import Profile, duplicate_groups, first_of_each, same
@@ -26,6 +28,7 @@ from counterleak.explainers.batch import (
     needs_explaining,
     ranks_within,
 )
+from counterleak.explainers.reasons.ranking import ReasonRanker
 from counterleak.explainers.results import Explanations
 from counterleak.explainers.settings import ExplainerSettings
 from counterleak.models.model import Model
@@ -169,6 +172,10 @@ class Explainer(ExplainerSettings, ABC):
             raise unknown("column", name, rows.columns, "the training data")
         return self.constraints.kinds | dict.fromkeys(names, "categorical")
 
+    def _enforced_constraints(self) -> Constraints:
+        """Return the constraints that every answer must meet."""
+        return self.constraints
+
     def _name_positions(self, schema: Schema) -> None:
         self._positions = by_position(schema.columns) or self._positions
 
@@ -178,14 +185,18 @@ class Explainer(ExplainerSettings, ABC):
         self._name_positions(model.schema)
         profile, values = Profile.with_values(self._with_wanted_class(model.schema), rows)
         dtypes = rows.dtypes.tolist()
-        self._compiled = CompiledConstraints(self.constraints, profile, values, dtypes)
+        self._compiled = CompiledConstraints(self._enforced_constraints(), profile, values, dtypes)
+        profile = profile.ignoring(self._compiled.is_code(values), values)
         self._nones = none_columns(rows)
         self._profile, self._fast_predictor = profile, FastPredictor.of(model, profile, values)
         predict = partial((self._fast_predictor or model).predict_encoded, profile)
         rng = stream(self.seed, "explainer")
-        self._learn(
-            Training(model, profile, self._compiled, values, predict(values), labels, predict, rng)
+        training = Training(
+            model, profile, self._compiled, values, predict(values), labels, predict, rng
         )
+        one_hot = self.constraints.one_hot
+        self._ranker = ReasonRanker(training, self._fast_predictor, one_hot, self.seed)
+        self._learn(training)
         self._model = model
         return self
 
@@ -229,6 +240,9 @@ class Explainer(ExplainerSettings, ABC):
             changed=changed,
             classes=self._profile.schema.classes,
             predictions=found.after,
+            decisions=found.before.classes,
+            favourable=self._profile.schema.favourable,
+            find_reasons=Deferred(partial(self._ranker.rank_later, rows.copy(), found.before)),
         )
 
     def explains(self, model: Model) -> bool:
@@ -238,7 +252,8 @@ class Explainer(ExplainerSettings, ABC):
     def answers(self, rows: pd.DataFrame) -> Answers:
         """Explain a service's rows, which match the schema and are indexed by position."""
         found, answers, _ = self._explained(rows, rows)
-        return Answers(found.before, answers, found.after)
+        reasons = partial(self._ranker.rank, rows, found.before)
+        return Answers(found.before, answers, found.after, find_reasons=reasons)
 
     def _explained(
         self, given: pd.DataFrame, rows: pd.DataFrame

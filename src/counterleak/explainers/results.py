@@ -1,7 +1,7 @@
 """The result of `explain`, with its views as frames, as JSON and as text."""
 
 import os
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import KW_ONLY, dataclass
 from html import escape
 from pathlib import Path
@@ -12,7 +12,7 @@ import pandas as pd
 
 from counterleak.core.errors import InputError, listed
 from counterleak.core.files import write_together
-from counterleak.core.service import Predictions
+from counterleak.core.service import Predictions, Reasons
 from counterleak.core.text import printable
 from counterleak.core.types import Bools, Ints
 from counterleak.explainers.batch import ranks_within
@@ -35,6 +35,9 @@ class Explanations:
         The valid counterfactuals, with the columns, dtypes and index labels of their queries.
     failures : Series
         The reason for each query that got no counterfactual.
+    principal_reasons : DataFrame
+        Up to four features that held each rejected query back most, under the query's index, with
+        the columns rank, feature, value and contribution. They are computed when first read.
     changes : DataFrame
         One row per changed value, with the columns option, feature, from and to.
     outcomes : DataFrame
@@ -55,6 +58,15 @@ class Explanations:
         The names of the model's classes.
     predictions : Predictions
         The model's class positions and probabilities for the counterfactuals.
+    decisions : ndarray of int
+        The position in `classes` of each query's own decision, or -1 if the model refused it.
+    favourable : int or None
+        The position in `classes` of the wanted outcome, if there is one.
+    find_reasons : callable
+        Returns the principal reasons as arrays, by the position of their query.
+    proved : Series or None
+        With ``prove=True``, whether a solver proved each query's answer the cheapest, or its
+        failure unavoidable.
 
     Examples
     --------
@@ -78,6 +90,16 @@ class Explanations:
     changed: Bools
     classes: tuple[str, ...]
     predictions: Predictions
+    decisions: Ints
+    favourable: int | None
+    find_reasons: Callable[[], Reasons]
+    proved: pd.Series | None = None
+
+    @property
+    def principal_reasons(self) -> pd.DataFrame:
+        """One row per reason, under its query's index: rank, feature, value and contribution."""
+        reasons = self.find_reasons().to_frame()
+        return reasons.set_axis(self.queries.index.take(reasons.index))
 
     @property
     def outcomes(self) -> pd.DataFrame:

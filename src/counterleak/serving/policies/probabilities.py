@@ -1,8 +1,9 @@
 """Policies that change the probabilities that a service reports, but not its decisions."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Annotated, Never
 
 import numpy as np
@@ -10,8 +11,9 @@ import pandas as pd
 from pydantic import Field
 from scipy import stats
 
+from counterleak.core.deferred import Deferred
 from counterleak.core.random import keyed_uniform
-from counterleak.core.service import REFUSED, Answers, Predictions, Service
+from counterleak.core.service import REFUSED, Answers, Predictions, Reasons, Service
 from counterleak.core.types import Floats
 from counterleak.explainers import Explanations
 from counterleak.serving.policies.base import Keyed, Policy
@@ -114,11 +116,22 @@ class _RecordedService:
 
 
 def apply_policies(result: Explanations, policies: Sequence[Policy], secret: int) -> Explanations:
-    """Return `result` with the probabilities that a service with these policies would report."""
-    service: Service = _RecordedService(result.predictions)
+    """Return `result` with the probabilities that a service with these policies would report.
+
+    Contributions add up to the score, so a policy that may change probabilities withholds them.
+    """
+    recorded = _RecordedService(result.predictions)
+    service: Service = recorded
     for policy in policies:
         service = policy.apply(service, secret)
     reported = service.predict(result.counterfactuals[list(result.features)])
-    if any(policy.hides_probabilities for policy in policies):
+    if hidden := any(policy.hides_probabilities for policy in policies):
         reported = replace(reported, probabilities=np.full(reported.probabilities.shape, np.nan))
-    return replace(result, predictions=reported)
+    reasons = result.find_reasons
+    if hidden or service is not recorded:
+        reasons = Deferred(partial(_without_contributions, reasons))
+    return replace(result, predictions=reported, find_reasons=reasons)
+
+
+def _without_contributions(find_reasons: Callable[[], Reasons]) -> Reasons:
+    return find_reasons().without_contributions()

@@ -1,0 +1,1 @@
+"""Principal reasons: the features that held a person back most, by their Shapley values."""
