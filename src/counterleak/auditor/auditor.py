@@ -1,8 +1,11 @@
 """Run an audit: set up what is to be audited, run the checks on it, and apply the limits."""
 
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -14,13 +17,14 @@ from counterleak.auditor.quality import (
     MAX_DECIDED,
     describe_release,
     measure_quality,
+    retrain,
     summarise_decisions,
 )
 from counterleak.auditor.release import Release
-from counterleak.auditor.results import Findings, Quality, Run, Stopped
+from counterleak.auditor.results import Findings, LedgerTotal, Quality, Run, Stopped
 from counterleak.auditor.splits import HoldoutSplit, check_tables, split_holdout, split_tables
 from counterleak.auditor.target import AuditTarget
-from counterleak.core.errors import unknown
+from counterleak.core.errors import InputError, unknown
 from counterleak.core.parallel import deterministic, map_threads
 from counterleak.core.random import stream
 from counterleak.core.service import ServiceStopped
@@ -29,6 +33,8 @@ from counterleak.explainers import Explainer
 from counterleak.pipeline import Pipeline, provenance
 from counterleak.pipeline.provenance import Input
 from counterleak.pipeline.training import UNREAD
+from counterleak.privacy.accounting import total
+from counterleak.privacy.ledger import Ledger
 from counterleak.serving.client.service import CHECKED_AGAIN, RemoteService
 from counterleak.serving.function import FunctionExplainer
 from counterleak.serving.policies.base import Policy
@@ -73,7 +79,10 @@ class Auditor:
             ]
             data = split_tables(pipeline.schema, tables, self.options.seed)
             model = pipeline.fit_model(data.train.numbers)
-        return AuditTarget(data, model, learner=pipeline.learner(model))
+            learner, options = pipeline.learner(model), self.options
+            pipeline.progress("Training the model again, to see which answers last")
+            retrained = retrain(learner, data.train, options.seed, options.jobs)
+        return AuditTarget(data, model, learner=learner, retrained=retrained)
 
     def explained_by(
         self, explainer: Explainer | Callable[[pd.DataFrame], Any], policies: tuple[Policy, ...]
@@ -124,7 +133,7 @@ class Auditor:
                     assert service is not None
                     answers = service.explain(holdout.queries.rows)
                     release = Release.of(holdout.queries, answers)
-                    quality = measure_quality(audited, holdout.queries.rows, answers)
+                    quality = measure_quality(audited, holdout.queries, answers, options.group)
                 else:
                     quality = describe_release(data.schema, release, data.train.rows)
                 found = replace(found, explanations=quality, privacy=privacy)
@@ -203,4 +212,27 @@ class Auditor:
             config=pipeline.config.model_dump(mode="json", exclude_defaults=True),
             inputs=(*source.inputs, *fingerprints, *inputs),
             versions=provenance.versions(),
+            date=_today(),
+            ledger=self._ledger_total(inputs, schema.columns),
         )
+
+    def _ledger_total(
+        self, inputs: Sequence[Input], columns: Sequence[Hashable]
+    ) -> LedgerTotal | None:
+        saved = [each for each in self.pipeline.chosen if inputs and each.inputs == tuple(inputs)]
+        fits = Ledger.read(Path(saved[0].option).parent).about(columns) if saved else []
+        if not fits:
+            return None
+        return LedgerTotal(len(fits), *total([spend for fit in fits for spend in fit.spends]))
+
+
+def _today() -> str:
+    """Return the date in UTC, or the one that a reproducible build sets."""
+    seconds = os.environ.get("SOURCE_DATE_EPOCH")
+    try:
+        now = datetime.fromtimestamp(int(seconds), UTC) if seconds else datetime.now(UTC)
+    except (ValueError, OverflowError, OSError):
+        raise InputError(
+            "SOURCE_DATE_EPOCH must be a whole number of seconds since 1970; correct or unset it."
+        ) from None
+    return now.date().isoformat()

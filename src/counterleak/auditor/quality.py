@@ -4,47 +4,76 @@ Prediction gain, realism and actionability are the extraction paper's (section 6
 distance and copies are the membership paper's (table 3), and diversity is DiCE's.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from counterleak.attacks.outsider import People
 from counterleak.auditor.duplicates import first_occurrences, has_duplicate_among
+from counterleak.auditor.groups import group_labels, large_groups
+from counterleak.auditor.records import Records
 from counterleak.auditor.release import Release
-from counterleak.auditor.results import DecisionSummary, Quality
-from counterleak.auditor.target import AuditTarget
+from counterleak.auditor.results import DecisionSummary, GroupQuality, Quality
+from counterleak.auditor.splits import split
+from counterleak.auditor.target import MAX_RETRAINED_ROWS, AuditTarget
 from counterleak.core.errors import InputError
+from counterleak.core.parallel import Jobs, map_jobs
 from counterleak.core.profile import Profile, same
 from counterleak.core.random import stream
 from counterleak.core.schema import Schema, class_position
 from counterleak.core.service import REFUSED, Answers
-from counterleak.core.types import Floats, Ints
+from counterleak.core.types import Bools, Floats, Ints
 from counterleak.explainers.batch import is_wanted
+from counterleak.models.cloning import Learner
 from counterleak.models.model import Model
 from counterleak.nets.autoencoder import Autoencoder
+from counterleak.stats.intervals import Estimate, repeated_share
 
 # A few holdout rows with a new category are normal. More than this is a model that does not fit.
 _MOST_REFUSED = 0.05
 MAX_DECIDED = 20_000
+_RETRAININGS, _RETRAINED_SHARE = 3, 0.9
 
 
-def measure_quality(audited: AuditTarget, queries: pd.DataFrame, answers: Answers) -> Quality:
-    """Measure the answers that do change the decision."""
+def retrain(learner: Learner, train: Records, seed: int, jobs: Jobs) -> tuple[Model, ...]:
+    """Return clones of the model trained on 90% of the people, or none if that cannot be done."""
+    if train.labels is None or len(train) > MAX_RETRAINED_ROWS:
+        return ()
+
+    def fit(rng: np.random.Generator) -> Model:
+        kept = split(train, _RETRAINED_SHARE, rng)[0]
+        assert kept.labels is not None
+        return learner(kept.rows[kept.labels >= 0], kept.labels[kept.labels >= 0], rng)
+
+    try:
+        return tuple(map_jobs(fit, stream(seed, "survival").spawn(_RETRAININGS), jobs))
+    except InputError:
+        return ()
+
+
+def measure_quality(
+    audited: AuditTarget, people: Records, answers: Answers, group: str | None = None
+) -> Quality:
+    """Measure those of the answers to `people` that do change the decision."""
     assert audited.explainer is not None
-    schema, name = audited.data.schema, audited.explainer.spec
+    schema, name, queries = audited.data.schema, audited.explainer.spec, people.rows
     # An explainer that was fitted elsewhere may have another model or decision rule in mind.
     before, after = answers.predictions, answers.counterfactual_predictions
     valid = is_wanted(schema, before.classes[answers.answered], after.classes)
     answers = Answers(before, answers.counterfactuals[valid], after.take(valid))
     found, wanted = answers.counterfactuals, getattr(audited.explainer, "wanted", None)
     content = schema.favourable if wanted is None else class_position(wanted, schema.classes)
-    owed, owner = int(np.sum(answers.predictions.classes != content)), answers.answered
+    is_owed, owner = answers.predictions.classes != content, answers.answered
+    owed = int(is_owed.sum())
     validity = len(np.unique(owner)) / owed if owed else None
     if not len(found):
         return Quality(name, owed, validity)
 
     rows = _Compared(schema, audited.data.train.rows, queries, found)
+    by_group = () if group is None else tuple(_by_group(people.groups, is_owed, owner, rows))
     reached = answers.counterfactual_predictions
     rises = reached.probabilities - answers.predictions.probabilities[owner]
     # One fixed yardstick for a table, whatever the audit's seed.
@@ -56,7 +85,47 @@ def measure_quality(audited: AuditTarget, queries: pd.DataFrame, answers: Answer
         realism=_mean(errors(rows.found)),
         realism_of_queries=_mean(errors(rows.asked[owner])),
         diversity=_diversity(rows.profile, rows.found, owner),
+        survival=_survival(audited.retrained, answers),
+        group=group,
+        by_group=by_group,
+        by_group_p_value=_same_validity(by_group),
     )
+
+
+def _survival(retrained: Sequence[Model], answers: Answers) -> Estimate | None:
+    if not retrained:
+        return None
+    before, schema = answers.predictions.classes[answers.answered], retrained[0].schema
+    lasts = [
+        is_wanted(schema, before, each.predict(answers.counterfactuals).classes)
+        for each in retrained
+    ]
+    return repeated_share(np.array(lasts, float), np.zeros(len(before), int), np.ones(1))
+
+
+def _by_group(
+    groups: np.ndarray, is_owed: Bools, owner: Ints, rows: "_Compared"
+) -> Iterator[GroupQuality]:
+    is_answered = np.isin(np.arange(len(groups)), owner)
+    before = rows.asked[owner]
+    distances = rows.profile.distances(before, rows.found).sum(axis=1)
+    changes = (~same(before, rows.found)).sum(axis=1)
+    for label, chosen in large_groups(group_labels(groups)):
+        shares = float(is_owed[chosen].mean()), _mean(is_answered[chosen & is_owed])
+        sizes = _mean(distances[chosen[owner]]), _mean(changes[chosen[owner]])
+        yield GroupQuality(label, int(chosen.sum()), *shares, *sizes)
+
+
+def _same_validity(groups: Sequence[GroupQuality]) -> float | None:
+    """Return the p-value of the least likely group, by Fisher's test against all the others."""
+    owed = np.array([round(each.people * each.rejected) for each in groups], int)
+    answered = np.rint(owed * [each.validity or 0 for each in groups]).astype(int)
+    counts = np.column_stack([answered, owed - answered])[owed > 0]
+    if len(counts) < 2:
+        return None
+    tests = [stats.fisher_exact([own, counts.sum(axis=0) - own]).pvalue for own in counts]
+    # With two groups, both tests are the same one.
+    return min(float(min(tests)) * (len(tests) if len(tests) > 2 else 1), 1.0)
 
 
 def describe_release(schema: Schema, release: Release, train: pd.DataFrame) -> Quality:

@@ -13,6 +13,32 @@ Outcome = Literal["met", "exceeded", "undecided"]
 
 
 @dataclass(frozen=True)
+class GroupQuality:
+    """Who in one group is rejected, gets a way out, and at what cost.
+
+    Attributes
+    ----------
+    label : str
+        The group's value, or its quarter of a number.
+    people : int
+        Its holdout rows that were explained.
+    rejected : float
+        The share of those that is owed an explanation.
+    validity : float or None
+        The share of the rejected that gets one.
+    distance, changed_features : float or None
+        The mean size of their counterfactuals, as in `Quality`.
+    """
+
+    label: str
+    people: int
+    rejected: float
+    validity: float | None
+    distance: float | None
+    changed_features: float | None
+
+
+@dataclass(frozen=True)
 class Quality:
     """How useful the explanations are. A figure that cannot be measured is None.
 
@@ -38,6 +64,15 @@ class Quality:
         An autoencoder's error on the counterfactuals and on their queries. Lower is more realistic.
     diversity : float
         The mean distance between two counterfactuals of one query.
+    survival : Estimate
+        The share of the valid counterfactuals that are still valid once the model is trained again
+        on 90% of its rows. None if it cannot be.
+    group : str
+        The column that `by_group` splits people by.
+    by_group : tuple of GroupQuality
+        The figures of each group of 40 or more people.
+    by_group_p_value : float
+        The p-value for all groups having the same validity.
     """
 
     explainer: str
@@ -52,6 +87,27 @@ class Quality:
     realism: float | None = None
     realism_of_queries: float | None = None
     diversity: float | None = None
+    survival: Estimate | None = None
+    group: str | None = None
+    by_group: tuple[GroupQuality, ...] = ()
+    by_group_p_value: float | None = None
+
+
+@dataclass(frozen=True)
+class LedgerTotal:
+    """What all private fits on such rows have cost, by the ledger beside a saved explainer.
+
+    Attributes
+    ----------
+    fits : int
+        The fits that it lists, failed ones included.
+    epsilon, delta : float
+        The guarantee against someone who has seen the results of them all.
+    """
+
+    fits: int
+    epsilon: float
+    delta: float
 
 
 @dataclass(frozen=True)
@@ -200,6 +256,10 @@ class Run:
         The SHA-256 of each table and file.
     versions : dict of str
         The versions of Python and the main libraries.
+    date : str
+        The day of the audit in UTC, as YYYY-MM-DD, or that of `SOURCE_DATE_EPOCH` if it is set.
+    ledger : LedgerTotal or None
+        For a saved explainer, the total of the ledger in its folder, if there is one.
     """
 
     model: str | None
@@ -218,3 +278,10 @@ class Run:
     config: dict[str, Any]
     inputs: tuple[Input, ...]
     versions: dict[str, str]
+    date: str = ""
+    ledger: LedgerTotal | None = None
+
+    @property
+    def has_saved_explainer(self) -> bool:
+        """Whether the explainer came from a file, so that the very one that ships was audited."""
+        return any(each.role == "explainer" for each in self.inputs)

@@ -54,7 +54,7 @@ class HoldoutSplit:
     # Given to the outsider.
     reference: People
     # Explained, to make the release.
-    queries: People
+    queries: Records
     # Not explained, so they are what a counterfactual resembles by chance. The targets come from
     # the start of this group, and the reference rows from its end.
     non_members: Records
@@ -122,7 +122,7 @@ def split_holdout(
     queries = min(most_queries, count - target_count - reference)
     return HoldoutSplit(
         reference=people.between(count - reference, None, MAX_REFERENCE).anonymous,
-        queries=people.between(0, queries, most_queries).anonymous,
+        queries=people.between(0, queries, most_queries),
         non_members=people.between(queries),
         candidates=people.between(queries, count - reference),
         target_count=target_count,

@@ -21,6 +21,9 @@ from counterleak.serving.function import FunctionExplainer
 from counterleak.serving.policies import build_service
 from counterleak.serving.policies.base import Policy
 
+# On more rows than this, a clone of the model could take longer to train than all the rest.
+MAX_RETRAINED_ROWS = 200_000
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class AuditTarget:
@@ -31,6 +34,8 @@ class AuditTarget:
     explainer: Explainer | FunctionExplainer | RemoteService | None = None
     # Trains a model of the same kind on other rows.
     learner: Learner | None = None
+    # Clones of the model, each trained on most of its rows, to see which answers last.
+    retrained: tuple[Model, ...] = ()
     policies: tuple[Policy, ...] = ()
     release: Release | None = None
     # All the queries of the release, whether or not it is known which row answers which.

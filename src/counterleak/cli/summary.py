@@ -26,10 +26,12 @@ def print_summary(report: Report, out: Path) -> None:
     ]
     if findings.stopped is not None and findings.membership is None:
         rows.append(("Cause", findings.stopped.reason))
-    if findings.privacy is not None:
-        rows.append(("Guarantee", findings.privacy.describe()))
+    if guarantee := overview.guarantee(findings, report.run):
+        rows.append(("Guarantee", guarantee))
     if findings.explanations.queries or findings.stopped is None:
         rows.append(("Quality", overview.quality_summary(findings.explanations)))
+    if way_out := overview.way_out(findings.explanations):
+        rows.append(("Way out", " ".join(way_out)))
     if findings.decision is not None:
         rows.append(("Decision", overview.decision_rule(findings.decision)))
     if note := overview.model_note(report.run):
@@ -55,9 +57,15 @@ def print_comparison(comparison: Comparison, out: Path) -> None:
             quality = found.explanations
             outcome += (
                 f" AUC {found.membership.headline.auc.value:.2f}, validity "
-                f"{wording.percent(quality.validity)}, distance {quality.distance or 0:.2f}."
+                f"{wording.percent(quality.validity)}, distance {quality.distance or 0:.2f}"
+                + (
+                    f", survival {wording.percent(quality.survival.value)}."
+                    if quality.survival
+                    else "."
+                )
             )
         rows.append((each.name, outcome))
+        rows += [("", f"To pass: {each.remedy}")] if each.remedy else []
     audited = [each.report for each in comparison.candidates if each.report is not None]
     rows += _columns(audited[0]) if audited else []
     rows += [("", ""), *(("Next", sentence) for sentence in comparison.conclusions)]

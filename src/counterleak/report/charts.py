@@ -5,14 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from counterleak.auditor.extraction.results import Extraction
-from counterleak.auditor.membership.results import AttackResult, Membership
+from counterleak.auditor.membership.results import Membership
 from counterleak.config import Knowledge
+from counterleak.report.sections.membership import main_attacks
 from counterleak.stats.intervals import Estimate
 
 # The plot area inside a 400 by 300 picture, which stays legible at the width of a phone.
 LEFT, RIGHT, TOP, BOTTOM = 56, 382, 10, 254
-
-_CURVES = 4
 
 Scale = Callable[[float], float]
 Point = tuple[float, float]
@@ -47,7 +46,7 @@ def roc_chart(membership: Membership) -> Chart:
             f"c{n} d{n}",
             path(x, y, list(zip(attack.roc.fpr, attack.roc.tpr, strict=True))),
         )
-        for n, attack in enumerate(_leading(membership))
+        for n, attack in enumerate(main_attacks(membership))
     ]
     lines.append(Line("guessing", "floor", path(x, y, [(least, least), (1, 1)])))
     return Chart(
@@ -63,7 +62,7 @@ def roc_chart(membership: Membership) -> Chart:
 def pr_chart(membership: Membership) -> Chart:
     x, y = scale(0, 1, LEFT, RIGHT, log=False), scale(0.4, 1, BOTTOM, TOP, log=False)
     lines = []
-    for n, attack in enumerate(_leading(membership)):
+    for n, attack in enumerate(main_attacks(membership)):
         points = [
             each for each in zip(attack.pr.recall, attack.pr.precision, strict=True) if each[0]
         ]
@@ -127,15 +126,6 @@ def agreement_chart(extraction: Extraction, attack: str, outsider: Knowledge) ->
         percent_ticks(y, [tenth / 10 for tenth in range(round(10 * lowest), 11)]),
         lines,
     )
-
-
-def _leading(membership: Membership) -> list[AttackResult]:
-    """Return the headline attack, the best with each access, and the best on the model alone."""
-    best = [membership.headline, *reversed(membership.by_access.values()), membership.model_alone]
-    by_auc = sorted(membership.attacks, key=lambda attack: -attack.auc.value)
-    names = dict.fromkeys([*(each.name for each in best if each), *(each.name for each in by_auc)])
-    attacks = {attack.name: attack for attack in membership.attacks}
-    return [attacks[name] for name in names if name in attacks][:_CURVES]
 
 
 def banded(

@@ -1,7 +1,7 @@
 """The result of `compare`: several audited candidates, and the choice among them."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,11 +9,13 @@ from counterleak.auditor.results import Findings
 from counterleak.config import Limits
 from counterleak.report import FORMAT, Document, Report, page, wording
 from counterleak.report.overview import limit_name
+from counterleak.report.sections import section_for
 
-# Unless the config sets its own. An explainer that seldom answers leaks little, and helps no one.
-MIN_VALIDITY = 0.9
-# Candidates whose validity is within this of the best one's count as equally valid.
-_VALIDITY_MARGIN = 0.02
+# An explainer that seldom answers leaks little, and helps no one. Under honest constraints some
+# people have no answer at all, so this is a share of the best candidate's validity.
+MIN_RELATIVE_VALIDITY = 0.9
+# Candidates whose validity, or survival, is within this of the best one's count as equal in it.
+_MARGIN = 0.05
 # A larger epsilon is too weak to be preferred for its guarantee.
 MAX_MEANINGFUL_EPSILON = 10
 
@@ -32,12 +34,15 @@ class Candidate:
         Its audit, or None if it could not be fitted.
     objection : str or None
         Why it cannot be recommended.
+    remedy : str or None
+        What would let it pass.
     """
 
     explainer: str
     policies: tuple[str, ...]
     report: Report | None = None
     objection: str | None = None
+    remedy: str | None = None
 
     @property
     def name(self) -> str:
@@ -118,7 +123,12 @@ class Comparison(Document):
             "option": self.recommended and self.recommended.option,
             "model_leaks": self.model_leaks,
             "candidates": [
-                {"name": each.name, "option": each.option, "objection": each.objection}
+                {
+                    "name": each.name,
+                    "option": each.option,
+                    "objection": each.objection,
+                    "remedy": each.remedy,
+                }
                 | each.report.to_dict()
                 for each in self.candidates
                 if each.report is not None
@@ -138,34 +148,61 @@ class Comparison(Document):
 
 
 def judge(candidates: Sequence[Candidate], limits: Limits) -> Comparison:
-    """Recommend the most valid acceptable one, then one with a guarantee, then the nearest."""
-    judged = tuple(
-        each
-        if each.report is None
-        else replace(each, objection=_objection(each.report.findings, limits))
-        for each in candidates
-    )
-    eligible = {each: each.report.findings for each in judged if each.report and not each.objection}
-    best = max((found.explanations.validity or 0 for found in eligible.values()), default=0)
+    """Recommend an acceptable candidate.
 
-    def rank(candidate: Candidate) -> tuple[bool, bool, float]:
-        quality, privacy = eligible[candidate].explanations, eligible[candidate].privacy
-        unproven = privacy is None or privacy.epsilon > MAX_MEANINGFUL_EPSILON
-        return (quality.validity or 0) < best - _VALIDITY_MARGIN, unproven, quality.distance or 0
+    It is one that answers the most people, then one with a guarantee, then one whose answers last,
+    and only then the one with the shortest answers.
+    """
+    audited = [each.report.findings.explanations for each in candidates if each.report]
+    most_valid = max((each.validity or 0 for each in audited), default=0)
+    judged = tuple(_judged(each, limits, most_valid) for each in candidates)
+    left = {each: each.report.findings for each in judged if each.report and not each.objection}
+    merits: list[Callable[[Findings], float]] = [
+        lambda found: found.explanations.validity or 0,
+        lambda found: found.privacy is not None and found.privacy.epsilon <= MAX_MEANINGFUL_EPSILON,
+        lambda found: found.explanations.survival.value if found.explanations.survival else 0,
+    ]
+    for merit in merits:
+        best = max(map(merit, left.values()), default=0)
+        left = {each: found for each, found in left.items() if merit(found) >= best - _MARGIN}
+    shortest = min(left, key=lambda each: left[each].explanations.distance or 0, default=None)
+    return Comparison(judged, shortest)
 
-    return Comparison(judged, min(eligible, key=rank, default=None))
 
-
-def _objection(findings: Findings, limits: Limits) -> str | None:
-    membership, validity = findings.membership, findings.explanations.validity
+def _judged(candidate: Candidate, limits: Limits, most_valid: float) -> Candidate:
+    """Return the candidate with any objection to it, and what would remove that."""
+    if candidate.report is None:
+        return candidate
+    findings = candidate.report.findings
+    membership, validity = findings.membership, findings.explanations.validity or 0
     assert membership is not None
+    missed = [check for check in findings.limits if check.outcome != "met"]
     if membership.source in ("explanations", "both"):
-        return "Its explanations leak."
-    if membership.verdict == "inconclusive" or not membership.explanations_tested:
-        return "It could not be tested well enough."
-    if limits.min_validity is None and (validity or 0) < MIN_VALIDITY:
-        return f"It explains only {wording.percent(validity or 0)} of the queries."
-    for check in findings.limits:
-        if check.outcome != "met":
-            return f"The limit “{limit_name(check)}” is {check.outcome}."
-    return None
+        objection = "Its explanations leak."
+        remedy = "no setting mends a method that reads the training rows; use a private one."
+        if findings.privacy is not None:
+            remedy = "lower its epsilon, or retrain the model so that it overfits less."
+    elif membership.verdict == "inconclusive" or not membership.explanations_tested:
+        objection = "It could not be tested well enough."
+        steps = list(section_for("membership").advice(membership, findings))
+        action = steps[0].action
+        remedy = f"{action[0].lower()}{action[1:]} {membership.reason}"
+    elif limits.min_validity is None and (
+        not validity or validity < MIN_RELATIVE_VALIDITY * most_valid
+    ):
+        objection = f"It explains only {wording.percent(validity)} of the queries."
+        remedy = (
+            f"explain {wording.percent(MIN_RELATIVE_VALIDITY * most_valid)}, since another "
+            f"explains {wording.percent(most_valid)}; or set min_validity under [limits]."
+            if most_valid
+            else "loosen the constraints, or check the decision rule."
+        )
+    elif missed:
+        objection = f"The limit “{limit_name(missed[0])}” is {missed[0].outcome}."
+        remedy = "audit more holdout rows, so that the figure is measured well enough."
+        if (measured := missed[0].measured) is not None:
+            remedy = f"set a limit outside the measured {wording.interval(measured)}"
+            remedy += ", or audit more rows." if missed[0].outcome == "undecided" else "."
+    else:
+        return candidate
+    return replace(candidate, objection=objection, remedy=remedy)

@@ -18,7 +18,12 @@ def json_schema() -> dict[str, Any]:
     keys += [(each.name, each.type) for each in fields(Findings) if each.name != "checks"]
     keys += [(name, kind, None) for name, kind in results.items()]
     audit = make_dataclass("Audit", keys, kw_only=True)
-    named = [("name", str), ("option", str), ("objection", str | None)]
+    named: list[Any] = [
+        ("name", str),
+        ("option", str),
+        ("objection", str | None),
+        ("remedy", str | None, None),
+    ]
     candidate = make_dataclass("Candidate", named, bases=(audit,), kw_only=True)
 
     @dataclass

@@ -5,12 +5,22 @@ from counterleak.report.sections import section_for
 from counterleak.report.sections.leak_kinds import DESCRIPTIONS, main_kinds
 from counterleak.report.wording import Advice, percent
 
+_UNEQUAL = 0.05
 _LIMIT_NAMES = {
     "max_auc": "AUC at most",
     "max_tpr_at_1pct_fpr": "Members recognised at 1% false alarms at most",
     "min_validity": "Validity at least",
     "max_balanced_agreement": "Balanced agreement at most",
 }
+_SAVE_FIRST = Advice(
+    "Ship an explainer that counterleak fit saved, and audit that very file.",
+    "Every new fit spends the budget again. A saved one can serve any number of calls.",
+)
+_SERVE_SIGNED = Advice(
+    "Sign this report, and serve this file with --signed-off report.json.",
+    "The server then starts only with the model, explainer and rules that were audited. Audit "
+    "again when the model is retrained, which spends no privacy budget.",
+)
 
 
 def title(findings: Findings) -> str:
@@ -66,6 +76,49 @@ def quality_summary(quality: Quality) -> str:
     )
 
 
+def guarantee(findings: Findings, run: Run) -> str | None:
+    """Return the guarantee, and for a saved explainer what all fits together have cost."""
+    if findings.privacy is None:
+        return None
+    sentence, ledger = findings.privacy.describe(), run.ledger
+    if ledger is not None:
+        fits = "the one fit" if ledger.fits == 1 else f"all {ledger.fits} fits"
+        return (
+            f"{sentence} The ledger's total, for {fits} on such rows, is epsilon "
+            f"{ledger.epsilon:.2f} at delta {ledger.delta:g}."
+        )
+    if run.has_saved_explainer:
+        return (
+            f"{sentence} No ledger beside the file lists it, so the cost of other fits is unknown."
+        )
+    return sentence
+
+
+def way_out(quality: Quality) -> list[str]:
+    """Return who is left without an answer, and how many answers last."""
+    if quality.validity is None:
+        return []
+    left = 1 - quality.validity
+    sentences = [
+        f"{percent(left)} of those who are owed an explanation get no answer."
+        if left
+        else "Everyone who is owed an explanation gets an answer."
+    ]
+    if quality.by_group_p_value is not None and quality.by_group_p_value <= _UNEQUAL:
+        groups = [each for each in quality.by_group if each.validity is not None]
+        worst, *_, best = sorted(groups, key=lambda each: each.validity or 0)
+        sentences.append(
+            f"That differs by “{quality.group}”: {percent(worst.validity)} of “{worst.label}” get "
+            f"one, and {percent(best.validity)} of “{best.label}”."
+        )
+    if quality.survival is not None:
+        sentences.append(
+            f"{percent(quality.survival.value)} of the answers still work after the model is "
+            "trained again."
+        )
+    return sentences
+
+
 def limit_name(check: LimitCheck) -> str:
     if check.name == "copies":
         return "No copies of training data, unless waived"
@@ -88,6 +141,8 @@ def advise(findings: Findings, run: Run) -> list[Advice]:
         for name, result in findings.checks.items()
         for step in section_for(name).advice(result, findings)
     ]
+    if findings.privacy is not None and findings.membership and not findings.exit_status:
+        steps.insert(0, _SERVE_SIGNED if run.has_saved_explainer else _SAVE_FIRST)
     if run.stand_in:
         steps.append(
             Advice(

@@ -20,7 +20,7 @@ from counterleak.auditor.membership.results import Controls, NotRun
 from counterleak.auditor.membership.verdict import Likeness
 from counterleak.auditor.records import Records
 from counterleak.auditor.release import Release
-from counterleak.auditor.target import AuditTarget
+from counterleak.auditor.target import MAX_RETRAINED_ROWS, AuditTarget
 from counterleak.core.errors import InputError
 from counterleak.core.random import stream
 from counterleak.core.service import Service
@@ -29,8 +29,6 @@ from counterleak.stats.controls import Control
 
 # The share of the training rows that a refitted explainer keeps.
 _REFIT_SHARE = 0.75
-# On more rows than this, a clone of the model could take longer to train than all the rest.
-MAX_RETRAINED_ROWS = 200_000
 # With less overlap, most members have no non-member to be compared with.
 LEAST_OVERLAP = 0.4
 

@@ -13,25 +13,20 @@ import pandas as pd
 from scipy import special, stats
 
 from counterleak.attacks.membership import Attack, nobox
+from counterleak.auditor.groups import group_labels, large_groups, quarters
 from counterleak.auditor.matching.rows import EXACT, Matches
 from counterleak.auditor.membership.game import Game
 from counterleak.auditor.membership.results import Breakdown, GrowthPoint, Linkage, Part
 from counterleak.auditor.membership.scoring import BestAttack
 from counterleak.core.parallel import chunks
 from counterleak.core.profile import Profile, duplicate_groups, first_of_each, same
-from counterleak.core.schema import class_name
 from counterleak.core.service import REFUSED
 from counterleak.core.thresholds import boundaries, leads
 from counterleak.core.types import Bools, Floats
 from counterleak.stats.intervals import LEVEL, Estimate, proportion
 from counterleak.stats.roc import Roc
 
-# A smaller part is too noisy to show, and its label could be a rare value.
-LEAST_PART = 40
 _LEAST_SIDE = 5
-_MOST_PARTS = 12
-_OTHERS = "all others"
-_QUARTERS = ("lowest quarter", "second quarter", "third quarter", "highest quarter")
 _NEARNESS = ("nearest quarter", "second quarter", "third quarter", "farthest quarter")
 _RELEASE_SIZES = (30, 100, 300, 1_000, 3_000, 10_000)
 _QUICK = Attack("no-box", "released", partial(nobox.score, names=nobox.QUICK), nobox.QUICK)
@@ -53,14 +48,9 @@ def break_down(game: Game, best: BestAttack, group: str | None) -> Iterator[Brea
         margins = leads(seen.probabilities) - boundaries(seen)
         own = margins[np.arange(len(margins)), seen.classes]
         if len(np.unique(own[seen.classes != REFUSED])) > len(classes):
-            yield split("boundary", None, _quarters(pd.Series(own), _NEARNESS))
+            yield split("boundary", None, quarters(pd.Series(own), _NEARNESS))
     if group is not None:
-        values = pd.Series(targets.groups).infer_objects()
-        if pd.api.types.is_numeric_dtype(values) and values.nunique() > _MOST_PARTS:
-            yield split("group", group, _quarters(values, _QUARTERS))
-        else:
-            names = values.map(class_name).where(values.notna(), "missing")
-            yield split("group", group, pd.Categorical(names, names.value_counts().index))
+        yield split("group", group, group_labels(targets.groups))
 
 
 def growth(game: Game, attacks: Sequence[Attack]) -> Iterator[GrowthPoint]:
@@ -81,12 +71,6 @@ def _named(classes: np.ndarray, positions: np.ndarray) -> pd.Categorical:
     return pd.Categorical.from_codes(positions, pd.Index(classes))
 
 
-def _quarters(values: pd.Series, names: Sequence[str]) -> pd.Categorical:
-    """Label each value by its quarter, keeping equal values together."""
-    quarter = np.ceil(4 * values.rank(pct=True).fillna(0).to_numpy()).astype(int)
-    return _named(np.array(names), quarter - 1)
-
-
 def _breakdown(
     scores: Floats,
     is_member: Bools,
@@ -94,13 +78,10 @@ def _breakdown(
     column: str | None,
     labels: pd.Categorical,
 ) -> Breakdown:
-    sizes = pd.Series(labels).value_counts()
-    shown = sizes.index[sizes >= LEAST_PART][:_MOST_PARTS]
-    masks = [(str(name), np.asarray(labels == name)) for name in labels.categories if name in shown]
     parts = []
-    for label, chosen in [*masks, (_OTHERS, ~np.asarray(labels.isin(shown)))]:
+    for label, chosen in large_groups(labels):
         members, others = (int((chosen & side).sum()) for side in (is_member, ~is_member))
-        if members + others >= LEAST_PART and min(members, others) >= _LEAST_SIDE:
+        if min(members, others) >= _LEAST_SIDE:
             roc = Roc(scores[chosen], is_member[chosen])
             parts.append(Part(label, members, others, roc.auc(), roc.tpr_at(0.01)))
     return Breakdown(by, column, tuple(parts), _alike(parts) if len(parts) > 1 else None)

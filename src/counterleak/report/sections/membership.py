@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from counterleak.auditor.membership.results import Breakdown, Controls, Membership
+from counterleak.auditor.membership.results import AttackResult, Breakdown, Controls, Membership
 from counterleak.auditor.results import Findings
 from counterleak.report.sections.leak_kinds import (
     DESCRIPTIONS,
@@ -23,6 +23,7 @@ _OUTSIDERS = {
     "pairs": "who holds these explanations and their queries",
     "query": "who collects explanations and asks for more",
 }
+_MAIN_ATTACKS = 4
 _UNEQUAL = 0.05
 
 
@@ -94,6 +95,29 @@ def _caveats(membership: Membership) -> list[str]:
             "people who asked, whatever the verdict."
         )
     return caveats
+
+
+def main_attacks(membership: Membership) -> list[AttackResult]:
+    """Return the headline attack, the best with each access, and the best on the model alone."""
+    best = [membership.headline, *reversed(membership.by_access.values()), membership.model_alone]
+    by_auc = sorted(membership.attacks, key=lambda attack: -attack.auc.value)
+    names = dict.fromkeys([*(each.name for each in best if each), *(each.name for each in by_auc)])
+    attacks = {attack.name: attack for attack in membership.attacks}
+    return [attacks[name] for name in names if name in attacks][:_MAIN_ATTACKS]
+
+
+def why_headline(membership: Membership) -> str | None:
+    """Return why the headline's AUC is not the table's highest, or None if it is."""
+    best = membership.headline
+    top = max(membership.attacks, key=lambda attack: attack.auc.value, default=None)
+    if top is None or (top.name == best.name and abs(top.auc.value - best.auc.value) < 0.005):
+        return None
+    return (
+        f"The highest AUC here is {top.auc.value:.2f}, of {top.name}, and the headline has "
+        f"{best.auc.value:.2f}, of {best.name}. The headline also weighs the members recognised at "
+        "1%, and scores each target by the attack that did best on the others, because the best of "
+        "many attacks is partly lucky."
+    )
 
 
 def explanations_add(membership: Membership) -> str | None:
@@ -175,12 +199,7 @@ def advice(membership: Membership, findings: Findings) -> Iterator[Advice]:
             "Audit the explainer itself before you let people query it.",
             "One that looks harmless in a file can give members away to a chosen question.",
         )
-    if membership.verdict == "none-found" and is_private:
-        yield Advice(
-            "Ship an explainer that counterleak fit saved, and audit that very file.",
-            "Every new fit spends the budget again. A saved one can serve any number of calls.",
-        )
-    elif membership.verdict == "none-found":
+    if membership.verdict == "none-found" and not is_private:
         yield Advice(
             "Audit again whenever the data, the model or the explainer changes.",
             "A stronger attack than these may exist. Only differential privacy is a guarantee.",
