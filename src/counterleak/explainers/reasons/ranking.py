@@ -13,9 +13,9 @@ import pandas as pd
 from counterleak.core.errors import InputError
 from counterleak.core.profile import Profile
 from counterleak.core.random import stream
-from counterleak.core.service import REFUSED, Predictions
+from counterleak.core.service import REFUSED, Predictions, Reasons
 from counterleak.core.types import Floats
-from counterleak.explainers.batch import Training, is_wanted, needs_explaining, ranks_within
+from counterleak.explainers.batch import Training, is_wanted, needs_explaining
 from counterleak.explainers.reasons.background import typical_rows
 from counterleak.explainers.reasons.features import features_of
 from counterleak.explainers.reasons.sampling import PermutationShapley
@@ -25,6 +25,7 @@ MOST_REASONS = 4
 # A contribution below this share of a person's largest is rounding error, or as good as none.
 _NEGLIGIBLE = 1e-4
 _LEAST_PROBABILITY = 1e-9
+_CHECKED_ROWS = 64
 
 # From encoded rows to the contribution of each feature.
 Contributions = Callable[[Floats], Floats]
@@ -51,21 +52,26 @@ class ReasonRanker:
             for wanted in classes[is_wanted(schema, REFUSED, classes)].tolist()
         }
 
-    def rank(self, rows: pd.DataFrame, predictions: Predictions) -> pd.DataFrame:
-        """Return rank, feature, value and contribution, indexed by the position of the query."""
+    def rank(self, rows: pd.DataFrame, predictions: Predictions) -> Reasons:
+        """Return the principal reasons of `rows`, for which the model made `predictions`."""
         contributions = self.contributions(rows, predictions)
         worst = np.argsort(contributions, axis=1, kind="stable")[:, :MOST_REASONS]
         sizes = np.take_along_axis(contributions, worst, axis=1)
         owner, place = np.nonzero(sizes < _NEGLIGIBLE * sizes[:, :1].clip(max=0))
         named = worst[owner, place]
-        names, values = np.empty((2, len(owner)), object)
+        values = np.empty(len(owner), object)
         for n in np.unique(named).tolist():
-            here, feature = np.flatnonzero(named == n), self.features[n]
-            names[here] = pd.Series([feature.name], dtype=object).to_numpy()
-            values[here] = feature.values(rows)[owner[here]]
-        reasons = pd.DataFrame({"feature": names, "value": values}, owner, dtype=object)
-        reasons.insert(0, "rank", ranks_within(owner) + 1)
-        return reasons.assign(contribution=sizes[owner, place])
+            values[named == n] = self.features[n].values(rows)[owner[named == n]]
+        names = np.fromiter((each.name for each in self.features), object)
+        return Reasons(owner, names[named], values, sizes[owner, place])
+
+    def rank_later(self, rows: pd.DataFrame, predictions: Predictions) -> Reasons:
+        """Do as `rank` does, unless the user has refitted the model in place since it predicted."""
+        if len(some := rows.iloc[:_CHECKED_ROWS]):
+            now = self._model.predict_encoded(*self._profile.covering(some)).probabilities
+            if not np.allclose(now, predictions.probabilities[: len(now)], 0, 0.01, equal_nan=True):
+                raise InputError("The model has changed since these queries; explain them again.")
+        return self.rank(rows, predictions)
 
     def contributions(self, rows: pd.DataFrame, predictions: Predictions) -> Floats:
         """Return every feature's contribution for each row, or zeros if it needs no explaining."""
@@ -74,9 +80,6 @@ class ReasonRanker:
         found = np.zeros((len(rows), len(self.features)))
         if not len(asked := np.flatnonzero(needs_explaining(schema, decided))):
             return found
-        now = self._model.predict_encoded(profile, values[asked[:64]]).probabilities
-        if not np.allclose(now, predictions.probabilities[asked[:64]], atol=0.01):
-            raise InputError("The model has changed since it was explained; call explain again.")
         # Of several classes that would do, the person is compared with the most probable.
         allowed = is_wanted(schema, decided[asked, None], np.arange(len(schema.classes)))
         wanted = np.where(allowed, predictions.probabilities[asked], -1).argmax(axis=1)
