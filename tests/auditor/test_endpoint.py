@@ -174,7 +174,7 @@ def test_a_service_that_is_killed_or_runs_out_of_budget_is_inconclusive(
     (files / "counterleak-calls.sqlite").unlink()
     with serving(files, f"{OWN} --explainer nice") as (url, process, _):
         options = QUICK | {"checks": "membership,extraction", "max_targets": 300}
-        options["progress"] = lambda step: step.startswith("Copying") and process.kill()
+        options["progress"] = lambda step: step.startswith("Extracting") and process.kill()
         killed = counterleak.audit(None, train, holdout, endpoint=url, **options)
     assert (refused.verdict, killed.verdict) == ("inconclusive", "inconclusive")
     assert "429" in refused.findings.stopped.reason

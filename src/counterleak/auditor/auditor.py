@@ -31,6 +31,7 @@ from counterleak.core.service import ServiceStopped
 from counterleak.core.types import Notify, Progress
 from counterleak.explainers import Explainer
 from counterleak.pipeline import Pipeline, provenance
+from counterleak.pipeline.fingerprint import fingerprint_of
 from counterleak.pipeline.provenance import Input
 from counterleak.pipeline.training import UNREAD
 from counterleak.privacy.accounting import total
@@ -195,6 +196,7 @@ class Auditor:
         fingerprints = [
             provenance.of_table(role, each.only(schema.columns)) for role, each in tables
         ]
+        chosen = next((each for each in pipeline.chosen if each.explainer is explainer), None)
         return Run(
             model=explainer.transport.address if isinstance(explainer, RemoteService) else model,
             stand_in=audited.learner is not None and source.stand_in is not None,
@@ -214,6 +216,7 @@ class Auditor:
             versions=provenance.versions(),
             date=_today(),
             ledger=self._ledger_total(inputs, schema.columns),
+            fingerprint=fingerprint_of(pipeline, chosen, audited.policies) if chosen else None,
         )
 
     def _ledger_total(

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from counterleak.auditor.extraction.results import Extraction
 from counterleak.auditor.membership.results import Membership
+from counterleak.pipeline.fingerprint import Fingerprint
 from counterleak.pipeline.provenance import Input
 from counterleak.privacy.results import Privacy
 from counterleak.stats.intervals import Estimate
@@ -260,6 +261,8 @@ class Run:
         The day of the audit in UTC, as YYYY-MM-DD, or that of `SOURCE_DATE_EPOCH` if it is set.
     ledger : LedgerTotal or None
         For a saved explainer, the total of the ledger in its folder, if there is one.
+    fingerprint : Fingerprint or None
+        What `serve --signed-off` compares. None for a release, an endpoint or a function.
     """
 
     model: str | None
@@ -280,6 +283,7 @@ class Run:
     versions: dict[str, str]
     date: str = ""
     ledger: LedgerTotal | None = None
+    fingerprint: Fingerprint | None = None
 
     @property
     def has_saved_explainer(self) -> bool:
