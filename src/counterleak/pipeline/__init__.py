@@ -28,7 +28,7 @@ from counterleak.pipeline.explainer_source import ExplainerSource, choose_explai
 from counterleak.pipeline.model_source import open_model
 from counterleak.pipeline.preparation import PreparedTraining
 from counterleak.pipeline.secret import with_secret
-from counterleak.pipeline.storage import PrivateFits, check_replaceable
+from counterleak.pipeline.storage import PrivateFits, check_replaceable, tell_hidden
 from counterleak.pipeline.training import (
     UNREAD,
     account,
@@ -118,12 +118,22 @@ class Pipeline:
     def train(self) -> Table:
         """The training table as it was read, with only the columns that may be features."""
         if self._private and self._is_synthetic:
-            return Table(self._private.synthetic_rows, None, "the saved explainer", None)
+            return self._synthetic_table(self._private)
         if self.data.X_train is None:
             raise InputError(
                 "Give the training rows (X_train), or else a saved explainer and its model."
             )
         return load_training(self.source, self.data, self.config)
+
+    def _synthetic_table(self, explainer: PrivateExplainer) -> Table:
+        def table(rows: pd.DataFrame) -> Table:
+            return Table(rows, None, "the saved explainer", None)
+
+        def check(rows: pd.DataFrame) -> None:
+            if self.source.stand_in is None:
+                self.source.bind(table(rows), self.config, private=True, synthetic=True)
+
+        return table(explainer.scorable_rows(self.source.categories, check))
 
     @cached_property
     def tables(self) -> list[Table]:
@@ -192,7 +202,9 @@ class Pipeline:
         check_replaceable(path, refit)
         fits = self._start_fitting(notify, per_row)
         self.progress(f"Fitting {self._private.spec}")
-        return fits.save(self._private, path, refit)
+        fitted = fits.save(self._private, path, refit)
+        tell_hidden(fitted, notify)
+        return fitted
 
     def fit(
         self, policies: Sequence[Policy], notify: Notify, *, refit: bool, per_row: bool
@@ -217,6 +229,7 @@ class Pipeline:
             else:
                 private = fits.load_or_save(private, Path(), refit)
             self.model, self.explainer = private.model, private
+            tell_hidden(private, notify)
         self._rows = self.explainer.policy_rows(self.training.rows)
 
     def _start_fitting(self, notify: Notify, per_row: bool) -> PrivateFits:

@@ -66,11 +66,15 @@ class ModelSource:
         return getattr(self._adapted, "n_features_in_", None)
 
     @cached_property
+    def categories(self) -> dict[Hashable, list[Any]]:
+        """The categories that the model's encoders list, by column."""
+        return learnt_categories(self._adapted)
+
+    @cached_property
     def text_columns(self) -> TextColumns:
         """The columns whose categories the model knows as text, even if they are all digits."""
-        learnt = learnt_categories(self._adapted)
         return {
-            name: {each for each in learnt.get(name, ()) if isinstance(each, str)}
+            name: {each for each in self.categories.get(name, ()) if isinstance(each, str)}
             for name in text_columns(self._adapted)
         }
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from counterleak.core.errors import InputError
+from counterleak.core.errors import InputError, listed
 from counterleak.core.files import accessing
 from counterleak.core.types import Notify, Progress
 from counterleak.explainers.private import saving
@@ -132,6 +132,16 @@ class PrivateFits:
                 f"{folder / ledger.NAME} now lists {len(fits)} fits on such rows, and "
                 f"together they cost epsilon {epsilon:.2f} at delta {delta:g}."
             )
+
+
+def tell_hidden(explainer: PrivateExplainer, notify: Notify) -> None:
+    """Name the columns that answers cannot change, because the noise has hidden them."""
+    if names := explainer.hidden_columns:
+        notify(
+            f"Answers leave {listed(names)} unchanged, because too few rows share a value or a "
+            "range there to stand out from the noise. To use such a column, declare its public "
+            "categories or bounds in the config, and fit with --refit."
+        )
 
 
 def check_replaceable(path: Path, refit: bool) -> None:

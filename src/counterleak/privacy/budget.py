@@ -36,6 +36,12 @@ class Budget:
     def spends(self) -> tuple[Spend, ...]:
         return tuple(Spend(self._prefix + purpose, *cost) for purpose, cost in self._spent.items())
 
+    def close(self) -> None:
+        """Charge what is left. A cost that depended on the noise would be no guarantee."""
+        left = self.rho * (1 - 1e-9) - sum(spend.rho for spend in self.spends)
+        if left > 1e-6 * self.rho:
+            self._pay("not used", left)
+
     def scale(self, share: float) -> float:
         """Return the standard deviation of the noise for a mechanism with this share of rho."""
         return float((2 * share * self.rho) ** -0.5) * (1 + 1e-9)

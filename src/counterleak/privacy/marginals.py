@@ -25,6 +25,7 @@ _CLEAR, _CLEAR_WITHIN_BOUNDS, _PLAUSIBLE = 4.8, 2.0, 1.5
 _MOST_BINS = 40
 _DECIMALS = (0, 1, 2, 3)
 _MISSING = "missing"
+_HIDDEN = Marginal(shares=(1.0,), hidden=True)
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Allowance:
 
 
 class TooFewRowsError(InputError):
-    """A column is lost in the noise. This depends on noisy counts only, so it is private too."""
+    """The noise hides every column. This depends on noisy counts only, so it is private too."""
 
 
 def bins_of(marginal: Marginal, column: pd.Series) -> Ints:
@@ -74,9 +75,9 @@ def categorical(
     keys = pd.Series([*(repr(_plain(each)) for each in found), _MISSING])[codes % (len(found) + 1)]
     counts_by_key = {str(key): int(count) for key, count in keys.value_counts().items()}
     shown = budget.keys(purpose, counts_by_key, allowance.whole, allowance.delta)
-    if not shown:
-        raise TooFewRowsError("categories")
     missing = shown.pop(_MISSING, 0.0)
+    if not shown:
+        return _HIDDEN
     order = sorted(shown, key=lambda key: -shown[key])
     counts = np.array([*(shown[key] for key in order), missing])
     return Marginal(categories=tuple(values[key] for key in order), shares=_shares(counts))
@@ -88,10 +89,14 @@ def numeric(
     allowance: Allowance,
     whole: bool,
     public: tuple[float, float] | None,
+    codes: Sequence[float] = (),
 ) -> Marginal:
-    """Learn a numeric column's precision, its bins and the share of each."""
-    cells = _numbers(column)
-    present = cells[~np.isnan(cells)]
+    """Learn a numeric column's precision, its bins and the share of each.
+
+    Each of the public `codes` is counted apart, so that no number is drawn from between two.
+    """
+    cells, special = _numbers(column), np.unique(np.array(codes, float))
+    present = cells[~np.isnan(cells) & ~np.isin(cells, special)]
     decimals = 0 if whole else _decimals(budget, present, allowance)
     step = None if decimals is None else 10.0**-decimals
     edges = _GRID
@@ -102,16 +107,16 @@ def numeric(
 
     share = allowance.bounds + (allowance.precision if whole else 0)
     bins = np.clip(np.searchsorted(edges, present, "right") - 1, 0, len(edges) - 2)
-    counts = np.append(_histogram(bins, len(edges) - 1), len(cells) - len(present))
+    apart = [*(np.sum(cells == code) for code in special), np.isnan(cells).sum()]
+    counts = np.append(_histogram(bins, len(edges) - 1), apart)
     counts, scale = budget.counts("bounds", counts, share), budget.scale(share)
     missing = counts[-1] * (counts[-1] > _CLEAR * scale)
-    kept = _standing_out(counts[:-1] / scale, _CLEAR if public is None else _CLEAR_WITHIN_BOUNDS)
-    intervals, masses = np.column_stack([edges[:-1], edges[1:]])[kept], counts[:-1][kept]
+    counts, coded = np.split(counts[:-1], [len(edges) - 1])
+    kept = _standing_out(counts / scale, _CLEAR if public is None else _CLEAR_WITHIN_BOUNDS)
+    intervals, masses = np.column_stack([edges[:-1], edges[1:]])[kept], counts[kept]
     if not kept.any():
-        if missing:
-            return Marginal(shares=(1.0,))
-        if public is None:
-            raise TooFewRowsError("bounds")
+        if missing or public is None:
+            return _HIDDEN
         intervals, masses = np.array([edges[[0, -1]]]), np.array([allowance.rows])
 
     for share in allowance.splits:
@@ -121,10 +126,14 @@ def numeric(
         widths = np.diff(intervals)[intervals[:, 0] != 0]
         magnitude = np.floor(np.log10(np.median(widths))) if len(widths) else -3
         decimals = int(np.clip(3 - magnitude, -20, 20))
+    shown = (coded > _CLEAR_WITHIN_BOUNDS * scale) & (special.round(decimals) == special)
+    points = special[shown, None] + 10.0**-decimals * np.array([-1e-3, 1 - 1e-3])
+    intervals, masses = np.vstack([intervals, points]), np.append(masses, coded[shown])
+    order = np.argsort(intervals[:, 0], kind="stable")
     return Marginal(
-        intervals=tuple(map(tuple, intervals.tolist())),
+        intervals=tuple(map(tuple, intervals[order].tolist())),
         decimals=decimals,
-        shares=_shares(np.append(masses, missing)),
+        shares=_shares(np.append(masses[order], missing)),
     )
 
 

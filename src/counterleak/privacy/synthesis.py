@@ -6,6 +6,7 @@ the bounds and categories that the user declares.
 
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -80,11 +81,16 @@ def check_public(schema: Schema, public: Public) -> None:
 
 
 def synthesise(
-    budget: Budget, schema: Schema, rows: pd.DataFrame, public: Public, linked: bool = True
+    budget: Budget,
+    schema: Schema,
+    rows: pd.DataFrame,
+    public: Public,
+    linked: bool = True,
+    codes: Mapping[str, Sequence[float]] | None = None,
 ) -> SyntheticTable:
-    """Learn a synthetic table from `rows`, or raise if a column is lost in the noise.
+    """Spend the whole budget on a synthetic table, or raise if the noise hides every column.
 
-    Without `linked`, the columns are independent.
+    Without `linked`, the columns are independent. `codes` are the declared special values.
     """
     check_public(schema, public)
     width = len(schema.columns)
@@ -102,32 +108,36 @@ def synthesise(
         count,
     )
 
-    found, lost = [], []
+    found = []
     for name, kind in zip(schema.columns, schema.kinds, strict=True):
         cells, categories = rows[name], public.categories.get(str(name))
         whole, ends = kind == "integer", public.bounds.get(str(name))
-        try:
-            if kind == "categorical":
-                found.append(marginals.categorical(budget, cells, allowance, categories))
-            else:
-                found.append(marginals.numeric(budget, cells, allowance, whole, ends))
-        except TooFewRowsError:
-            lost.append(name)
-    if lost:
+        if kind == "categorical":
+            found.append(marginals.categorical(budget, cells, allowance, categories))
+        else:
+            special = (codes or {}).get(str(name), ())
+            found.append(marginals.numeric(budget, cells, allowance, whole, ends, special))
+    if not (shown := [j for j, each in enumerate(found) if not each.hidden]):
+        budget.close()
         raise TooFewRowsError(
-            f"There are too few rows to learn the range or categories of {listed(lost)} privately; "
-            "declare public bounds or categories for them in the config, or raise epsilon."
+            f"There are too few rows to learn the range or categories of {listed(schema.columns)} "
+            "privately; declare public bounds or categories in the config, or raise epsilon."
         )
     links: list[Link] = []
-    if linked:
-        share = rest * _PAIRS / (width - 1)
+    if linked and len(shown) > 1:
+        # The tree also gets the share for splitting the bins of numbers that are hidden.
+        spare = splits * sum(each.hidden for each in compress(found, ~schema.categorical))
+        per_link = (rest + spare / (_CHOICE + _PAIRS)) / (len(shown) - 1)
+        share = per_link * _PAIRS
         groups = int(np.clip((count / (2 * budget.scale(share))) ** 0.5, 2, _MOST_GROUPS))
-        found = [_grouped(each, groups) for each in found]
-        codes = [
-            np.append(each.groups, -1).astype(np.int8)[marginals.bins_of(each, rows[name])]
-            for name, each in zip(schema.columns, found, strict=True)
-        ]
-        links = list(_tree(budget, found, codes, count, rest * _CHOICE / (width - 1), share))
+        found = [each if each.hidden else _grouped(each, groups) for each in found]
+        grouped = {
+            j: np.append(each.groups, -1).astype(np.int8)[marginals.bins_of(each, rows[name])]
+            for j, (name, each) in enumerate(zip(schema.columns, found, strict=True))
+            if not each.hidden
+        }
+        links = list(_tree(budget, found, grouped, count, per_link * _CHOICE, share))
+    budget.close()
     return SyntheticTable(
         marginals=tuple(found), links=tuple(links), about_rows=int(count), seed=secrets.randbits(52)
     )
@@ -150,13 +160,13 @@ def _grouped(marginal: Marginal, most: int) -> Marginal:
 def _tree(
     budget: Budget,
     found: Sequence[Marginal],
-    codes: Sequence[Ints],
+    codes: Mapping[int, Ints],
     count: float,
     choice: float,
     share: float,
 ) -> Iterator[Link]:
     """Link columns by Prim's algorithm, choosing the most dependent pair with noise each time."""
-    shares, rng = [each.group_shares for each in found], np.random.default_rng()
+    shares, rng = {j: found[j].group_shares for j in codes}, np.random.default_rng()
 
     def table(a: int, b: int) -> Ints:
         size = len(shares[a]), len(shares[b])
@@ -164,7 +174,7 @@ def _tree(
         return np.bincount(cells, minlength=size[0] * size[1]).reshape(size)
 
     scores: dict[tuple[int, int], int] = {}
-    joined, waiting = [0], list(range(1, len(found)))
+    joined, waiting = list(codes)[:1], list(codes)[1:]
     while waiting:
         drawn = rng.permutation(len(joined) * len(waiting))[:_MOST_CANDIDATES]
         pairs = [(joined[each % len(joined)], waiting[each // len(joined)]) for each in drawn]

@@ -11,7 +11,7 @@ import pandas as pd
 from pydantic import Field, model_validator
 
 from counterleak.core.decision import Settings
-from counterleak.core.types import Floats, Ints
+from counterleak.core.types import Bools, Floats, Ints
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Position = Annotated[int, Field(ge=0)]
@@ -28,12 +28,16 @@ class Marginal(Settings):
     shares: tuple[Share, ...]
     # For each bin, the coarser group in which it is tied to other columns.
     groups: tuple[Position, ...] = ()
+    # Whether no value stood out from the noise. The only bin is then that of a missing value.
+    hidden: bool = False
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         bins = len(self.categories) + len(self.intervals) + 1
         if len(self.shares) != bins or len(self.groups) not in (0, bins) or not any(self.shares):
             raise ValueError("a column needs one share and one group for each bin")
+        if self.hidden and bins > 1:
+            raise ValueError("a hidden column has no bins")
         return self
 
     @property
@@ -80,6 +84,11 @@ class SyntheticTable(Settings):
                 raise ValueError("the links do not form a tree over the columns")
             drawn.add(link.child)
         return self
+
+    @property
+    def hidden(self) -> Bools:
+        """A mask of the columns that the noise has hidden. They are drawn as missing values."""
+        return np.array([each.hidden for each in self.marginals])
 
     def draw(self, columns: Sequence[Hashable], count: int) -> pd.DataFrame:
         """Draw rows, the same on every call. NumPy keeps the uniform draws used here stable."""

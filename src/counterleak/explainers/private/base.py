@@ -5,7 +5,7 @@ precision, missing values) these measure from a synthetic table. So every answer
 """
 
 import os
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -15,6 +15,7 @@ import pandas as pd
 
 from counterleak.config import is_list_of_text
 from counterleak.constraints.compiled import CompiledConstraints
+from counterleak.constraints.specification import Constraints
 from counterleak.core.decision import Decision
 from counterleak.core.dtypes import cast_like
 from counterleak.core.errors import InputError, listed
@@ -23,6 +24,7 @@ from counterleak.core.profile import Profile
 from counterleak.core.schema import Schema
 from counterleak.core.types import Ints
 from counterleak.explainers.base import Explainer
+from counterleak.explainers.private.hidden import balanced, filled
 from counterleak.explainers.private.state import (
     Column,
     PrivateState,
@@ -30,7 +32,9 @@ from counterleak.explainers.private.state import (
     SavedModel,
     Weights,
 )
+from counterleak.models.adapters import adapted
 from counterleak.models.builtin.dp_mlp import PrivateModel
+from counterleak.models.inspection import learnt_categories
 from counterleak.models.model import Model
 from counterleak.models.wrapping import wrap
 from counterleak.privacy.accounting import check_epsilon, rho_for, total
@@ -70,6 +74,9 @@ class PrivateExplainer(Explainer):
     ----------
     synthetic_rows : DataFrame
         Rows drawn from the private synthetic table. Using them costs no further privacy.
+    hidden_columns : tuple
+        The columns in which no value stood out from the noise, as happens with few rows. Answers
+        leave them unchanged, and `synthetic_rows` has only missing values there.
     """
 
     is_private = True
@@ -144,6 +151,25 @@ class PrivateExplainer(Explainer):
             rows[name] = rows[name].astype(object).where(rows[name].notna(), None)
         return rows
 
+    @property
+    def hidden_columns(self) -> tuple[Hashable, ...]:
+        """The columns that the noise has hidden, which answers leave unchanged."""
+        return tuple(each.name for each in self.learnt.hidden)
+
+    def scorable_rows(
+        self, categories: Mapping[Any, Iterable[Any]], check: Callable[[pd.DataFrame], object]
+    ) -> pd.DataFrame:
+        """Return the synthetic rows, with filler that passes `check` in the hidden columns.
+
+        `categories` are those that the model lists. Lists that the user has declared come first.
+        """
+        own = {str(name): list(each) for name, each in categories.items()}
+        lists = own | self.constraints.categories | self.public.categories
+        # Bounds that were declared after the fit still say what the model accepts.
+        for name, ends in self.public.bounds.items():
+            lists[name] = [round(sum(ends) / 2)] if ends[1] - ends[0] >= 1 else [sum(ends) / 2]
+        return filled(self.synthetic_rows, self.learnt.hidden, lists, check)
+
     def clone(self) -> Self:
         # A saved explainer's unit describes the rows of its own fit, and not those of the next.
         return replace(self, saved=None, unit=self.unit if self.saved is None else "row")
@@ -153,7 +179,7 @@ class PrivateExplainer(Explainer):
 
     def policy_rows(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Return synthetic rows with the columns of `rows`, which a policy must not read."""
-        return self.synthetic_rows[list(rows.columns)]
+        return (self._scorable if self.is_fitted else self.synthetic_rows)[list(rows.columns)]
 
     def served_model(self, model: Model) -> Model:
         """Return the explainer's own form of `model`, which holds only synthetic rows."""
@@ -251,16 +277,18 @@ class PrivateExplainer(Explainer):
         CompiledConstraints(self.constraints, profile, values[:0], rows.dtypes.tolist())
 
     def _fit_saved(self, saved: PrivateState, model: Any, decision: Decision | None) -> Self:
-        rows = self.synthetic_rows
         if not isinstance(model, Model):
             rule = decision or saved.decision
             classes, outputs = rule.classes or saved.classes, rule.outputs or saved.decision.outputs
             rule = rule.model_copy(update={"classes": classes, "outputs": outputs})
             kinds = {str(each.name): each.kind for each in saved.columns} | self.constraints.kinds
-            model = wrap(
-                model, rows, kinds, rule, categories=self.public.categories, synthetic=True
-            )
-        return self._fit_rows(model, rows, self.unit)
+            estimator, public = adapted(model), self.public.categories
+
+            def wrapped(rows: pd.DataFrame) -> Model:
+                return wrap(estimator, rows, kinds, rule, categories=public, synthetic=True)
+
+            model = wrapped(self.scorable_rows(learnt_categories(estimator), wrapped))
+        return self._fit_rows(model, pd.DataFrame(), self.unit)
 
     def _fit_rows(self, model: Model, rows: pd.DataFrame, unit: Unit) -> Self:
         """Fit on `rows`, which hold one row for each privacy unit."""
@@ -268,9 +296,29 @@ class PrivateExplainer(Explainer):
         if self.saved is None:
             self._spend(model, rows, unit)
         _check_columns(self.learnt.columns, model.schema)
-        synthetic = self.synthetic_rows[list(model.schema.columns)]
+        names = list(model.schema.columns)
+        lists = {name: each.values() for name, each in model.spellings.items()}
+
+        def check(some: pd.DataFrame) -> None:
+            if (model.with_reference_rows(some[names]).predict(some[names]).classes < 0).all():
+                raise InputError("It gives no probabilities.")
+
+        synthetic = self.scorable_rows(lists, check)[names]
+        declared = {*self.public.bounds, *(n for group in self.constraints.one_hot for n in group)}
+        if numbers := [
+            each.name
+            for each in self.learnt.hidden
+            if each.kind != "categorical" and str(each.name) not in declared
+        ]:
+            synthetic = balanced(synthetic, numbers, model.with_reference_rows(synthetic))
+        self._scorable = synthetic
         # A model keeps a few rows in which to test unusual values. They must be synthetic too.
         return super().fit_checked(model.with_reference_rows(synthetic), synthetic, None)
+
+    def _enforced_constraints(self) -> Constraints:
+        stated = self.constraints
+        frozen = dict.fromkeys((*stated.frozen, *map(str, self.hidden_columns)))
+        return stated.model_copy(update={"frozen": tuple(frozen)})
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a JSON file that holds only the parameters and the private outputs of the fit.
@@ -328,7 +376,7 @@ class PrivateExplainer(Explainer):
         """Learn the synthetic table. A fit that fails still counts what it has spent."""
         schema, budget = model.schema, Budget(self.table_share * rho_for(self.epsilon))
         try:
-            table = synthesise(budget, schema, rows, self.public)
+            table = synthesise(budget, schema, rows, self.public, True, self.constraints.codes)
             described = zip(schema.columns, schema.kinds, table.marginals, strict=True)
             columns = tuple(Column.of(rows[name], kind, each) for name, kind, each in described)
         except BaseException:

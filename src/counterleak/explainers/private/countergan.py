@@ -58,7 +58,11 @@ class CounteRGanDp(CounteRGan, PrivateExplainer):
             spent, steps = self._learnt.spends, whole_rounds(self.steps)
             spend = sgd_spend("DP-SGD", spent, self.epsilon, rate, steps)
             self._learnt = self._learnt.model_copy(update={"spends": (*spent, spend)})
-            self._values = training.profile.encode(self._real)
+            # Hidden columns get the same filler as the synthetic rows, or they would tell the
+            # discriminator which rows are real. Each row's is drawn independently of the others.
+            filler = np.random.default_rng().choice(training.values, len(self._real))
+            hidden = self._learnt.table.hidden
+            self._values = np.where(hidden, filler, training.profile.encode(self._real))
             self._decided = training.model.predict(self._real).classes
         super()._learn(training)
 

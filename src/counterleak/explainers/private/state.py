@@ -1,6 +1,9 @@
 """What a private fit keeps and saves: public facts about columns, and the mechanisms' outputs."""
 
+from collections import Counter
 from contextlib import suppress
+from itertools import compress
+from numbers import Real
 from typing import Literal, Self
 
 import numpy as np
@@ -40,7 +43,7 @@ class Column(Settings):
     def of(cls, cells: pd.Series, kind: Kind, marginal: Marginal) -> Self:
         """Describe a training column, given what the mechanisms have released about it."""
         # Only where the released table has missing values: a single row's must not show.
-        none = bool(marginal.shares[-1]) and _writes_none(cells)
+        none = bool(marginal.shares[-1]) and not marginal.hidden and _writes_none(cells)
         dtype = _public_dtype(cells, kind, marginal)
         return cls.model_validate({"name": cells.name, "kind": kind, "dtype": dtype, "none": none})
 
@@ -64,16 +67,34 @@ def _public_dtype(cells: pd.Series, kind: Kind, marginal: Marginal) -> str:
     for whole, *others, fractional in _INFERRED_NULLABLE:
         if dtype.name in (whole, *others, fractional):
             is_whole = kind == "integer" or types.is_integer_dtype(categories)
+            is_whole |= kind == "categorical" and marginal.hidden
             return whole if is_whole else fractional
     if dtype.name not in ("int64", "uint64", "float64", "bool", "object", "str"):
         return dtype.name
     if kind != "categorical":
         return "int64" if kind == "integer" else "float64"
+    if marginal.hidden:
+        return _commonest_type(cells)
     if types.infer_dtype(cells) != "string" and not is_list_of_text(marginal.categories):
         # The config may give the codes of a numbered column as text.
         with suppress(TypeError, ValueError):
             categories = pd.to_numeric(categories) if len(categories) else categories
     return categories.dtype.name
+
+
+def _commonest_type(cells: pd.Series) -> str:
+    """Return the dtype for text, flags or numbers, whichever most of the column's values are."""
+    counts = {"str": 0, "bool": 0, "int64": 0}
+    for kind, count in Counter(map(type, cells.dropna().tolist())).items():
+        is_flag, is_number = issubclass(kind, bool | np.bool_), issubclass(kind, Real)
+        counts["bool" if is_flag else "int64" if is_number else "str"] += count
+    first, second, _ = sorted(counts, key=lambda name: -counts[name])
+    if counts[first] and counts[first] - counts[second] <= 1:
+        raise unstable(
+            f"whether column {cells.name!r} holds text, flags or numbers",
+            "list its categories in the config",
+        )
+    return first
 
 
 def _writes_none(cells: pd.Series) -> bool:
@@ -133,6 +154,11 @@ class PrivateState(Settings):
     table: SyntheticTable
     spends: Spends
     generators: tuple[Generator, ...] = ()
+
+    @property
+    def hidden(self) -> list[Column]:
+        """The columns that the noise has hidden."""
+        return list(compress(self.columns, self.table.hidden))
 
 
 class SavedModel(Settings):

@@ -1,0 +1,100 @@
+"""A column that the noise hides stays unchanged in answers, and does not stop a private fit."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from people import features, make_people, make_pipeline
+
+import counterleak
+from counterleak.explainers import PrivateNice, load
+from counterleak.privacy.accounting import rho_for
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True)
+def _work_in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def with_towns(count, seed):
+    """Each town has four people at most, far fewer than the noise lets through."""
+    rows = make_people(count, seed)
+    return rows.assign(town=[f"town {n % 250}" for n in range(count)])
+
+
+def test_a_strict_encoder_gets_its_own_categories_and_the_file_gets_none():
+    train, notes = with_towns(1000, 1), []
+    model = make_pipeline(unknown="error").fit(features(train), train.outcome)
+    queries = features(with_towns(30, 2))
+    fitted = counterleak.fit(
+        model, train, target="outcome", save="safe.json", per_row=True, notify=notes.append
+    )
+    assert "town" in fitted.hidden_columns
+    assert "'town'" in notes[-1]
+    assert "town 1" not in Path("safe.json").read_text()
+    assert fitted.synthetic_rows.town.isna().all()
+    found = fitted.explain(queries).counterfactuals
+    assert len(found) >= 27
+    assert found.town.equals(queries.town[found.index])
+    assert (model.predict(found) != model.predict(queries.loc[found.index])).all()
+
+    queries.to_csv("queries.csv", index=False)
+    again = counterleak.explain(model, None, "queries.csv", explainer="safe.json", notify=len)
+    assert again.counterfactuals.income.tolist() == found.income.tolist()
+    assert load("safe.json").fit(model).explain(queries).counterfactuals.equals(found)
+    assert "frozen" not in json.loads(Path("safe.json").read_text())["constraints"]
+
+
+def scattered(count):
+    """No range of `wealth` holds enough rows, because its values cover 140 powers of two."""
+    steps = np.arange(count)
+    wealth = (-1.0) ** (steps // 70) * 2.0 ** (steps % 70)
+    return pd.DataFrame({"wealth": wealth, "years": steps % 7 + 8})
+
+
+def test_a_hidden_number_is_filled_so_that_some_synthetic_rows_are_approved():
+    def model(rows):
+        assert rows.wealth.notna().all()
+        return (rows.wealth > 500) & (rows.years >= 12)
+
+    explainer = PrivateNice().fit(model, scattered(420))
+    assert explainer.hidden_columns == ("wealth",)
+    result = explainer.explain(pd.DataFrame({"wealth": [700.0, 3.0], "years": [9, 13]}))
+    assert result.counterfactuals.wealth.tolist() == [700]
+    # The stated cost must not depend on which columns the noise happened to hide.
+    assert sum(each.rho for each in explainer.privacy.ledger) == pytest.approx(rho_for(1.0))
+
+
+@pytest.mark.parametrize("policy", ["margin"])
+def test_policies_leave_a_hidden_column_alone(policy):
+    found = counterleak.explain(
+        lambda rows: rows.years + (rows.wealth > 500) >= 12,
+        scattered(420),
+        pd.DataFrame({"wealth": [700.0, 3.5], "years": [10, 11]}),
+        policies=policy,
+        notify=len,
+    )
+    assert found.counterfactuals.wealth.tolist() == [700, 3.5]
+
+
+def test_hidden_number_codes_reach_the_model_as_whole_numbers():
+    def model(rows):
+        return (rows.job.astype(str) == "17") | (rows.years >= 12)
+
+    rows = scattered(420).assign(job=np.arange(420) % 200)[["job", "years"]]
+    PrivateNice().fit(model, rows, categorical=["job"]).save("safe.json")
+    queries = pd.DataFrame({"job": [17, 18], "years": 9})
+    found = load("safe.json").fit(model).explain(queries).counterfactuals
+    assert found.job.to_dict() == {1: 18}
+
+
+def test_no_number_is_drawn_from_between_a_code_and_the_real_values():
+    rows = pd.DataFrame({"months": [-9] * 500 + [-7] * 500 + list(range(20, 30)) * 100})
+    explainer = PrivateNice(epsilon=5, codes={"months": [-9, -7]})
+    drawn = explainer.fit(lambda rows: rows.months > 25, rows).synthetic_rows.months
+    assert set(drawn[drawn < 0]) == {-9, -7}
+    assert (drawn == -9).mean() == pytest.approx(0.25, abs=0.05)
