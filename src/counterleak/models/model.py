@@ -44,6 +44,14 @@ class NetworkWeights:
     network: Layers | Differentiable
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Source:
+    """The fitted estimator behind a model, and the function that makes its inputs from rows."""
+
+    estimator: Any
+    inputs: Callable[[pd.DataFrame], Any]
+
+
 class Model:
     """A classifier that scores any rows, and refuses only those that it cannot take.
 
@@ -79,6 +87,7 @@ class Model:
         self.schema = schema
         self.rule = rule
         self.network_weights = network_weights
+        self.source: Source | None = None
         # By column, the form in which the classifier knows each category, under its plain spelling.
         self.spellings: Mapping[Hashable, Mapping[str, Any]] = {}
         self._scorer = scorer

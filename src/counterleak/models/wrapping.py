@@ -32,7 +32,7 @@ from counterleak.models.inspection import (
     recorded_columns,
     with_categories,
 )
-from counterleak.models.model import Model, failing_cases
+from counterleak.models.model import Model, Source, failing_cases
 from counterleak.models.signature import MAX_CLASSES, class_names, schema_for
 
 # How many rows are checked for a decision rule of the model's own. A plain network has none.
@@ -182,6 +182,7 @@ class _Wrapped(Model):
             coded = read_by_code(lambda rows: replace(scorer, template=rows.iloc[:0])(rows), inputs)
             scorer = replace(scorer, coded=coded)
         self._scorer = self.adapted_scorer = scorer
+        self.source = Source(estimator, scorer.inputs)
         self.network_weights = None if decides else network_weights_of(estimator, scorer.inputs)
 
 

@@ -12,7 +12,7 @@ from counterleak.search.coarse import BLOCK, COLUMNS_PER_SUM, STEPS
 Function = TypeVar("Function", bound=Callable[..., object])
 
 
-def _jit(function: Function) -> Function:
+def jit(function: Function) -> Function:
     """Compile a function with Numba, and cache the result between runs if possible."""
     try:
         return cast(Function, numba.njit(cache=True, nogil=True)(function))
@@ -36,7 +36,7 @@ Filter = tuple[Floats, Floats, Floats, Floats, Floats, Bools]
 Coarse = tuple[Ints, Ints, Ints]
 
 
-@_jit
+@jit
 def scan(
     queries: Floats,
     blocks: Floats,
@@ -88,7 +88,7 @@ def scan(
                 _keep(sums, rows[b], distances[q], nearest[q])
 
 
-@_jit
+@jit
 def _bound(query: Floats, lows: Floats, highs: Floats, squared: bool, out: Floats) -> None:
     """Write a lower bound on the distance from the query to each block into `out`."""
     out[:] = 0.0
@@ -100,7 +100,7 @@ def _bound(query: Floats, lows: Floats, highs: Floats, squared: bool, out: Float
             out[b] += difference * difference if squared else difference
 
 
-@_jit
+@jit
 def _measure(query: Floats, block: Floats, squared: bool, out: Floats) -> None:
     """Write the distance from the query to each row of the block into `out`."""
     out[:] = 0.0
@@ -112,7 +112,7 @@ def _measure(query: Floats, block: Floats, squared: bool, out: Floats) -> None:
             out[i] += difference * difference if squared else difference
 
 
-@_jit
+@jit
 def _least_steps(coarse: Coarse, q: int, b: int, partial: Ints, sums: Ints) -> int:
     """Return the coarse distance to the block's nearest row, summing in 16 bits while it fits."""
     queries, blocks, caps = coarse
@@ -137,12 +137,12 @@ def _least_steps(coarse: Coarse, q: int, b: int, partial: Ints, sums: Ints) -> i
     return int(least)
 
 
-@_jit
+@jit
 def _steps(a: Any, b: Any, cap: Any) -> Any:
     return min(np.uint16(max(a, b) - min(a, b)), cap)
 
 
-@_jit
+@jit
 def _filter_blocks(key_filter: Filter, q: int, bounds: Floats) -> None:
     """Rule out the blocks that have no key within the query's limits."""
     _, least, greatest, low, high, missing = key_filter
@@ -153,7 +153,7 @@ def _filter_blocks(key_filter: Filter, q: int, bounds: Floats) -> None:
                     bounds[b] = np.inf
 
 
-@_jit
+@jit
 def _filter_rows(key_filter: Filter, q: int, block: int, sums: Floats) -> None:
     """Rule out the rows of a block whose keys are outside the query's limits."""
     keys, _, _, low, high, missing = key_filter
@@ -164,7 +164,7 @@ def _filter_rows(key_filter: Filter, q: int, block: int, sums: Floats) -> None:
             sums[i] = sums[i] if taken else np.nan
 
 
-@_jit
+@jit
 def _keep(sums: Floats, rows: Ints, distances: Floats, nearest: Ints) -> None:
     """Insert a block's rows into the sorted list of the nearest rows so far."""
     limit = distances[-1] + _SLACK

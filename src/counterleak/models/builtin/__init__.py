@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -15,7 +16,7 @@ from counterleak.core.profile import Profile
 from counterleak.core.schema import Schema
 from counterleak.core.types import Floats, Ints
 from counterleak.models.builtin.network import DEEP, SHALLOW, NetworkClassifier, fit_network
-from counterleak.models.model import Model, NetworkWeights
+from counterleak.models.model import Model, NetworkWeights, Source
 from counterleak.nets.layers import Layers
 
 # From encoded rows to the probabilities of the classes 0, 1, ..., which all occur in the labels.
@@ -46,7 +47,22 @@ def fit_builtin(
         network_weights = NetworkWeights(
             lambda rows: fitted.layout.features(profile.encode(rows)), fitted.layers
         )
-    return Model(schema, score, rows, rule, network_weights=network_weights)
+    model = Model(schema, score, rows, rule, network_weights=network_weights)
+    if isinstance(fitted, _Trees):
+        model.source = Source(fitted.estimator, lambda rows: fitted.prepare(profile.encode(rows)))
+    return model
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Trees:
+    """A fitted tree ensemble, and the function that makes its inputs from encoded rows."""
+
+    estimator: Any
+    prepare: Callable[[Floats], Any]
+
+    def __call__(self, values: Floats) -> Floats:
+        # Threads add up the trees in any order, and the last bit would then break ties differently.
+        return np.asarray(self.estimator.predict_proba(self.prepare(values)).round(12))
 
 
 def _logistic(profile: Profile, values: Floats, labels: Ints, rng: np.random.Generator) -> Fitted:
@@ -65,9 +81,7 @@ def _forest(profile: Profile, values: Floats, labels: Ints, rng: np.random.Gener
     from sklearn.ensemble import RandomForestClassifier
 
     forest = RandomForestClassifier(n_jobs=-1, random_state=int(rng.integers(2**31)))
-    fitted = _fit(forest, lambda values: values, values, labels)
-    # Threads add up the trees in any order, and the last bit would then break ties differently.
-    return lambda values: fitted(values).round(12)
+    return _fit(forest, lambda values: values, values, labels)
 
 
 def _boosting(profile: Profile, values: Floats, labels: Ints, rng: np.random.Generator) -> Fitted:
@@ -91,7 +105,7 @@ def _boosting(profile: Profile, values: Floats, labels: Ints, rng: np.random.Gen
 def _fit(estimator: Any, prepare: Callable[[Floats], Any], values: Floats, labels: Ints) -> Fitted:
     with warnings.catch_warnings(action="ignore"):
         estimator.fit(prepare(values), labels)
-    return lambda values: np.asarray(estimator.predict_proba(prepare(values)))
+    return _Trees(estimator, prepare)
 
 
 LEARNERS: dict[str, Learner] = {

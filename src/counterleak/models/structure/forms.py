@@ -5,7 +5,7 @@ the second class. With more there is one for each class. `link` turns scores int
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -22,6 +22,8 @@ class _Form:
     link: Link
     # The number of categories of each column, which is 0 for a number.
     levels: Ints
+    # With two classes, the model decides the second where the score is above this.
+    boundary: float = field(default=np.nan, kw_only=True)
 
     def covers(self, values: Floats) -> Bools:
         """Mark the rows whose categories the form knows. The scores of others mean nothing."""
