@@ -15,9 +15,11 @@ from counterleak.core.types import Notify, Progress
 from counterleak.pipeline import DEFAULT_EXPLAINER, Pipeline
 from counterleak.pipeline.arguments import ConfigSource, Names, policies_from, warn
 from counterleak.pipeline.explainer_source import ExplainerSource
+from counterleak.pipeline.fingerprint import explainer_hash, model_hash
+from counterleak.report.sign_off import PassedAudit
 from counterleak.serving.policies import most_calls
 from counterleak.serving.server.access import Keys, QuotaStore
-from counterleak.serving.server.app import create_app
+from counterleak.serving.server.app import Hashes, create_app
 from counterleak.serving.server.handler import RequestHandler
 from counterleak.serving.server.running import Listener
 from counterleak.tables.table import Data, TableSource
@@ -34,6 +36,7 @@ def serve(
     person: str | None = None,
     per_row: bool = False,
     policies: Names = (),
+    signed_off: str | os.PathLike[str] | None = None,
     host: str = "127.0.0.1",
     port: int = 8080,
     keys: Sequence[str] | str | os.PathLike[str] | None = None,
@@ -73,6 +76,9 @@ def serve(
         Protect single rows, even though an ID repeats and `person` is not given.
     policies : str or sequence of str, default=()
         What the service holds back, such as "labels-only" or "budget:calls=100".
+    signed_off : path, optional
+        The report.json of an audit. The server starts only if that audit passed, and was of this
+        model, explainer, decision rule, constraints and policies.
     host : str, default="127.0.0.1"
         The address to listen on. Any but loopback needs API keys.
     port : int, default=8080
@@ -103,7 +109,8 @@ def serve(
     Raises
     ------
     InputError
-        If the input cannot be used. The message names the cause.
+        If the input cannot be used, or is not what `signed_off` audited. The message names the
+        cause.
 
     Examples
     --------
@@ -111,19 +118,21 @@ def serve(
     >>> counterleak.serve("model.skops", explainer="explainer.json")  # doctest: +SKIP
     """
     guards, callers = policies_from(policies), Keys(_keys(keys), host)
+    audit = None if signed_off is None else PassedAudit.read(Path(signed_off))
+    pipeline = Pipeline(
+        model,
+        Data(X_train, None, y_train, None, target, features, person, encoding),
+        config,
+        explainer or DEFAULT_EXPLAINER,
+        seed=seed,
+        trust_pickle=trust_pickle,
+        progress=progress,
+    )
     with ExitStack() as stack:
+        if audit is not None:
+            audit.check(pipeline, guards, notify)
         listener = Listener.open(host, port, None if certificate is None else Path(certificate))
         stack.enter_context(listener.socket)
-        data = Data(X_train, None, y_train, None, target, features, person, encoding)
-        pipeline = Pipeline(
-            model,
-            data,
-            config,
-            explainer or DEFAULT_EXPLAINER,
-            seed=seed,
-            trust_pickle=trust_pickle,
-            progress=progress,
-        )
         quotas = None
         if (calls := most_calls(guards)) is not None:
             quotas = stack.enter_context(closing(QuotaStore(Path(calls_file), calls)))
@@ -131,11 +140,17 @@ def serve(
         pipeline.fit(guards, notify, refit=refit, per_row=per_row)
         shows_probabilities = not any(policy.hides_probabilities for policy in guards)
         handler = RequestHandler(*pipeline.service(), quotas, shows_probabilities)
-        app = create_app(handler, callers)
+        app = create_app(handler, callers, _hashes(pipeline), person)
         for note in pipeline.serving_notes():
             notify(note)
         notify(f"Serving {pipeline.explainer.spec} at {listener.url}")
         listener.run(app)
+
+
+def _hashes(pipeline: Pipeline) -> Hashes:
+    """Return the hashes of a fitted pipeline's model and explainer, as an audit records them."""
+    [chosen] = pipeline.chosen
+    return Hashes(model_hash(pipeline, chosen), explainer_hash(pipeline, chosen))
 
 
 def _keys(given: Sequence[str] | str | os.PathLike[str] | None) -> list[str]:

@@ -9,6 +9,10 @@ import counterleak
 from counterleak.cli import options
 from counterleak.cli.output import print_note, user_errors
 
+SignedOff = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Start only with what passed the audit in this report.json."),
+]
 Host = Annotated[
     str, Option(metavar="ADDRESS", help="Where to listen. Any but loopback needs API keys.")
 ]
@@ -38,6 +42,7 @@ def serve(
     trust_pickle: options.TrustPickle = False,
     fit: options.Fit = None,
     policies: options.Policies = None,
+    signed_off: SignedOff = None,
     refit: options.Refit = False,
     seed: options.Seed = 0,
     host: Host = "127.0.0.1",
@@ -48,7 +53,7 @@ def serve(
 ) -> None:
     """Serve predictions and explanations, by default from private-nice, as KServe V1 does.
 
-    Exit status: 0 after Ctrl-C, 2 bad input.
+    Exit status: 0 after Ctrl-C, 2 bad input or not what was signed off.
     """
     with user_errors():
         counterleak.serve(
@@ -60,6 +65,7 @@ def serve(
             person=person,
             per_row=per_row,
             policies=policies or (),
+            signed_off=signed_off,
             host=host,
             port=port,
             keys=keys,

@@ -69,34 +69,51 @@ def fingerprint_of(
     pipeline: Pipeline, chosen: ExplainerChoice, policies: Sequence[Policy]
 ) -> Fingerprint:
     """Identify the pipeline's model with one of its explainers, under these policies."""
-    explainer, schema, source = chosen.explainer, pipeline.schema, pipeline.source
-    files = chosen.inputs if source.saved else source.inputs
-    model = files[0].sha256 if files else None
-    constraints = explainer.constraints.model_dump(mode="json", exclude_defaults=True)
-    digest, rows, training_rows = None, None, None
-    if chosen.saved:
-        digest = chosen.inputs[0].sha256
-        rows = chosen.saved.explainer.synthetic_rows
-    elif _is_repeatable(chosen):
-        rows, labels = pipeline.training.rows, pipeline.training.labels
-        table = Table(rows, None if labels is None else pd.Series(labels), "", None)
-        training_rows = provenance.of_table("train", table).sha256
-        parts = [explainer.spec, int(explainer.seed), constraints, training_rows]
-        digest = hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+    explainer, schema, model = chosen.explainer, pipeline.schema, model_hash(pipeline, chosen)
+    rows = chosen.saved.explainer.synthetic_rows if chosen.saved else None
+    if is_repeatable := _is_repeatable(chosen):
+        rows = pipeline.training.rows
     rule = pipeline.config.decision.model_dump(exclude_none=True, exclude={"classes"})
     return Fingerprint(
         model=model,
         model_checksum=None if model is None or rows is None else _checksum(pipeline, rows),
-        explainer=digest,
+        explainer=explainer_hash(pipeline, chosen),
         spec=explainer.spec,
         seed=int(explainer.seed),
-        training_rows=training_rows,
+        training_rows=_training_hash(pipeline) if is_repeatable else None,
         features=dict(zip(map(str, schema.columns), schema.kinds, strict=True)),
         classes=schema.classes,
         decision={key: class_name(value) for key, value in rule.items()},
-        constraints=constraints,
+        constraints=_constraints(chosen),
         policies=tuple(each.spec for each in sorted(policies, key=_stage)),
     )
+
+
+def model_hash(pipeline: Pipeline, chosen: ExplainerChoice) -> str | None:
+    """Return the SHA-256 of the file that holds the model, or None if there is no such file."""
+    files = chosen.inputs if pipeline.source.saved else pipeline.source.inputs
+    return files[0].sha256 if files else None
+
+
+def explainer_hash(pipeline: Pipeline, chosen: ExplainerChoice) -> str | None:
+    """Return the SHA-256 of a saved explainer, or of all that decides one which is not private."""
+    if chosen.saved:
+        return chosen.inputs[0].sha256
+    if not _is_repeatable(chosen):
+        return None
+    explainer = chosen.explainer
+    parts = [explainer.spec, int(explainer.seed), _constraints(chosen), _training_hash(pipeline)]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def _training_hash(pipeline: Pipeline) -> str:
+    rows, labels = pipeline.training.rows, pipeline.training.labels
+    table = Table(rows, None if labels is None else pd.Series(labels), "", None)
+    return provenance.of_table("train", table).sha256
+
+
+def _constraints(chosen: ExplainerChoice) -> dict[str, Any]:
+    return chosen.explainer.constraints.model_dump(mode="json", exclude_defaults=True)
 
 
 def _is_repeatable(chosen: ExplainerChoice) -> bool:

@@ -1,41 +1,47 @@
-"""Define the routes of KServe's V1 protocol, validate each request, and describe it in OpenAPI.
-
-The description is built from the schema alone, so it reveals no row.
-"""
+"""Define the routes of KServe's V1 protocol, and authenticate and validate each request."""
 
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from functools import partial
 from importlib.metadata import version
-from typing import Any
+from time import perf_counter
+from typing import Any, NamedTuple
 
 import orjson
 from fastapi import FastAPI, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client.exposition import choose_encoder
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from counterleak.core.errors import InputError
-from counterleak.core.schema import Schema
 from counterleak.serving.codec import Cells, JsonCodec, as_json, is_loopback
 from counterleak.serving.server.access import ANYONE, Keys
 from counterleak.serving.server.handler import Batcher, Call, RequestHandler
+from counterleak.serving.server.ids import pass_ids_through
+from counterleak.serving.server.metrics import VERBS, Metrics
+from counterleak.serving.server.openapi import MAX_BYTES, MAX_INSTANCES, operation
 
 PATH = "/v1/models/model"
 
-MAX_INSTANCES = 10_000
-MAX_BYTES = 16 * 2**20
 
-_ERRORS = {
-    400: "The body is not JSON of this shape.",
-    401: "The API key is missing or unknown.",
-    413: f"Over {MAX_INSTANCES:,} instances or {MAX_BYTES // 2**20} MiB.",
-    429: "The key's call budget would be exceeded.",
-}
+class Hashes(NamedTuple):
+    """What every reply says about the service. A model that came from no file has no hash."""
+
+    model_sha256: str | None = None
+    explainer_sha256: str | None = None
 
 
-def create_app(handler: RequestHandler, keys: Keys) -> FastAPI:
-    """Build the web application that authenticates requests and passes them to `handler`."""
+def create_app(
+    handler: RequestHandler, keys: Keys, hashes: Hashes | None = None, person: str | None = None
+) -> FastAPI:
+    """Build the web application that authenticates requests and passes them to `handler`.
+
+    The field `person` of an instance is passed through as an ID, whatever it is called.
+    """
+    metrics, named = Metrics(), (hashes or Hashes())._asdict()
+    features = frozenset(handler.codec.names)
     # There is one worker thread, because a user's model may not be thread-safe.
     worker, schema = ThreadPoolExecutor(1), handler.codec.schema
 
@@ -59,14 +65,39 @@ def create_app(handler: RequestHandler, keys: Keys) -> FastAPI:
     def add_verb(verb: str) -> None:
         batcher = Batcher(partial(handler.answer, explains=verb == "explain"), worker)
 
-        @app.post(f"{PATH}:{verb}", name=verb, openapi_extra=_operation(schema, verb == "explain"))
         async def answer(request: Request) -> Response:
-            account = _account(request, keys)
-            rows = _rows(await _body(request), handler.codec)
-            return _json(*await batcher.submit(Call(account, rows)))
+            try:
+                account, body = _account(request, keys), await _body(request)
+                start = perf_counter()
+                asked, instances = _parsed(body)
+                call = Call(account, _rows(instances, handler.codec))
+            except HTTPException as error:
+                metrics.count_error(verb, error.status_code)
+                raise
+            status, content = await batcher.submit(call)
+            if status != 200:
+                metrics.count_error(verb, status)
+                return _json(status, content)
+            response = _json(
+                status, pass_ids_through(asked, instances, content, features, person) | named
+            )
+            metrics.count_served(verb, content, perf_counter() - start)
+            return response
 
-    add_verb("explain")
-    add_verb("predict")
+        # A plain route skips FastAPI's handling of parameters, which these requests do not need.
+        app.add_route(f"{PATH}:{verb}", answer, ["POST"], verb)
+
+    for verb in VERBS:
+        add_verb(verb)
+
+    @app.get(
+        "/metrics", response_class=PlainTextResponse, openapi_extra={"security": [{"key": []}]}
+    )
+    async def read_metrics(request: Request) -> Response:
+        """Counts and latencies for Prometheus. Reading them costs no call."""
+        _account(request, keys)
+        encode, media_type = choose_encoder(request.headers.get("accept", ""))
+        return Response(encode(metrics.registry), media_type=media_type)
 
     @app.get("/")
     async def live() -> dict[str, str]:
@@ -95,7 +126,10 @@ def create_app(handler: RequestHandler, keys: Keys) -> FastAPI:
         return response
 
     bearer = {"key": {"type": "http", "scheme": "bearer"}}
-    app.openapi().setdefault("components", {})["securitySchemes"] = bearer
+    description = app.openapi()
+    description.setdefault("components", {})["securitySchemes"] = bearer
+    verbs = {f"{PATH}:{verb}": {"post": operation(schema, verb)} for verb in VERBS}
+    description["paths"] = verbs | description["paths"]
     return app
 
 
@@ -128,8 +162,8 @@ async def _body(request: Request) -> bytes:
     return bytes(body)
 
 
-def _rows(body: bytes, codec: JsonCodec) -> list[Cells]:
-    """Parse and validate the instances in a request's body."""
+def _parsed(body: bytes) -> tuple[dict[str, Any], list[Any]]:
+    """Return a request's content and its instances."""
     try:
         content = orjson.loads(body)
     except orjson.JSONDecodeError as error:
@@ -141,6 +175,11 @@ def _rows(body: bytes, codec: JsonCodec) -> list[Cells]:
         raise HTTPException(400, 'The body must be {"instances": [...]}, with one or more.')
     if len(instances) > MAX_INSTANCES:
         raise HTTPException(413, f"Send at most {MAX_INSTANCES:,} instances at once.")
+    return content, instances
+
+
+def _rows(instances: list[Any], codec: JsonCodec) -> list[Cells]:
+    """Validate the instances, and return their features."""
     rows: list[Cells] = []
     try:
         for instance in instances:
@@ -152,49 +191,3 @@ def _rows(body: bytes, codec: JsonCodec) -> list[Cells]:
 
 def _json(status: int, content: dict[str, Any]) -> Response:
     return Response(as_json(content), status, media_type="application/json")
-
-
-def _operation(schema: Schema, explains: bool) -> dict[str, Any]:
-    """Return the OpenAPI operation for `:explain` if `explains`, and otherwise for `:predict`."""
-    names, text = [str(name) for name in schema.columns], {"type": "string"}
-    cells = [
-        {"type": ["string", "boolean", "number", "null"] if is_category else ["number", "null"]}
-        for is_category in schema.categorical
-    ]
-    row = _object(dict(zip(names, cells, strict=True)))
-    ordered = {"type": "array", "prefixItems": cells, "items": False, "minItems": len(cells)}
-    instances = _array({"oneOf": [row, ordered]}) | {"minItems": 1, "maxItems": MAX_INSTANCES}
-    probabilities = _object({name: {"type": "number"} for name in schema.classes})
-    prediction = {
-        "class": {"enum": [*schema.classes, None]},
-        "probabilities": probabilities | {"type": ["object", "null"]},
-    }
-    answer = {"predictions": _array(_object(prediction))}
-    if explains:
-        found = _array(_object({"instance": row, "changed": _array(text), **prediction}))
-        reason = {"type": ["string", "null"]}
-        answer["explanations"] = _array(_object({"counterfactuals": found, "reason": reason}))
-    errors = {
-        str(status): {"description": why, **_json_content({"error": text})}
-        for status, why in _ERRORS.items()
-    }
-    return {
-        "requestBody": {"required": True, **_json_content({"instances": instances})},
-        "responses": {
-            "200": {"description": "One entry per instance.", **_json_content(answer)},
-            **errors,
-        },
-        "security": [{"key": []}],
-    }
-
-
-def _json_content(properties: dict[str, Any]) -> dict[str, Any]:
-    return {"content": {"application/json": {"schema": _object(properties)}}}
-
-
-def _object(properties: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": list(properties)}
-
-
-def _array(items: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "array", "items": items}
