@@ -20,20 +20,23 @@ ROWS = pd.DataFrame({"age": [0.0, 1.0, 2.0], "debt": [5.0, 6.0, 7.0]})
 SCORED = {"class": "yes", "probabilities": {"no": 0.2, "yes": 0.8}}
 
 
-def other_columns(explain, **places):
-    """Explain `ROWS`, two at a time, at a server that answers each with `explain(age)`."""
+def answers_of(explain, table=ROWS, **places):
+    """Explain `table`, two at a time, at a server that answers each with `explain(age)`."""
 
     def answer(request, forward):
         rows = request.content["instances"]
         explanations = [explain(int(row["age"])) for row in rows]
         return 200, {"predictions": ["no"] * len(rows), "explanations": explanations}
 
-    codec = JsonCodec(
-        Schema(("age", "debt"), ("numeric",) * 2, ("no", "yes")), ROWS, lambda rows: rows
-    )
+    schema = Schema(tuple(table), ("numeric",) * table.shape[1], ("no", "yes"))
+    codec = JsonCodec(schema, table, lambda rows: rows)
     settings = Endpoint(batch=2, **places)
     with proxy("", answer) as (url, _), closing(Transport(url, settings)) as transport:
-        answers = RemoteService(transport, codec, Decision(), ROWS).explain(ROWS)
+        return RemoteService(transport, codec, Decision(), table).explain(table)
+
+
+def other_columns(explain, **places):
+    answers = answers_of(explain, **places)
     if answers.other_columns is not None:
         assert answers.other_columns.index.equals(answers.counterfactuals.index)
     return answers.other_columns
@@ -96,3 +99,28 @@ def test_a_strange_service_gives_a_table_of_bounded_size():
     assert max(map(len, found.columns)) == MAX_NAME
     assert found.map(lambda cell: len(str(cell))).max(axis=None) == MAX_TEXT
     assert found[OVERFLOW].iloc[2].startswith("key2-0 0 key2-1 1 ")
+
+
+def test_reasons_are_read_and_only_what_is_not_the_querys_own_is_another_field():
+    table = ROWS.assign(job_cook=[1.0, 0, 0], job_clerk=[0, 1.0, 0])
+    given = [
+        [{"feature": "debt", "value": 5}, {"feature": "job", "value": "cook"}],
+        [{"feature": "debt", "value": 6.25}, {"feature": "job", "value": "cook"}],
+        [{"feature": "job", "value": None}, {"feature": "age", "like": "C7"}, {"feature": "Jo"}],
+    ]
+
+    def explain(age):
+        found = SCORED | {"instance": {"age": 9}}
+        return {"counterfactuals": found, "principal_reasons": given[age]}
+
+    answers = answers_of(explain, table)
+    reasons = answers.principal_reasons
+    assert reasons.queries.tolist() == [0, 0, 1, 1, 2, 2]
+    assert reasons.features.tolist() == ["debt", "job", "debt", "job", "job", "age"]
+    assert reasons.values.tolist() == [5, "cook", 6, None, None, 2]
+    assert answers.other_columns.fillna("").to_dict("list") == {
+        "explanation.principal_reasons.value": ["", "6.25 cook", ""],
+        "explanation.principal_reasons.like": ["", "", "C7"],
+        "explanation.principal_reasons.feature": ["", "", "Jo"],
+    }
+    assert answers_of(lambda age: None).principal_reasons is None

@@ -15,10 +15,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from people import features, make_people
+from prometheus_client.parser import text_string_to_metric_families
 from servers import OWN, client, instances, save_files, serving
 
 import counterleak
 from counterleak import InputError
+from counterleak.core.files import sha256
 from counterleak.core.schema import Schema
 from counterleak.core.service import REFUSED, Predictions
 from counterleak.explainers import Nice
@@ -60,16 +62,22 @@ def test_predictions_are_the_models(served, http, model, holdout):
 def test_merged_requests_each_get_the_librarys_answer(served, http, files, model, holdout):
     train = pd.read_csv(files / "train.csv")
     explainer = Nice().fit(model, features(train), train.outcome)
-    expected = explainer.explain(holdout[:64]).counterfactuals
+    result = explainer.explain(holdout[:64])
 
     def ask(instance):
         answer = http.post(f"{served.url}:explain", json={"instances": [instance]}).json()
-        return answer["explanations"][0]["counterfactuals"][0]
+        return answer["explanations"][0]
 
     asked = instances(holdout[:64])
     with ThreadPoolExecutor(16) as executor:
-        found = list(executor.map(ask, asked))
-    assert [each["instance"] for each in found] == instances(expected)
+        explanations = list(executor.map(ask, asked))
+    found = [each["counterfactuals"][0] for each in explanations]
+    assert [each["instance"] for each in found] == instances(result.counterfactuals)
+    ranked = result.principal_reasons.feature.groupby(level=0).agg(list)
+    assert [each["principal_reasons"] for each in explanations] == [
+        [{"feature": name, "value": query[name]} for name in names]
+        for query, names in zip(asked, ranked, strict=True)
+    ]
     for query, each in zip(asked, found, strict=True):
         assert each["changed"] == [name for name in query if query[name] != each["instance"][name]]
         assert type(each["instance"]["age"]) is int
@@ -83,7 +91,7 @@ def test_an_instance_may_be_a_list_or_be_spelt_loosely(served, http, holdout):
     first, *others = http.post(f"{served.url}:explain", json={"inputs": forms}).json()[
         "explanations"
     ]
-    assert others == [first, first]
+    assert others == [first, first | {"id": 7}]
 
 
 @pytest.mark.slow
@@ -94,13 +102,29 @@ def test_the_api_keeps_to_its_description_which_holds_no_value(served, http, hol
     assert pages[0].json().items() >= {"name": "model", "ready": True}.items()
     assert all(page.status_code == 200 for page in pages)
     assert not any(job in page.text for page in pages for job in ("astronaut", "nurse"))
-    request = {"instances": instances(holdout[:50])}
+    asked = instances(holdout[:50])
+    request = {"id": "r1", "instances": [asked[0] | {"loan_id": 1}, *asked[1:]]}
     for verb in ("predict", "explain"):
         described = pages[1].json()["paths"][f"/v1/models/model:{verb}"]["post"]
         parts = described["requestBody"], described["responses"]["200"]
         answer = http.post(f"{served.url}:{verb}", json=request).json()
         for content, part in zip((request, answer), parts, strict=True):
             jsonschema.validate(content, part["content"]["application/json"]["schema"])
+
+
+@pytest.mark.slow
+def test_a_reply_repeats_ids_and_names_the_files(served, http, files):
+    extra = {"customerID": "C-1", "id": 2**63, "nickname": "Jo", "loan_id": {"no": "scalar"}}
+    asked = [ROW | extra, list(ROW.values()), ROW | {"id": 10**30}, ROW | {"id": 3.0}]
+    for verb in ("predict", "explain"):
+        told = http.post(f"{served.url}:{verb}", json={"id": "r-9", "instances": asked}).json()
+        assert told["id"] == "r-9"
+        assert told["model_sha256"] == sha256(files / "model.skops")
+        assert len(told["explainer_sha256"]) == 64
+        for entries in (told["predictions"], told.get("explanations", told["predictions"])):
+            ids = [{key: each[key] for key in each.keys() & extra} for each in entries]
+            assert ids == [{"customerID": "C-1", "id": 2**63}, {}, {}, {"id": 3}]
+    assert "id" not in http.post(f"{served.url}:predict", json={"instances": [ROW]}).json()
 
 
 KSERVE_CLIENT = """
@@ -194,9 +218,14 @@ def test_keys_are_demanded_off_loopback_and_must_be_long():
 
 
 @pytest.mark.slow
-def test_budgets_hold_under_load_and_survive_a_kill(files, http):
+def test_budgets_hold_under_load_and_survive_a_kill_and_metrics_count_it_all(files, http):
     (files / "keys.txt").write_text("\n".join(KEYS), encoding="utf-8-sig")
+    (files / "frozen.toml").write_text(
+        "decision.favourable = 'approved'\n"
+        "constraints.frozen = ['income', 'age', 'debt', 'job', 'owner']"
+    )
     line = f"{OWN} --explainer nice --keys keys.txt --policy budget:calls=50 --policy labels-only"
+    line += " --config frozen.toml"
 
     def ask(url, key, rows=1):
         headers = {"Authorization": f"Bearer {key}"}
@@ -207,7 +236,37 @@ def test_budgets_hold_under_load_and_survive_a_kill(files, http):
         assert http.post(f"{url}:explain", json={"instances": [ROW]}).status_code == 401
         statuses = list(executor.map(lambda n: ask(url, KEYS[0], 3).status_code, range(40)))
         assert sorted(statuses) == [200] * 16 + [429] * 24
-        assert ask(url, KEYS[1], 20).json()["predictions"][0]["probabilities"] is None
+        assert ask(url, KEYS[1], 16).json()["predictions"][0]["probabilities"] is None
+
+        second = {"headers": {"X-API-Key": KEYS[1]}}
+        asked = [ROW | {"income": each} for each in (1, 2, 25_432.1, 10**6)]
+        told = http.post(f"{url}:explain", json={"instances": asked}, **second).json()
+        assert [
+            (len(each["counterfactuals"]), bool(each["principal_reasons"]))
+            for each in told["explanations"]
+        ] == [(0, True), (0, True), (1, True), (0, False)]
+        address = url.replace("/v1/models/model", "/metrics")
+        assert http.get(address).status_code == 401
+        text = http.get(address, **second).text
+    samples = [each for family in text_string_to_metric_families(text) for each in family.samples]
+    assert {name for each in samples for name in each.labels} == {"verb", "status", "le"}
+    assert not any(word in text for word in (*KEYS, "clerk", "income"))
+    assert {
+        (each.name.removeprefix("counterleak_"), *each.labels.values()): each.value
+        for each in samples
+        if each.value and each.name.endswith(("_total", "_count", "_ratio"))
+    } == {
+        ("calls_total", "predict"): 64,
+        ("calls_total", "explain"): 4,
+        ("refusals_total", "401", "predict"): 1,
+        ("refusals_total", "401", "explain"): 1,
+        ("refusals_total", "429", "predict"): 24,
+        ("latency_seconds_count", "predict"): 17,
+        ("latency_seconds_count", "explain"): 1,
+        ("owed_total",): 3,
+        ("answered_total",): 1,
+        ("answered_ratio",): 1 / 3,
+    }
     with serving(files, line) as (url, _, _):
         asks = [(KEYS[0], 3), (KEYS[0], 2), (KEYS[0], 1), (KEYS[1], 31), (KEYS[1], 30)]
         assert [ask(url, *each).status_code for each in asks] == [429, 200, 429, 429, 200]

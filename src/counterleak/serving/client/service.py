@@ -11,6 +11,7 @@ from counterleak.core.errors import InputError
 from counterleak.core.service import Answers, Predictions, ServiceStopped
 from counterleak.core.types import Floats, Ints
 from counterleak.models.model import Model
+from counterleak.serving.client.reasons import ReasonReader
 from counterleak.serving.client.replies import ABSENT, OtherFields, ReplyReader, value_at
 from counterleak.serving.client.transport import RejectedError, TooLargeError, Transport
 from counterleak.serving.codec import Cells, JsonCodec
@@ -88,12 +89,13 @@ class RemoteService:
         settings, reader = self._settings, self._reader
         given: list[Any] = []
         found: list[list[tuple[Cells, Any]]] = []
-        others = OtherFields(settings, self._codec)
+        others, reasons = OtherFields(settings, self._codec), ReasonReader(self._codec)
         for sent, answer in self._exchanges(settings.explain, rows.iloc[accepted]):
             explanations = reader.entries(answer, settings.explanations, len(sent))
             for explanation, query in zip(explanations, sent, strict=True):
-                found.append(reader.counterfactuals(explanation, query))
-                others.add(explanation, query, found[-1])
+                rest = reasons.take(explanation, int(accepted[len(found)]), query)
+                found.append(reader.counterfactuals(rest, query))
+                others.add(rest, query, found[-1])
             if settings.predictions and value_at(answer, settings.predictions) is not ABSENT:
                 given += reader.entries(answer, settings.predictions, len(sent))
         flat = [pair for each in found for pair in each]
@@ -110,7 +112,9 @@ class RemoteService:
             after = reader.predictions([entry for _, entry in flat])
         else:
             after = self.predict(counterfactuals)
-        return Answers(before, counterfactuals, after, others.frame(counterfactuals.index))
+        other_columns = others.frame(counterfactuals.index)
+        find_reasons = reasons.reasons if reasons.has_reasons else None
+        return Answers(before, counterfactuals, after, other_columns, find_reasons)
 
     def _exchanges(self, suffix: str, rows: pd.DataFrame) -> Iterator[tuple[list[Cells], Any]]:
         """Yield each batch with its answer, and halve the batch size if it is too large."""

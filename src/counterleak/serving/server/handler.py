@@ -90,12 +90,12 @@ class RequestHandler:
     def _explain(self, rows: list[Cells]) -> dict[str, list[Any]]:
         codec, queries = self.codec, self.codec.frame(rows)
         answers = self.service.explain(queries)
-        reasons = {
+        why = {
             REFUSED: "the model cannot score this row",
             codec.schema.favourable: ALREADY_WANTED,
         }
         explanations: list[dict[str, Any]] = [
-            {"counterfactuals": [], "reason": reasons.get(decided, NOT_FOUND)}
+            {"counterfactuals": [], "reason": why.get(decided, NOT_FOUND), "principal_reasons": []}
             for decided in answers.predictions.classes.tolist()
         ]
         asked = codec.rows(queries)
@@ -109,6 +109,15 @@ class RequestHandler:
             found = {"instance": codec.named(cells), "changed": changed, **entry}
             explanations[query]["counterfactuals"].append(found)
             explanations[query]["reason"] = None
+        if (reasons := answers.principal_reasons) is not None:
+            places = {column: j for j, column in enumerate(codec.schema.columns)}
+            for query, feature, value in zip(
+                reasons.queries.tolist(), reasons.features, reasons.values, strict=True
+            ):
+                # A one-hot group is no column, and its value is the category that is set.
+                own = asked[query][places[feature]] if feature in places else value
+                reason = {"feature": str(feature), "value": own}
+                explanations[query]["principal_reasons"].append(reason)
         return {"predictions": self._as_entries(answers.predictions), "explanations": explanations}
 
     def _as_entries(self, predictions: Predictions) -> list[dict[str, Any]]:

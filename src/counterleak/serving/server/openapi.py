@@ -15,6 +15,7 @@ _ERRORS = {
     429: "The key's call budget would be exceeded.",
     500: "The model or the explainer failed on these instances.",
 }
+_CELL = {"type": ["string", "boolean", "number", "null"]}
 _ID = {"type": ["string", "number"], "description": "An ID, which the reply repeats."}
 
 
@@ -22,7 +23,7 @@ def operation(schema: Schema, verb: str) -> dict[str, Any]:
     """Return the OpenAPI operation of the verb "explain" or "predict"."""
     names, text = [str(name) for name in schema.columns], {"type": "string"}
     cells = [
-        {"type": ["string", "boolean", "number", "null"] if is_category else ["number", "null"]}
+        _CELL if is_category else {"type": ["number", "null"]}
         for is_category in schema.categorical
     ]
     row = _object(dict(zip(names, cells, strict=True)))
@@ -37,7 +38,10 @@ def operation(schema: Schema, verb: str) -> dict[str, Any]:
     if verb == "explain":
         found = _array(_object({"instance": row, "changed": _array(text), **prediction}))
         reason = {"type": ["string", "null"]}
-        answer["explanations"] = _entries({"counterfactuals": found, "reason": reason})
+        ranked = _array(_object({"feature": text, "value": _CELL}))
+        answer["explanations"] = _entries(
+            {"counterfactuals": found, "reason": reason, "principal_reasons": ranked}
+        )
     answer |= {f"{part}_sha256": {"type": ["string", "null"]} for part in ("model", "explainer")}
     errors = {
         str(status): {"description": why, **_json_content({"error": text})}
