@@ -2,12 +2,10 @@
 
 import json
 import shutil
-import socket
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import joblib
-import people
 import pytest
 import skops.io
 from people import features, make_pipeline, public_explainer
@@ -20,6 +18,7 @@ from counterleak.api import _serve
 from counterleak.auditor.auditor import Auditor
 from counterleak.auditor.options import Options
 from counterleak.core.files import sha256
+from counterleak.core.leaks import COPY_KINDS
 from counterleak.explainers import Nice
 from counterleak.pipeline import Pipeline
 from counterleak.tables.table import Data
@@ -29,7 +28,7 @@ pytestmark = pytest.mark.slow
 STORED = Path(__file__).parents[1] / "stored" / "format-1"
 RULE = {"class": "approved", "threshold": 0.6, "favourable": "approved"}
 # With limits this wide, the audit of a private explainer passes whatever noise it drew.
-LIMITS = {"max_auc": 0.99, "waive": list(counterleak.config.CopyKind.__args__)}
+LIMITS = {"max_auc": 0.99, "waive": COPY_KINDS}
 CONFIG = {"decision": RULE, "constraints": {"frozen": ["age"]}}
 POLICIES = ["budget:calls=50", "laplace", "round"]
 
@@ -79,6 +78,8 @@ def passed(folder, tmp_path):
         target = "outcome" if y_train is None else None
         data = Data(X_train, "holdout.csv", y_train, None, target)
         spec = None if callable(explainer) else explainer
+        if model is None:
+            data = replace(data, features=["income", "age", "job"])
         pipeline = Pipeline(model, data, None, spec, auditing=True, **options)
         auditor = Auditor(pipeline, [], Options())
         audited = auditor.explained_by(pipeline.chosen[0].explainer if spec else explainer, ())
@@ -166,7 +167,9 @@ def in_run(**changes):
 )
 def test_a_report_that_vouches_for_nothing_is_refused(serve, tmp_path, change, cause):
     content = change(json.loads(Path("report.json").read_text()))
-    (path := tmp_path / "r.json").write_text(content if type(content) is str else json.dumps(content))
+    (path := tmp_path / "r.json").write_text(
+        content if type(content) is str else json.dumps(content)
+    )
     with pytest.raises(InputError, match=cause):
         serve(signed_off=path)
 
@@ -210,10 +213,12 @@ def test_an_explainer_that_is_not_private_needs_the_same_rows_and_settings(serve
             serve(**same | changes)
 
 
-def test_a_saved_private_model_is_known_by_its_explainers_file(serve, passed, train):
-    for name, columns in {"train": slice(1_000), "holdout": slice(1_000, None)}.items():
-        assert name
-    same = {"explainer": STORED / "dp-mlp.json"}
+def test_a_saved_private_model_is_known_by_its_explainers_file(serve, passed):
+    same = passed(None, STORED / "dp-mlp.json") | {"explainer": STORED / "dp-mlp.json"}
+    with pytest.raises(Started):
+        serve(None, **same)
+    with pytest.raises(InputError, match="not from a file"):
+        serve("dp-mlp:epsilon=2", "train.csv", target="outcome", **same)
 
 
 def test_a_change_in_code_that_the_model_file_calls_is_seen(serve, passed, tmp_path, monkeypatch):

@@ -23,8 +23,7 @@ def operation(schema: Schema, verb: str) -> dict[str, Any]:
     """Return the OpenAPI operation of the verb "explain" or "predict"."""
     names, text = [str(name) for name in schema.columns], {"type": "string"}
     cells = [
-        _CELL if is_category else {"type": ["number", "null"]}
-        for is_category in schema.categorical
+        _CELL if is_category else {"type": ["number", "null"]} for is_category in schema.categorical
     ]
     row = _object(dict(zip(names, cells, strict=True)))
     ordered = {"type": "array", "prefixItems": cells, "items": False, "minItems": len(cells)}
