@@ -69,6 +69,7 @@ def membership(model, train, holdout=None, **options):
 # is little noise, and a generator's variants take the steps that they need and no more.
 _FOR_SMALL_TABLES = {
     "private-nice": {"epsilon": 1000},
+    "recourse": {"epsilon": 1000},
     "countergan-dp": {"epsilon": 1000, "steps": 100},
     "countergan-noisy": {"noise": 0.1, "steps": 100},
     "prototypes": {"size": 5},

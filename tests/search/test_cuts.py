@@ -33,7 +33,8 @@ def test_the_search_finds_the_cheapest_slots(classes, max_changes):
     start = search.slots(values[:40])
     costs = rng.random((40, len(search.column)))
     costs[(costs > 0.8) | np.isnan(search.upper)] = np.inf
-    np.put_along_axis(costs[5:], start[5:], 0.0, axis=1)
+    np.put_along_axis(costs, start, 0.0, axis=1)
+    costs[np.arange(8), start[:8, 1]] = np.inf
     least = np.zeros((40, len(direction)))
     slots, total = search.cheapest(start, costs, direction, least, max_changes, width=8)
 

@@ -7,6 +7,7 @@ from counterleak.explainers.dice_kdtree import DiceKdTree
 from counterleak.explainers.nice import Nice
 from counterleak.explainers.private.countergan import CounteRGanDp
 from counterleak.explainers.private.nice import PrivateNice
+from counterleak.explainers.private.recourse import Recourse
 from counterleak.explainers.private.saving import load
 from counterleak.explainers.prototypes import Prototypes
 from counterleak.explainers.results import Explanations
@@ -24,6 +25,7 @@ __all__ = [
     "Nice",
     "PrivateNice",
     "Prototypes",
+    "Recourse",
     "Scfe",
     "load",
 ]
@@ -40,5 +42,6 @@ EXPLAINERS: dict[str, type[Explainer]] = {
         CounteRGanDp,
         Prototypes,
         PrivateNice,
+        Recourse,
     )
 }

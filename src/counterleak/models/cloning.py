@@ -15,6 +15,7 @@ from counterleak.core.decision import Decision
 from counterleak.core.dtypes import cast_like
 from counterleak.core.errors import InputError, redacted
 from counterleak.core.schema import class_name
+from counterleak.core.service import REFUSED
 from counterleak.core.types import Floats, Ints
 from counterleak.models.adapters import adapted
 from counterleak.models.adapters.boosters import CatBoost, LightGbm, XgBoost
@@ -82,15 +83,21 @@ def clone_learner(estimator: Any, model: Model, template: pd.DataFrame) -> Learn
         own = [class_name(each) for each in classes]
         positions = [own.index(name) for name in clone.schema.classes]
 
-        def score(queries: pd.DataFrame) -> tuple[Floats, None]:
+        def score(queries: pd.DataFrame) -> tuple[Floats, Ints | None]:
+            predictions = clone.predict(queries[list(clone.schema.columns)])
             probabilities = np.zeros((len(queries), len(schema.classes)))
-            features = queries[list(clone.schema.columns)]
-            probabilities[:, positions] = clone.predict(features).probabilities
-            return probabilities, None
+            probabilities[:, positions] = predictions.probabilities
+            if model.rule.threshold is not None:
+                return probabilities, None
+            # The clone may have a decision rule of its own, such as a tuned threshold.
+            decided = predictions.classes
+            return probabilities, np.where(decided == REFUSED, REFUSED, np.take(positions, decided))
 
         alike = positions == list(range(len(own))) and clone.schema.columns == schema.columns
         network_weights = clone.network_weights if alike else None
-        return Model(schema, score, rows, model.rule, network_weights=network_weights, typed=True)
+        refit = Model(schema, score, rows, model.rule, network_weights=network_weights, typed=True)
+        refit.source = clone.source if alike else None
+        return refit
 
     return learn
 

@@ -122,12 +122,14 @@ def cheapest(
     Put it in `found` and return its cost, or return infinity. `own` is the query's state, and the
     sum of `slot_keys` identifies a state.
     """
-    firsts, columns, size = trees[3], len(own), (bands + 2) * width
+    firsts, columns = trees[3], len(own)
+    # States that have used up their changes get bands of their own, or they would oust the others.
+    size = (bands + 2) * width * (2 if max_changes < columns else 1)
     # Band 0 holds states that reach the goal, since a change may still be taken back. The last
     # holds those that are no nearer than the first state.
     states, keys = np.empty((size, columns), first.dtype), np.zeros(size, np.int64)
     kept, waiting = np.full(size, np.inf), np.full(size, np.inf)
-    dearest = np.full(bands + 2, np.inf)
+    dearest = np.full(size // width, np.inf)
     steps, starts = np.zeros((len(costs) + 1, len(least))), np.zeros(len(costs) + 1, np.bool_)
     widest = np.empty((columns, 2), np.int64)
     for column in range(columns):
@@ -172,6 +174,9 @@ def cheapest(
                     slot += 1
                 price = cost - costs[state[column]] + costs[chosen]
                 band = 0 if is_goal else 1 + int(min(missing / band_size + 1e-6, bands))
+                count = changes - (state[column] != own[column]) + (chosen != own[column])
+                if count == max_changes < columns and not is_goal:
+                    band += bands + 2
                 if chosen == state[column] or not price < min(best - _SLACK, dearest[band]):
                     continue
                 if is_goal:

@@ -77,7 +77,8 @@ class CutSearch:
         start : ndarray of shape (n_queries, n_columns)
             The queries' own slots.
         costs : ndarray of shape (n_queries, n_slots)
-            The price of each slot, which is infinite if it is barred. No value becomes missing.
+            The price of each slot, which is infinite if it is barred. A query's own slots are free
+            or barred. No value becomes missing.
         direction : ndarray of shape (n_goals, n_scores)
             The weighted sums of scores that must all be high enough.
         least : ndarray of shape (n_queries, n_goals)

@@ -45,11 +45,11 @@ class PrivateModel(Model):
         profile = Profile.of(schema, rows)
         network = NetworkClassifier(Layout(profile), layers)
         network_weights = NetworkWeights(
-            lambda queries: network.layout.features(profile.encode(queries)), layers
+            lambda queries: network.layout.features(_encoded(table, profile, queries)), layers
         )
         super().__init__(
             schema,
-            lambda queries: (network(profile.encode(queries)), None),
+            lambda queries: (network(_encoded(table, profile, queries)), None),
             rows,
             rule,
             network_weights=network_weights,
@@ -82,7 +82,7 @@ class DpMlp(Specified):
         budget = Budget(_SCALES_SHARE * rho_for(self.epsilon), "model: ")
         table = synthesise(budget, schema, rows, public, linked=False)
         layout = Layout(Profile.of(schema, table.draw(schema.columns, _SYNTHETIC_ROWS)))
-        values, classes = layout.profile.encode(rows), np.eye(len(schema.classes))
+        values, classes = _encoded(table, layout.profile, rows), np.eye(len(schema.classes))
         batch = min(_MOST_BATCH, table.about_rows / 10)
         spend = sgd_spend(
             "model: DP-SGD", budget.spends, self.epsilon, batch / table.about_rows, _STEPS
@@ -95,3 +95,8 @@ class DpMlp(Specified):
         layers.weights[-1][:] *= 0.1
         layers = fit_privately(layers, len(rows), examples, spend, batch, _RATE)
         return PrivateModel(schema, table, layers, (*budget.spends, spend), rule)
+
+
+def _encoded(table: SyntheticTable, profile: Profile, rows: pd.DataFrame) -> Floats:
+    """Encode rows, without the columns that the noise has hidden, which have no scale."""
+    return np.where(table.hidden, np.nan, profile.encode(rows))

@@ -12,6 +12,8 @@ import numpy as np
 from counterleak.core.types import Bools, Floats, Ints
 
 LEAF = -1
+# Scores that differ by less than this are tied.
+TIE = 1e-9
 Link = Callable[[Floats], Floats]
 
 

@@ -186,7 +186,7 @@ def _flattened(root: Any, children: Callable[[Any], Sequence[Any]]) -> tuple[lis
     nodes, left = [root], []
     for node in nodes:
         left.append(len(nodes))
-        nodes.extend(children(node))  # noqa: B909
+        nodes.extend(children(node))
     return nodes, left
 
 

@@ -11,14 +11,15 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from counterleak.core.decision import Decision
 from counterleak.core.parallel import checkpoint
 from counterleak.core.profile import Profile
 from counterleak.core.service import REFUSED
 from counterleak.core.types import Floats
-from counterleak.models.model import Model
-from counterleak.models.structure.forms import LinearModel, Link, Structure
+from counterleak.models.model import Model, Source
+from counterleak.models.structure.forms import TIE, LinearModel, Link, Structure
 from counterleak.models.structure.libraries import UnreadableError, from_logits, read_trees
 from counterleak.models.structure.trees import (
     Inputs,
@@ -82,17 +83,26 @@ def _take_apart(estimator: Any) -> _Parts:
             return parts
 
 
+def last_step(source: Source) -> tuple[Any, Callable[[pd.DataFrame], Any]]:
+    """Return the estimator's last step, and the function from rows to what that step is given."""
+    parts = _take_apart(source.estimator)
+
+    def table(rows: pd.DataFrame) -> Any:
+        return reduce(lambda table, step: step.transform(table), parts.steps, source.inputs(rows))
+
+    return parts.last, table
+
+
 def _read(model: Model, profile: Profile) -> Structure:
     rule, classes = model.rule, model.schema.classes
     structure: Structure
     if (source := model.source) is None:
         structure = _linear(_single_layer(model, profile), profile)
     else:
-        parts = _take_apart(source.estimator)
+        parts, given = _take_apart(source.estimator), last_step(source)[1]
 
         def table(values: Floats) -> Any:
-            given = source.inputs(profile.decode(values))
-            return reduce(lambda table, step: step.transform(table), parts.steps, given)
+            return given(profile.decode(values))
 
         if hasattr(parts.last, "coef_"):
             structure = _linear(lambda rows: parts.last.decision_function(table(rows)), profile)
@@ -162,7 +172,9 @@ def _boundary(link: Callable[[Floats], Floats], rule: Decision, classes: tuple[s
         if first in (0, len(scores)):
             return np.inf if first else -np.inf
         low, high = scores[first - 1 : first + 1]
-    return float(low)
+    # A forest's votes often tie exactly, and the rounding of their sum must not decide the class.
+    tie = round(float(low), 9)
+    return tie - TIE if low < tie else tie + TIE
 
 
 def _agrees(structure: Structure, model: Model, profile: Profile, values: Floats) -> bool:
