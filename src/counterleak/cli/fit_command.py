@@ -10,11 +10,20 @@ from counterleak.cli import options
 from counterleak.cli.output import print_text, progress_display, user_errors
 
 Save = Annotated[Path, typer.Option(metavar="FILE", help="Where the explainer goes, as JSON.")]
+From = Annotated[
+    Path | None,
+    typer.Option(
+        "--from",
+        metavar="FILE",
+        help="Give this saved explainer another --explainer or --config, and spend nothing.",
+    ),
+]
 
 
 def fit(
-    train: options.Train,
     save: Save,
+    train: options.OptionalTrain = None,
+    from_file: From = None,
     target: options.Target = None,
     features: options.Features = None,
     person: options.Person = None,
@@ -39,6 +48,7 @@ def fit(
             train,
             save=save,
             explainer=explainer,
+            from_file=from_file,
             target=target,
             features=features,
             person=person,

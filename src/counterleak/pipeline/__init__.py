@@ -13,22 +13,24 @@ from typing import Any
 
 import pandas as pd
 
-from counterleak.core.errors import InputError, listed
+from counterleak.core.decision import Decision
+from counterleak.core.errors import InputError
 from counterleak.core.files import check_writable
 from counterleak.core.random import secret_of
 from counterleak.core.schema import Schema
 from counterleak.core.service import Service
 from counterleak.core.types import Ints, Notify, Progress
 from counterleak.explainers import Explainer, Explanations
-from counterleak.explainers.private.base import SAVEABLE, PrivateExplainer
+from counterleak.explainers.private.base import PrivateExplainer
 from counterleak.models.cloning import Learner, clone_learner
 from counterleak.models.model import Model
+from counterleak.pipeline import conversion
 from counterleak.pipeline.arguments import ConfigSource, open_config, quiet
-from counterleak.pipeline.explainer_source import ExplainerSource, choose_explainer
+from counterleak.pipeline.explainer_source import ExplainerChoice, ExplainerSource, choose_explainer
 from counterleak.pipeline.model_source import open_model
 from counterleak.pipeline.preparation import PreparedTraining
 from counterleak.pipeline.secret import with_secret
-from counterleak.pipeline.storage import PrivateFits, check_replaceable, tell_hidden
+from counterleak.pipeline.storage import PrivateFits, save_converted, tell_hidden
 from counterleak.pipeline.training import (
     UNREAD,
     account,
@@ -64,6 +66,8 @@ class Pipeline:
         The explainer. If it was saved with a private model, that replaces the default stand-in.
     candidates : sequence of str, path or Explainer
         Explainers to compare on one model, in place of `explainer`.
+    from_file : Path, optional
+        A saved explainer whose table, and whose settings where no others are given, are used.
     auditing : bool
         Whether to read the real training rows even where a saved explainer needs none.
     """
@@ -72,6 +76,8 @@ class Pipeline:
     # private explainer are synthetic.
     model: Model
     explainer: Explainer
+    # The file in the working folder that holds the table of a private explainer given by its spec.
+    explainer_file: Path | None = None
     _rows: pd.DataFrame
     _policies: tuple[Policy, ...]
 
@@ -83,6 +89,7 @@ class Pipeline:
         explainer: ExplainerSource | None = None,
         *,
         candidates: Sequence[ExplainerSource] = (),
+        from_file: Path | None = None,
         auditing: bool = False,
         seed: int = 0,
         trust_pickle: bool = False,
@@ -90,16 +97,24 @@ class Pipeline:
     ) -> None:
         self.data, self.seed, self.progress = data, seed, progress or quiet
         self.config = open_config(config, data.encoding)
-        given = candidates if explainer is None else [explainer]
-        self.chosen = tuple(
-            choose_explainer(each, self.config, seed, by_person=data.person is not None)
-            for each in given
-        )
+        by_person = data.person is not None
+        self.chosen: tuple[ExplainerChoice, ...]
+        if from_file is None:
+            given = candidates if explainer is None else [explainer]
+            self.chosen = tuple(
+                choose_explainer(one, self.config, seed, by_person) for one in given
+            )
+        else:
+            self.chosen = (
+                conversion.converted(from_file, explainer, self.config, seed, by_person),
+            )
+            # The config's rule is part of the converted explainer's now.
+            self.config = self.config.model_copy(update={"decision": Decision()})
         for each in self.chosen:
             self.config = each.merged_config(self.config)
         self.source = open_model(model, trust_pickle)
         self._private: PrivateExplainer | None = None
-        if explainer is not None:
+        if explainer is not None or from_file is not None:
             self.source = self.chosen[0].model_source(self.source, is_default=model is None)
             self._private = None if auditing else self.chosen[0].private
         # Only a stand-in that has yet to be fitted needs real rows beside a saved explainer.
@@ -118,14 +133,16 @@ class Pipeline:
     def train(self) -> Table:
         """The training table as it was read, with only the columns that may be features."""
         if self._private and self._is_synthetic:
-            return self._synthetic_table(self._private)
+            return self.synthetic_table(self._private)
         if self.data.X_train is None:
             raise InputError(
                 "Give the training rows (X_train), or else a saved explainer and its model."
             )
         return load_training(self.source, self.data, self.config)
 
-    def _synthetic_table(self, explainer: PrivateExplainer) -> Table:
+    def synthetic_table(self, explainer: PrivateExplainer) -> Table:
+        """Return a saved explainer's synthetic rows, in a form that the model can score."""
+
         def table(rows: pd.DataFrame) -> Table:
             return Table(rows, None, "the saved explainer", None)
 
@@ -191,20 +208,31 @@ class Pipeline:
 
     def save(self, path: Path, notify: Notify, *, refit: bool, per_row: bool) -> PrivateExplainer:
         """Fit the private explainer, record its cost in the ledger, and write it to `path`."""
-        if self._private is None:
-            raise InputError(
-                f"{self.chosen[0].explainer.name} answers from the training rows themselves, so it "
-                f"cannot be saved; choose the explainer from {listed(SAVEABLE)}."
-            )
-        if self._private.has_learnt:
-            raise InputError("This explainer is fitted already; use it as it is.")
+        explainer = conversion.check_saveable(self.chosen[0].explainer)
         check_writable(path.parent)
-        check_replaceable(path, refit)
         fits = self._start_fitting(notify, per_row)
-        self.progress(f"Fitting {self._private.spec}")
-        fitted = fits.save(self._private, path, refit)
+        self.progress(f"Fitting {explainer.spec}")
+        fitted = fits.save(explainer, path, refit)
         tell_hidden(fitted, notify)
         return fitted
+
+    def save_converted(self, path: Path, notify: Notify, *, has_model: bool) -> PrivateExplainer:
+        """Write the explainer that was given the table of `from_file`. Nothing is spent."""
+        explainer, source = self._private, self.chosen[0].saved
+        assert explainer is not None
+        assert source is not None
+        check_writable(path.parent)
+        if self.source.is_private and not self.source.saved:
+            raise InputError(
+                f"Training {self.source.stand_in} would spend budget; leave out --fit or --from."
+            )
+        if has_model or self.source.saved:
+            explainer = self.training.fit_private(explainer, self.fit_model())
+        else:
+            conversion.check_without_model(explainer)
+        save_converted(explainer, source, path, notify)
+        tell_hidden(explainer, notify)
+        return explainer
 
     def fit(
         self, policies: Sequence[Policy], notify: Notify, *, refit: bool, per_row: bool
@@ -227,7 +255,7 @@ class Pipeline:
             if private.saved:
                 private = self.training.fit_private(private, fits.model())
             else:
-                private = fits.load_or_save(private, Path(), refit)
+                private, self.explainer_file = fits.load_or_save(private, Path(), refit)
             self.model, self.explainer = private.model, private
             tell_hidden(private, notify)
         self._rows = self.explainer.policy_rows(self.training.rows)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from counterleak.config import Config
 from counterleak.constraints.specification import Constraints
+from counterleak.core.decision import Decision
 from counterleak.core.errors import InputError, listed
 from counterleak.core.schema import class_name
 from counterleak.core.specs import parse_spec
@@ -51,17 +52,11 @@ class ExplainerChoice:
         if self.saved is None:
             return config
         learnt = self.saved.explainer.learnt
-        configured, stored = (
-            {
-                key: class_name(value)
-                for key, value in each.model_dump(exclude_none=True, exclude=_ABOUT_MODEL).items()
-            }
-            for each in (config.decision, learnt.decision)
-        )
+        configured, stored = rule_of(config.decision), rule_of(learnt.decision)
         if configured and stored and configured != stored:
             raise InputError(
                 f"{self.option} was saved with another decision rule than the config has; "
-                "leave that out of the config, or fit it again."
+                "leave that out of the config, or change the file with counterleak fit --from."
             )
         rule = config.decision if configured else learnt.decision
         rule = rule.model_copy(
@@ -78,6 +73,12 @@ class ExplainerChoice:
         if self.saved and self.saved.has_model and (is_default or source.stand_in == DpMlp.name):
             return ModelSource(None, DpMlp.name, saved=self.saved)
         return source
+
+
+def rule_of(decision: Decision) -> dict[str, str]:
+    """Return the keys of a decision that set its rule, in a form that can be compared."""
+    stated = decision.model_dump(exclude_none=True, exclude=_ABOUT_MODEL)
+    return {key: class_name(value) for key, value in stated.items()}
 
 
 def choose_explainer(

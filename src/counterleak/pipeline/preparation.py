@@ -164,7 +164,12 @@ class PreparedTraining:
 
     def fit_private(self, explainer: PrivateExplainer, model: Model) -> PrivateExplainer:
         """Return a copy of a private explainer, fitted on one row for each privacy unit."""
-        return copy.copy(explainer).fit_checked(model, self.rows[self.train.first_rows], None)
+        return copy.copy(explainer).fit_checked(model, self.unit_rows, None)
+
+    @property
+    def unit_rows(self) -> pd.DataFrame:
+        """One row for each privacy unit."""
+        return self.rows[self.train.first_rows]
 
     def _stand_in_schema(self) -> Schema:
         train, config = self._loaded, self.config

@@ -1,10 +1,11 @@
 """Fit private models and explainers for real use, save them, and record the budget they spend."""
 
+import copy
 import hashlib
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -13,9 +14,11 @@ from counterleak.core.errors import InputError, listed
 from counterleak.core.files import accessing
 from counterleak.core.types import Notify, Progress
 from counterleak.explainers.private import saving
-from counterleak.explainers.private.base import PrivateExplainer
+from counterleak.explainers.private.base import SAVEABLE, PrivateExplainer
+from counterleak.explainers.private.hidden import FillerError
 from counterleak.models.builtin.dp_mlp import PrivateModel
 from counterleak.models.model import Model
+from counterleak.pipeline import conversion
 from counterleak.pipeline.preparation import PreparedTraining
 from counterleak.privacy import ledger
 from counterleak.privacy.accounting import reserved, total
@@ -51,39 +54,56 @@ class PrivateFits:
         return model
 
     def save(self, explainer: PrivateExplainer, path: Path, refit: bool) -> PrivateExplainer:
-        """Fit the explainer and save it to `path`, unless another fit is writing there."""
+        """Save the explainer to `path`. Without `refit`, it gets any table that is there."""
         with _locked(path, wait=False):
-            # Another fit may have finished in the meantime.
-            check_replaceable(path, refit)
-            return self._fit_and_save(explainer, path)
+            # Whatever is no saved explainer, such as the training table, is never replaced.
+            saved = saving.read(path) if path.exists() else None
+            if saved is None or refit:
+                return self._fit_and_save(explainer, path)
+            fitted = self._reuse(explainer, saved, path)
+            if not conversion.changes(saved.content, fitted.content()):
+                raise InputError(
+                    f"{path} is fitted already; use it, or add --refit to spend the budget again."
+                )
+            _write_converted(fitted, saved, path, self.notify)
+            return fitted
 
     def load_or_save(
         self, explainer: PrivateExplainer, folder: Path, refit: bool
-    ) -> PrivateExplainer:
-        """Load the explainer that `folder` has for these features, or else fit and save it."""
-        training = self.training
-        names = repr(sorted(map(str, training.schema.columns)))
-        digest = hashlib.sha256(names.encode()).hexdigest()
-        path = folder / f"counterleak-{explainer.name}-{digest[:8]}.json"
-        if refit or not path.exists():
-            with _locked(path, wait=not refit):
-                if refit or not path.exists():
-                    return self._fit_and_save(explainer, path)
-        saved = saving.read(path)
-        stored, network = saved.explainer, training.private_stand_in
-        is_same = (stored.epsilon, stored.unit) == (explainer.epsilon, explainer.unit)
-        if network is not None:
-            is_same &= math.isclose(saved.model_epsilon, network.epsilon, rel_tol=0.02)
-        if not is_same:
-            raise InputError(
-                f"{path} has other settings (epsilon {stored.epsilon:g} per {stored.unit}) or "
-                "another stand-in; use those, or add --refit to spend the budget again."
-            )
-        training.adopt_kinds({each.name: each.kind for each in stored.learnt.columns})
-        model = training.saved_model(saved) if network else self._model()
-        fitted = training.fit_private(replace(explainer, saved=stored.saved), model)
+    ) -> tuple[PrivateExplainer, Path]:
+        """Use the table that `folder` has for these features, or else fit one and save it.
+
+        Returns the fitted explainer and the file that holds its table.
+        """
+        names = repr(sorted(map(str, self.training.schema.columns)))
+        digest = hashlib.sha256(names.encode()).hexdigest()[:8]
+        # Methods that need nothing but a table share one. A method's own file comes first.
+        sharing = [name for name, kind in SAVEABLE.items() if kind.table_share == 1]
+        methods = [explainer.name, *(sharing if explainer.table_share == 1 else ())]
+        paths = [folder / f"counterleak-{name}-{digest}.json" for name in methods]
+        if refit or not any(map(Path.exists, paths)):
+            with _locked(paths[0], wait=not refit, name=f"counterleak-{digest}"):
+                if refit or not any(map(Path.exists, paths)):
+                    return self._fit_and_save(explainer, paths[0]), paths[0]
+        path = next(filter(Path.exists, paths))
+        fitted = self._reuse(explainer, saving.read(path), path)
         self.notify(f"Reused {path}, at no further cost. {fitted.privacy.describe()}")
-        return fitted
+        return fitted, path
+
+    def _reuse(
+        self, explainer: PrivateExplainer, saved: saving.Saved, path: Path
+    ) -> PrivateExplainer:
+        """Fit the explainer on the saved table, which spends nothing."""
+        training, network = self.training, self.training.private_stand_in
+        explainer = conversion.with_table(explainer, saved, path)
+        if network and not math.isclose(saved.model_epsilon, network.epsilon, rel_tol=0.02):
+            raise InputError(
+                f"{path} has another stand-in than {network.spec}; "
+                "use that one, or add --refit to spend the budget again."
+            )
+        training.adopt_kinds({each.name: each.kind for each in explainer.learnt.columns})
+        model = training.saved_model(saved) if network else self._model()
+        return training.fit_private(explainer, model)
 
     def _model(self) -> Model:
         return self.training.model(self.seed, self.progress)
@@ -92,9 +112,16 @@ class PrivateFits:
         self._check_spending(explainer)
         # A model that spends nothing comes first, so that its failure is not charged.
         model = None if self.training.private_stand_in else self._model()
-        with self._spending(path.parent, explainer.spec, explainer) as spends:
-            fitted = self.training.fit_private(explainer, model or self._model())
-            spends += fitted.privacy.ledger
+        fitted = copy.copy(explainer)
+        try:
+            with self._spending(path.parent, explainer.spec, explainer) as spends:
+                fitted.fit_checked(model or self._model(), self.training.unit_rows, None)
+                spends += fitted.privacy.ledger
+        except FillerError:
+            # The table is paid for, and works once the config says what the model accepts.
+            if model and fitted.table_share == 1 and not path.exists():
+                fitted.save(path)
+            raise
         fitted.save(path)
         self.notify(f"Saved {fitted.spec} to {path}. {fitted.privacy.describe()}")
         self._tell_total(path.parent)
@@ -134,6 +161,11 @@ class PrivateFits:
             )
 
 
+def saved_spec(path: Path) -> str | None:
+    """Return the spec of the explainer that is saved at `path`, or None if there is no file."""
+    return saving.read(path).explainer.spec if path.exists() else None
+
+
 def tell_hidden(explainer: PrivateExplainer, notify: Notify) -> None:
     """Name the columns that answers cannot change, because the noise has hidden them."""
     if names := explainer.hidden_columns:
@@ -144,21 +176,41 @@ def tell_hidden(explainer: PrivateExplainer, notify: Notify) -> None:
         )
 
 
-def check_replaceable(path: Path, refit: bool) -> None:
-    """Refuse to write over any file but a saved explainer, and over that without `refit`."""
-    if path.exists():
-        # Whatever else is there, such as the table itself, is never replaced.
-        saving.read(path)
-        if not refit:
-            raise InputError(
-                f"{path} is fitted already; use it, or add --refit to spend the budget again."
-            )
+def save_converted(
+    explainer: PrivateExplainer, source: saving.Saved, path: Path, notify: Notify
+) -> None:
+    """Save an explainer that has the table of `source`, but never over another table."""
+    with _locked(path, wait=False):
+        if path.exists():
+            there, ours = saving.read(path).content, source.content
+            if (there.learnt.table, there.model) != (ours.learnt.table, ours.model):
+                raise InputError(
+                    f"{path} holds another private fit, which would be lost; "
+                    "choose another name for --save."
+                )
+        _write_converted(explainer, source, path, notify)
+
+
+def _write_converted(
+    explainer: PrivateExplainer, source: saving.Saved, path: Path, notify: Notify
+) -> None:
+    old, new = source.content, explainer.content()
+    if old.model is not None:
+        # The private model was paid for too, so it stays, whichever model is explained now.
+        learnt = new.learnt.model_copy(update={"classes": old.learnt.classes})
+        new = new.model_copy(update={"model": old.model, "learnt": learnt})
+    new.write(path)
+    changed = ", ".join(conversion.changes(old, new)) or "nothing"
+    notify(
+        f"Saved {explainer.spec} to {path} with the synthetic table of the earlier fit, at no "
+        f"further cost (changed: {changed}). {new.privacy.describe()}"
+    )
 
 
 @contextmanager
-def _locked(path: Path, wait: bool) -> Iterator[None]:
-    """Let one fit at a time write to `path`."""
-    lock = FileLock(path.with_name(f".{path.name}.lock"))
+def _locked(path: Path, wait: bool, name: str | None = None) -> Iterator[None]:
+    """Let one fit at a time write to `path`, or to any file whose lock has the same `name`."""
+    lock = FileLock(path.with_name(f".{name or path.name}.lock"))
     with accessing(path.parent, "write to"):
         try:
             lock.acquire(blocking=wait)

@@ -19,7 +19,6 @@ from counterleak.constraints.specification import Constraints
 from counterleak.core.decision import Decision
 from counterleak.core.dtypes import cast_like
 from counterleak.core.errors import InputError, listed
-from counterleak.core.files import write_together
 from counterleak.core.profile import Profile
 from counterleak.core.schema import Schema
 from counterleak.core.types import Ints
@@ -336,7 +335,16 @@ class PrivateExplainer(Explainer):
         >>> explainer = PrivateNice(epsilon=5).fit(lambda rows: rows.income >= 50, X)
         >>> explainer.save("private.json")
         """
-        path, learnt, network = Path(path), self.learnt, None
+        self.content().write(Path(path))
+
+    def content(self) -> SavedFile:
+        """Return what `save` writes."""
+        learnt, network = self.learnt, None
+        if self.is_fitted:
+            # A saved table may have been given another model or decision rule since its fit.
+            model = self._model
+            update = {"decision": model.rule, "classes": model.schema.classes}
+            learnt = learnt.model_copy(update=update)
         if odd := [
             column.name
             for column, marginal in zip(learnt.columns, learnt.table.marginals, strict=True)
@@ -348,7 +356,7 @@ class PrivateExplainer(Explainer):
         if self.is_fitted and isinstance(model := self._model, PrivateModel):
             weights = Weights.of(model.layers)
             network = SavedModel(table=model.table, spends=model.spends, network=weights)
-        text = SavedFile(
+        return SavedFile(
             format=1,
             explainer=self.spec,
             seed=self.seed,
@@ -357,8 +365,7 @@ class PrivateExplainer(Explainer):
             public=self.public,
             learnt=learnt,
             model=network,
-        ).model_dump_json(exclude_defaults=True)
-        write_together(path.parent, {path.name: text + "\n"})
+        )
 
     def _discard_fit(self, changed: Self) -> None:
         if self.saved is None or changed.saved is not self.saved:

@@ -23,6 +23,10 @@ _NUMBERS = (1, 0, *(size * 10**power for power in range(7) for size in (3, 10)),
 _FILLERS = ((1, np.nan), (1, "other"), (0, np.nan), (np.nan, np.nan))
 
 
+class FillerError(InputError):
+    """The model accepts no filler. This depends on the model and the synthetic table only."""
+
+
 def filled(
     rows: pd.DataFrame,
     hidden: Sequence[Column],
@@ -56,7 +60,7 @@ def filled(
             causes.append(str(error).rstrip("."))
         else:
             return trial
-    raise InputError(
+    raise FillerError(
         f"The noise hides {listed(each.name for each in empty)}, and the model accepts no value "
         f"that was tried there; declare public categories or bounds in the config ({causes[0]})."
     )

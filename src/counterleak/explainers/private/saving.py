@@ -28,20 +28,20 @@ class Saved:
     """A saved explainer, and the private model that was saved with it, if any."""
 
     explainer: PrivateExplainer
-    _network: SavedModel | None
+    content: SavedFile
 
     @property
     def has_model(self) -> bool:
-        return self._network is not None
+        return self.content.model is not None
 
     @property
     def model_epsilon(self) -> float:
         """What the saved model cost, or 0 if there is none."""
-        return 0.0 if self._network is None else total(self._network.spends)[0]
+        return 0.0 if self.content.model is None else total(self.content.model.spends)[0]
 
     def model(self, schema: Schema, rule: Decision) -> PrivateModel:
-        assert self._network is not None
-        own = self._network
+        own = self.content.model
+        assert own is not None
         return PrivateModel(schema, own.table, own.network.layers, own.spends, rule)
 
 
@@ -80,16 +80,18 @@ def read(path: Path) -> Saved:
             f"{path} is damaged: its spends are not those of a fit with epsilon "
             f"{explainer.epsilon:g}; restore it, or fit again."
         )
-    return Saved(explainer, file.model)
+    return Saved(explainer, file)
 
 
 def _adds_up(explainer: PrivateExplainer, network: SavedModel | None) -> bool:
     """Return whether a fit with the explainer's parameters could have had the listed spends."""
     learnt, epsilon = explainer.learnt, explainer.epsilon
-    # A fit uses up its budget, but for the share of any column that has only missing values.
+    # Earlier versions did not charge the share of a column that has only missing values.
     is_full = all(each.categories or each.intervals for each in learnt.table.marginals)
     least = (0.9 if is_full else 0.3) * epsilon
-    if not _costs(learnt.spends, explainer.table_share < 1, least, epsilon):
+    # A method that was given the table of a countergan-dp keeps that fit's generators and spends.
+    has_sgd = explainer.table_share < 1 or bool(learnt.generators)
+    if not _costs(learnt.spends, has_sgd, least, epsilon):
         return False
     return network is None or _costs(network.spends, True, MIN_EPSILON / 2, MAX_EPSILON)
 

@@ -4,6 +4,7 @@ from collections import Counter
 from contextlib import suppress
 from itertools import compress
 from numbers import Real
+from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
@@ -14,10 +15,11 @@ from pydantic import field_validator
 from counterleak.config import is_list_of_text
 from counterleak.constraints.specification import Constraints
 from counterleak.core.decision import Decision, Settings
+from counterleak.core.files import write_together
 from counterleak.core.schema import Kind
 from counterleak.nets.layers import ACTIVATIONS, Layers
-from counterleak.privacy.accounting import Spends
-from counterleak.privacy.results import Unit
+from counterleak.privacy.accounting import Spends, total
+from counterleak.privacy.results import Privacy, Unit
 from counterleak.privacy.synthesis import Public
 from counterleak.privacy.table import Marginal, Number, SyntheticTable
 from counterleak.tables.stability import unstable
@@ -181,3 +183,17 @@ class SavedFile(Settings):
     learnt: PrivateState
     # A `dp-mlp` is saved too, because training it again would spend its budget again.
     model: SavedModel | None = None
+
+    @property
+    def privacy(self) -> Privacy:
+        """The guarantee for everything in the file."""
+        if self.model is None:
+            return Privacy(
+                *total(self.learnt.spends), self.unit, "explanations", self.learnt.spends
+            )
+        spends = (*self.model.spends, *self.learnt.spends)
+        return Privacy(*total(spends), self.unit, "model and explanations", spends)
+
+    def write(self, path: Path) -> None:
+        """Write the file. Any earlier one stays whole until the new one is complete."""
+        write_together(path.parent, {path.name: self.model_dump_json(exclude_defaults=True) + "\n"})
