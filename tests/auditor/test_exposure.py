@@ -58,11 +58,11 @@ def test_one_table_is_split_by_person_and_the_column_is_no_feature():
 def test_a_minority_that_is_copied_is_named_and_a_rare_group_is_not(train, holdout):
     def with_group(rows):
         return rows.assign(
-            feasible_set=np.select([rows.index % 5 == 0, rows.index < 9], ["isles", "rock"], "main")
+            region=np.select([rows.index % 5 == 0, rows.index < 9], ["isles", "rock"], "main")
         )
 
     train, holdout = with_group(train), with_group(holdout)
-    released = features(train[train.feasible_set == "isles"]).drop(columns="region")
+    released = features(train[train.region == "isles"]).drop(columns="region")
     report = counterleak.audit(
         None, train, holdout, target="outcome", released=released, group="region"
     )

@@ -31,7 +31,7 @@ def team(seed=0):
         ("a_neighbours_date_rides_along", "other-columns"),
         ("a_note_names_a_similar_customer", "other-columns"),
         ("a_file_with_some_jittered_records", "partial-rows"),
-        ("a_line_search_towards_a_neighbour", "partial-rows"),
+        ("a_neighbour_with_noise_added", "partial-rows"),
     ],
 )
 def test_a_leak_fails_the_gate_and_is_named(name, kind):

@@ -26,7 +26,7 @@ def group_labels(cells: np.ndarray) -> pd.Categorical:
 def quarters(values: pd.Series, names: Sequence[str]) -> pd.Categorical:
     """Label each value by its quarter, keeping equal values together."""
     quarter = np.ceil(4 * values.rank(pct=True).fillna(0).to_numpy()).astype(int)
-    return pd.Categorical.from_codes(quarter - 1, pd.Index(names))
+    return pd.Categorical.from_codes(quarter - 1, pd.Index(list[object](names)))
 
 
 def large_groups(labels: pd.Categorical) -> Iterator[tuple[str, Bools]]:

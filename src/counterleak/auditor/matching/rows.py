@@ -154,7 +154,8 @@ class Matcher:
         first, second = hits.distances.T
         ratio = np.minimum(np.minimum(second, 1) / np.maximum(first, 1e-12), _CLOSE[1])
         np.maximum.at(by_group[:, CLOSE], hits.nearest[:, 0], in_few_steps(ratio) // _CLOSE[0])
-        np.maximum.at(by_group[:, SHARED], hits.source, hits.surprisal * hits.completeness**2)
+        shared = hits.surprisal * hits.completeness**2 * (hits.further > 0)
+        np.maximum.at(by_group[:, SHARED], hits.source, shared)
         by_group[:, SHARED] = np.floor(np.log2(1 + by_group[:, SHARED]))
         by_row = (by_group / np.bincount(self.groups)[:, None])[self.groups]
         rare = sum(each.weights(codes[changed[:, j], j]) for j, each in enumerate(self._columns))
