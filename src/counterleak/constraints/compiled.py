@@ -15,6 +15,8 @@ from counterleak.core.types import Bools, Floats, Ints
 
 # A column with more decimals than this counts as continuous.
 _MOST_DECIMALS = 6
+# Searches work in single precision, where a greater ratio of prices would lose the smaller one.
+_MOST_RATIO = 1e4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -111,6 +113,10 @@ class CompiledConstraints:
         # The price of one unit of each number, and of a change of each other column.
         self.prices: Floats = self.weights / self._span
         self.is_priced = bool(constraints.costs)
+        # The weights over that of a typical feature, for searches in which only their ratios count.
+        movable = self.weights[np.unique(self.leaders[~frozen])]
+        typical = np.quantile(movable, 0.5, method="lower") if len(movable) else 1.0
+        self.relative_weights: Floats = (self.weights / typical).clip(1 / _MOST_RATIO, _MOST_RATIO)
 
     def is_code(self, values: Floats) -> Bools:
         """Return whether each cell holds a special value."""
@@ -160,6 +166,8 @@ class CompiledConstraints:
             # Single precision has no exact 0.1, and its nearest value counts as rounded already.
             with np.errstate(over="ignore"):
                 np.copyto(fine[:, j], values[:, j], where=fine[:, j].astype(kind) == values[:, j])
+        if self.codes:
+            np.copyto(fine, values, where=self.is_code(values))
         # Adding zero turns a negative zero into a plain one.
         return np.where(np.isnan(scale), values, fine + 0.0)
 

@@ -14,7 +14,14 @@ from counterleak.core.errors import unknown
 from counterleak.core.parallel import chunks
 from counterleak.core.thresholds import recentred
 from counterleak.core.types import Floats, Ints
+from counterleak.explainers._search.few_changes import (
+    Moves,
+    needs_search,
+    propose_within_limits,
+    undo_least_useful,
+)
 from counterleak.explainers._search.relaxation import Relaxation
+from counterleak.explainers._search.sparsify import shorten
 from counterleak.explainers._search.surrogate import GradientSurrogate, balanced, trimmed
 from counterleak.explainers.base import Explainer
 from counterleak.explainers.batch import Queries, Training
@@ -83,7 +90,8 @@ class CounteRGan(Explainer):
             classifier = replace(surrogate.network, biases=(*inner, last + surrogate.shift))
             self._space = space = surrogate.space
         else:
-            usual = trimmed(profile, values[balanced(decided, _ROWS, rng)])
+            rows = training.compiled.without_codes(values[balanced(decided, _ROWS, rng)])
+            usual = trimmed(profile, rows)
             self._space = space = Relaxation(usual, training.compiled, extrapolates=False)
 
         counts = np.bincount(decided + 1, minlength=len(profile.schema.classes) + 1)[1:]
@@ -112,11 +120,14 @@ class CounteRGan(Explainer):
                 classifier=classifier,
                 wanted=np.arange(len(counts)) == target,
                 proximity=float(self.proximity),
+                prices=training.compiled.relative_weights[space.layout.columns].astype(np.float32),
             )
             self._generators[int(target)] = self._train(data, int(target), training)
         # Restrict after training, because a generator learns poorly if it runs into the bounds.
         if self.keeps_to_common_values:
             space.restrict(values)
+        needs_moves = needs_search(training.compiled)
+        self._moves = Moves.among(training.compiled, space.grid()) if needs_moves else None
         # Numbers are perturbed in pairs of opposite directions, the same for every query.
         perturbations = rng.uniform(-0.4, 0.4, (self.passes, space.layout.size))
         perturbations *= space.blocks < 0
@@ -130,6 +141,9 @@ class CounteRGan(Explainer):
         return train_generator(data, self.steps, training.rng)
 
     def _propose(self, queries: Queries) -> tuple[Floats, Ints]:
+        return propose_within_limits(self._from_generators, queries, self._moves, improve=shorten)
+
+    def _from_generators(self, queries: Queries) -> tuple[Floats, Ints]:
         found, solved = queries.values.copy(), np.zeros(len(queries), bool)
         targets = np.array(list(self._generators), int)
         # Each query tries the generator of its likeliest wanted class first.
@@ -140,7 +154,10 @@ class CounteRGan(Explainer):
                 for part in chunks(len(rows), _CELLS // self._space.layout.size):
                     moved, done = self._generate(queries.take(rows[part]), target)
                     found[rows[part][done]], solved[rows[part][done]] = moved[done], True
-        return found[solved], np.flatnonzero(solved)
+        found, owner = found[solved], np.flatnonzero(solved)
+        # A generator moves every number at least a little, however dear it is.
+        is_priced = self._compiled.is_priced
+        return undo_least_useful(queries.take(owner), found) if is_priced else found, owner
 
     def _generate(self, queries: Queries, target: int) -> tuple[Floats, Ints]:
         """Return the generator's row for each query, and the positions of the valid ones."""

@@ -4,6 +4,7 @@ The counterfactuals are the nearest training rows with the wanted outcome, uncha
 measured on features scaled by their range, so that no unit of measure outweighs the rest.
 Constraints narrow the search itself, so a row is found whenever one is within them.
 A row that lacks a value which the query has is a last resort, and keeps the query's value there.
+Few whole rows are within `max_changes` or `max_relative`, so there an answer may be part of a row.
 """
 
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from counterleak.constraints.feasible_set import FeasibleSet, is_consistent
 from counterleak.core.parallel import chunks
 from counterleak.core.profile import duplicate_groups, first_of_each
 from counterleak.core.types import Floats, Ints
+from counterleak.explainers._search.few_changes import Moves, needs_search, propose_within_limits
 from counterleak.explainers._search.neighbour_index import NeighbourIndex
 from counterleak.explainers.base import Explainer
 from counterleak.explainers.batch import Queries, Training
@@ -61,18 +63,25 @@ class DiceKdTree(Explainer):
         usable = first_of_each(duplicate_groups(values)) if self.k > 1 else np.arange(len(values))
         keys = FeasibleSet.of(compiled, training.profile, values[:0]).keys(values)
         usable = usable[is_consistent(compiled, values)[usable]]
-        self._index = NeighbourIndex(training.profile, values, predictions, usable, keys)
+        self._index = NeighbourIndex(training.profile, compiled, values, predictions, usable, keys)
+        self._moves = Moves.among(compiled, values) if needs_search(compiled) else None
 
     def _propose(self, queries: Queries) -> tuple[Floats, Ints]:
+        return propose_within_limits(self._nearest_rows, queries, self._moves, self.k)
+
+    def _nearest_rows(self, queries: Queries) -> tuple[Floats, Ints]:
         neighbours, owner = self._index.nearest_unlike(queries, self.k, allow_missing=False)
         rows = self._index.values[neighbours]
+        # The search takes all special values for alike, and a query keeps its own.
+        rows = np.where(self._compiled.is_code(rows), queries.values[owner], rows)
         # Where every row lacks a value that the query has, fill in the query's value.
         for count in _FILLED if queries.profile.has_missing.any() else ():
             stuck = np.setdiff1d(np.arange(len(queries)), owner)
             for part in chunks(len(stuck), _CELLS // (count * rows.shape[1])):
                 neighbours, whose = self._index.nearest_unlike(queries.take(stuck[part]), count)
                 more, asking = self._index.values[neighbours], stuck[part][whose]
-                more = np.where(np.isnan(more), queries.values[asking], more)
+                lacks = np.isnan(self._compiled.without_codes(more))
+                more = np.where(lacks, queries.values[asking], more)
                 valid = queries.accepts(more, asking)
                 rows, owner = np.vstack([rows, more[valid]]), np.append(owner, asking[valid])
         return rows, owner

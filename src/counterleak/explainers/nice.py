@@ -13,6 +13,7 @@ import numpy as np
 from counterleak.core.errors import unknown
 from counterleak.core.service import Predictions
 from counterleak.core.types import Bools, Floats, Ints
+from counterleak.explainers._search.few_changes import Moves, needs_search, propose_within_limits
 from counterleak.explainers._search.neighbour_index import NeighbourIndex
 from counterleak.explainers.base import Explainer
 from counterleak.explainers.batch import Queries, Training
@@ -56,13 +57,18 @@ class Nice(Explainer):
         usable: Ints = np.arange(len(training.values))
         if training.labels is not None:
             usable = usable[training.predictions.classes == training.labels]
+        compiled, values = training.compiled, training.values
         self._index = NeighbourIndex(
-            training.profile, training.values, training.predictions, usable
+            training.profile, compiled, values, training.predictions, usable
         )
+        self._moves = Moves.among(compiled, values) if needs_search(compiled) else None
         if self.reward == "plausibility":
             self._autoencoder = Autoencoder(training.profile, training.values, training.rng)
 
     def _propose(self, queries: Queries) -> tuple[Floats, Ints]:
+        return propose_within_limits(self._from_neighbours, queries, self._moves)
+
+    def _from_neighbours(self, queries: Queries) -> tuple[Floats, Ints]:
         neighbour, owner = self._index.nearest_unlike(queries, 1)
         asked, goals = queries.take(owner), self._index.values[neighbour]
         ends, ended = self._walk(asked, _allowed_part(asked, goals), self._index.classes[neighbour])
@@ -91,12 +97,17 @@ class Nice(Explainer):
             return queries.feasible_set.take(walks).holds(rows)
 
         def reward(gains: Floats, walks: Ints, columns: Ints) -> Floats:
+            worth = gains[:, 0] * gains[:, 1] if self.reward == "plausibility" else gains
             if self.reward == "proximity":
-                return np.asarray(gains / costs[walks, columns])
-            return gains[:, 0] * gains[:, 1] if self.reward == "plausibility" else gains
+                worth = worth / costs[walks, columns]
+            if not compiled.is_priced:
+                return worth
+            # A high price makes a gain smaller, and a loss greater.
+            return np.asarray(worth / compiled.relative_weights[columns] ** np.sign(worth))
 
         starts, everyone = queries.values, np.arange(len(queries))
-        leaders, restrictive = self._compiled.leaders, self._compiled.restrictive
+        compiled = self._compiled
+        leaders, restrictive = compiled.leaders, compiled.restrictive
         seen, done = queries.predictions, np.zeros(len(queries), bool)
         if restrictive:
             # A query outside its limits has to move anyway, and that alone may be enough.
@@ -106,7 +117,7 @@ class Nice(Explainer):
             goals = np.where(done[:, None], starts, goals)
         before = merits(seen, everyone, lambda: starts)
         if self.reward == "proximity":
-            costs = queries.profile.distances(starts, goals)
+            costs = queries.profile.distances(compiled.without_codes(starts), goals)
             costs[:, leaders[leaders != np.arange(len(leaders))]] = 1.0
         may_stop = allowed if restrictive else None
         ends, ended = walk(starts, goals, before, judge, leaders, reward, may_stop)
@@ -114,8 +125,12 @@ class Nice(Explainer):
 
 
 def _allowed_part(queries: Queries, neighbours: Floats) -> Floats:
-    """Return each neighbour with the query's value wherever the constraints forbid its own."""
+    """Return each neighbour with the query's value wherever the constraints forbid its own.
+
+    A number beyond `max_relative` is a step in a useful direction, so it stops at that bound.
+    """
     feasible_set = queries.feasible_set
     if feasible_set.compiled.restrictive:
-        neighbours = np.where(feasible_set.permits(neighbours), neighbours, queries.values)
+        kept = feasible_set.permits(neighbours) | (feasible_set.compiled.max_relative >= 0)
+        neighbours = np.where(kept, neighbours, queries.values)
     return feasible_set.project(neighbours)

@@ -13,6 +13,7 @@ from counterleak.core.encoding import Layout
 from counterleak.core.service import REFUSED
 from counterleak.core.types import Floats
 from counterleak.explainers._search.common_values import one_per_person
+from counterleak.explainers._search.few_changes import Moves
 from counterleak.explainers._search.relaxation import Relaxation
 from counterleak.explainers.batch import Training
 from counterleak.explainers.nice import Nice
@@ -64,10 +65,14 @@ class Prototypes(Nice):
                 clusters = KMeans(count, n_init=1, max_iter=30, random_state=seed)
                 found = clusters.fit_predict(layout.dense(rows).clip(-5, 5))
             large = np.flatnonzero(np.bincount(found) >= self.size)
+            rows = training.compiled.without_codes(rows)
             centres += [_centre(space, rows[found == each]) for each in large]
         values = training.compiled.rounded(np.vstack(centres))
         predictions = training.predict(values)
         super()._learn(replace(training, values=values, predictions=predictions, labels=None))
+        if self._moves is not None:
+            # Centres lie close together, and a few changes must often go further than they do.
+            self._moves = Moves.among(training.compiled, space.grid())
 
 
 def _centre(space: Relaxation, rows: Floats) -> Floats:

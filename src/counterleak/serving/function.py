@@ -5,10 +5,13 @@ from typing import Any
 
 import pandas as pd
 
+from counterleak.constraints.specification import Constraints
+from counterleak.constraints.verification import within_constraints
 from counterleak.core.dtypes import cast_like
 from counterleak.core.errors import InputError, redacted
-from counterleak.core.schema import Schema, matched
-from counterleak.core.types import Ints
+from counterleak.core.schema import Schema, class_position, matched
+from counterleak.core.service import Answers
+from counterleak.core.types import Bools, Ints
 from counterleak.explainers.batch import needs_explaining
 from counterleak.tables.exports import as_export, is_export
 from counterleak.tables.frames import named_frame
@@ -22,10 +25,16 @@ class FunctionExplainer:
     """Call the user's own explainer function, and validate what it returns."""
 
     def __init__(
-        self, function: Callable[[pd.DataFrame], Any], schema: Schema, template: pd.DataFrame
+        self,
+        function: Callable[[pd.DataFrame], Any],
+        schema: Schema,
+        template: pd.DataFrame,
+        constraints: Constraints | None = None,
     ) -> None:
         """`template` has the dtypes of the training rows, which the function is given too."""
         self.spec = getattr(function, "__name__", type(function).__name__)
+        self._constraints = constraints or Constraints()
+        self.wanted = self._constraints.wanted
         self._function = function
         self._schema = schema
         self._template = template
@@ -34,6 +43,20 @@ class FunctionExplainer:
     def policy_rows(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Return the rows that a policy may learn from, as `Explainer.policy_rows` does."""
         return rows
+
+    def meets_constraints(
+        self, train: pd.DataFrame, queries: pd.DataFrame, answers: Answers
+    ) -> Bools:
+        """Return whether each of the `answers` to `queries` is within the config's constraints.
+
+        No answer is withheld for breaking one, because the real service would hand it out.
+        """
+        asked, found = queries.iloc[answers.answered], answers.counterfactuals
+        holds = within_constraints(self._constraints, self._schema, train, asked, found)
+        if self.wanted is not None:
+            wanted = class_position(self.wanted, self._schema.classes)
+            holds &= answers.counterfactual_predictions.classes == wanted
+        return holds
 
     def answer(self, rows: pd.DataFrame, decided: Ints) -> pd.DataFrame:
         """Return counterfactuals, indexed by query, for the rows that need explaining."""

@@ -42,6 +42,7 @@ class CommonValues:
         """Measure the encoded rows `values`. The bounds lie within the profile's ranges."""
         if len(people := one_per_person(values)) < len(values):
             values = values[people]
+        values = compiled.without_codes(values)
         least = int(np.clip(len(values) // 20, 2, _LEAST_ROWS))
         low, high, categories = profile.low.copy(), profile.high.copy(), {}
         for j, column in enumerate(values.T):

@@ -15,8 +15,9 @@ import numpy as np
 from counterleak.core.parallel import chunks
 from counterleak.core.profile import LEAST_SCALE
 from counterleak.core.types import Bools, Floats, Ints
+from counterleak.explainers._search.few_changes import Moves, needs_search, propose_within_limits
 from counterleak.explainers._search.neighbour_index import NeighbourIndex
-from counterleak.explainers._search.sparsify import sparsify, try_single_change
+from counterleak.explainers._search.sparsify import shorten, sparsify, try_single_change
 from counterleak.explainers._search.surrogate import GradientSurrogate, sample_synthetic
 from counterleak.explainers.base import Explainer
 from counterleak.explainers.batch import Queries, Training, ranks_within
@@ -30,6 +31,7 @@ _CELLS = 2_000_000
 _ANCHORS = 2_048
 # A step is a share of a column's range, but an outlier must not make it huge.
 _WIDEST_RANGE = 12.0
+_MOST_SLOWING = 4.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,9 +78,12 @@ class Descent(Explainer):
         anchors = surrogate.space.confine(
             sample_synthetic(training, surrogate.space, _ANCHORS, blend=True)
         )
-        self._anchors = NeighbourIndex(training.profile, anchors, training.predict(anchors))
+        compiled, predictions = training.compiled, training.predict(anchors)
+        self._anchors = NeighbourIndex(training.profile, compiled, anchors, predictions)
+        needs_moves = needs_search(compiled)
+        self._moves = Moves.among(compiled, surrogate.space.grid()) if needs_moves else None
         sample = surrogate.space.fold(training.values[:: 1 + len(training.values) // 20_000])
-        numbers = sample[:, layout.numeric]
+        numbers = compiled.without_codes(sample)[:, layout.numeric]
         numbers = np.where(np.isnan(numbers).all(axis=0), 0.0, numbers)
         deviation = np.nanmedian(np.abs(numbers - np.nanmedian(numbers, axis=0)), axis=0)
         span = layout.profile.span[layout.numeric]
@@ -87,6 +92,12 @@ class Descent(Explainer):
         self._costs[:count] = layout.spread / np.where(deviation > LEAST_SCALE, deviation, span)
         self._rates = np.full(layout.size, _RATE, np.float32)
         self._rates[:count] *= np.minimum(span / layout.spread, _WIDEST_RANGE)
+        if compiled.is_priced:
+            self._costs[:count] = layout.spread / training.profile.span[layout.numeric]
+            weights = compiled.relative_weights[layout.columns]
+            self._costs *= weights
+            # Adam takes steps of one size whatever the gradient, so dear inputs need slower ones.
+            self._rates /= np.sqrt(np.maximum(weights / weights.min(), 1)).clip(max=_MOST_SLOWING)
         # All queries get the same perturbations, so that no answer depends on its batch.
         self._perturbations = training.rng.uniform(-4, 4, (self.per_query, layout.size)).astype(
             np.float32
@@ -94,6 +105,9 @@ class Descent(Explainer):
         self._perturbations[0] = 0.0
 
     def _propose(self, queries: Queries) -> tuple[Floats, Ints]:
+        return propose_within_limits(self._search, queries, self._moves, self.per_query, shorten)
+
+    def _search(self, queries: Queries) -> tuple[Floats, Ints]:
         k, found, owners = self.per_query, [], []
         for part in chunks(len(queries), _CELLS // (k * self._surrogate.space.layout.size)):
             some = queries.take(part)

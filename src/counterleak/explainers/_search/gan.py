@@ -42,6 +42,8 @@ class GanTrainingSet(NamedTuple):
     classifier: Layers | None
     wanted: Bools
     proximity: float
+    # The price of moving each input, relative to that of a typical one.
+    prices: Floats | float = 1.0
 
 
 class PrivateRows(NamedTuple):
@@ -139,7 +141,7 @@ def _run(state: Any, data: GanTrainingSet, batches: Any) -> Any:
             made = _moved(residual, sources, *box)
             loss = jax.nn.softplus(-_log_odds(disc_state[0], made, kept[:size]))
             # A changed category moves two slots, and counts 1.
-            change = (made - sources) * jnp.where(data.blocks < 0, 1.0, 0.5)
+            change = (made - sources) * jnp.where(data.blocks < 0, 1.0, 0.5) * data.prices
             loss += data.proximity * jnp.abs(change).sum(axis=1)
             if data.classifier is not None:
                 logits = jax.nn.log_softmax(data.classifier(made, jnp))

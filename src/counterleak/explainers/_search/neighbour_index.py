@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from counterleak.constraints.compiled import CompiledConstraints
 from counterleak.core.parallel import chunks
 from counterleak.core.profile import Profile, duplicate_groups, first_of_each, same
 from counterleak.core.service import Predictions
@@ -14,6 +15,8 @@ from counterleak.search.neighbours import Neighbours
 _CELLS = 4_000_000
 _MOST_CONFIDENT = 48
 _ROUNDS, _MOVES = 8, 128
+# The index gives all categories one price, so with `costs` this many more rows are compared.
+_SPARE = 32
 
 # Adapts one row to each query, for instance by projecting it onto the feasible set.
 Adapt = Callable[[Queries, Floats], Floats]
@@ -25,6 +28,7 @@ class NeighbourIndex:
     def __init__(
         self,
         profile: Profile,
+        compiled: CompiledConstraints,
         values: Floats,
         predictions: Predictions,
         usable: Ints | None = None,
@@ -39,12 +43,15 @@ class NeighbourIndex:
         self.classes: Ints = predictions.classes[usable]
         self._confidence = predictions.probabilities[usable, self.classes]
         self._schema, self._has_keys = profile.schema, keys is not None
-        self._by_class = {}
+        self._by_class, self._compiled = {}, compiled
+        weights = compiled.relative_weights
+        scale = profile.span * weights.max(where=profile.schema.categorical, initial=1.0) / weights
         for decided in np.unique(self.classes):
             if is_wanted(self._schema, -2, decided):
                 of_class = np.flatnonzero(self.classes == decided)
                 own_keys = None if keys is None else keys[usable[of_class]]
-                index = Neighbours(profile, self.values[of_class], keys=own_keys)
+                rows = compiled.without_codes(self.values[of_class])
+                index = Neighbours(profile, rows, scale, own_keys)
                 self._by_class[decided] = of_class, index
 
     def nearest_unlike(
@@ -52,10 +59,12 @@ class NeighbourIndex:
     ) -> tuple[Ints, Ints]:
         """Return up to `k` rows of a wanted class per query, nearest first, and each one's query.
 
+        With `costs`, the nearest rows are those that cost least to move to.
         Without `allow_missing`, an index with keys skips rows that lack a value that the query has.
         """
         owners, rows = [np.empty(0, int)], [np.empty(0, int)]
         distances: list[Floats] = [np.empty(0)]
+        compiled = self._compiled
         for decided, (of_class, index) in self._by_class.items():
             if len(asking := np.flatnonzero(queries.predictions.classes != decided)):
                 feasible_set, within = queries.feasible_set.take(asking), None
@@ -66,12 +75,17 @@ class NeighbourIndex:
                         np.hstack([feasible_set.high, np.zeros(lacks.shape)]),
                         np.hstack([np.isnan(feasible_set.keys(feasible_set.queries)), lacks]),
                     )
-                distance, nearest = index.nearest(feasible_set.queries, k, within=within)
+                asked = compiled.without_codes(feasible_set.queries)
+                count = k + _SPARE * compiled.is_priced
+                distance, nearest = index.nearest(asked, count, within=within)
+                for rank in range(nearest.shape[1] if compiled.is_priced else 0):
+                    costs = feasible_set.cost(self.values[of_class[nearest[:, rank]]])
+                    distance[:, rank] = np.where(np.isfinite(distance[:, rank]), costs, np.inf)
                 found = np.isfinite(distance)
                 owners.append(asking[np.nonzero(found)[0]])
                 rows.append(of_class[nearest[found]])
                 distances.append(distance[found])
-        if len(owners) <= 2:
+        if len(owners) <= 2 and not compiled.is_priced:
             return rows[-1], owners[-1]
         owner, row = np.concatenate(owners), np.concatenate(rows)
         order = np.lexsort((row, np.concatenate(distances), owner))

@@ -17,6 +17,8 @@ from counterleak.core.profile import Profile, whole_codes
 from counterleak.core.types import Bools, Floats, Ints
 from counterleak.explainers._search.common_values import CommonValues
 
+_GRID_ROWS = 256
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Box:
@@ -39,10 +41,11 @@ class Relaxation:
         """Build the space. Numbers move within the profile's ranges.
 
         With `extrapolates`, declared ranges replace those, and a frozen outlier keeps its position.
+        Without it, a special value enters the space as a missing one.
         """
         self._compiled, self._extrapolates = compiled, extrapolates
         self._groups = {int(group.columns.min()): group for group in compiled.groups}
-        self.layout = layout = Layout(_folded(profile, compiled))
+        self.layout = layout = Layout(_folded(profile, compiled, extrapolates))
         # For each input, its one-hot block, or -1 if it is in none.
         self.blocks: Ints = np.full(layout.size, -1)
         self.blocks[layout.first_slot :] = np.arange(len(layout.known)).repeat(layout.known + 2)
@@ -74,10 +77,20 @@ class Relaxation:
         """Return the rows with common values in place of their extreme and rare ones."""
         return self._compiled.rounded(self.unfold(self.common.confine(self.fold(values))))
 
+    def grid(self) -> Floats:
+        """Return rows that run evenly through each column's common values."""
+        folded = np.linspace(self.common.low, self.common.high, _GRID_ROWS)
+        for j, levels in self.layout.profile.levels.items():
+            folded[:, j] = np.arange(_GRID_ROWS) % len(levels) if len(levels) else np.nan
+        return self.confine(self.unfold(folded))
+
     def points(self, values: Floats) -> Floats:
         """Convert rows to points, with numbers clipped to the profile's ranges."""
         folded, profile = self.fold(values), self.layout.profile
         clipped = folded.clip(profile.low, profile.high)
+        if self._compiled.codes:
+            is_code = self._compiled.is_code(folded)
+            np.copyto(clipped, folded if self._extrapolates else np.nan, where=is_code)
         return self.layout.dense(np.where(profile.schema.categorical, folded, clipped))
 
     def box(self, feasible_set: FeasibleSet, values: Floats) -> Box:
@@ -105,6 +118,9 @@ class Relaxation:
             low, high = least.clip(low, high), most.clip(low, high)
         # A missing number stays missing.
         low, high = (np.where(np.isnan(own), np.nan, end) for end in (low, high))
+        # A special value stays too, because it is no point on the column's scale.
+        is_code, fixed = compiled.is_code(origin)[:, numeric], own if self._extrapolates else np.nan
+        low, high = (np.where(is_code, fixed, end) for end in (low, high))
         origin[:, numeric] = own.clip(low, high)
 
         start = layout.dense(origin)
@@ -158,11 +174,12 @@ class Relaxation:
         return np.asarray((low <= ranks) & (ranks <= high) & common)
 
 
-def _folded(profile: Profile, compiled: CompiledConstraints) -> Profile:
+def _folded(profile: Profile, compiled: CompiledConstraints, keeps_codes: bool) -> Profile:
     """A group's first column holds its category, and its other columns become constants."""
     kinds, levels = list(profile.schema.kinds), dict(profile.levels)
     low, high, centre = profile.low.copy(), profile.high.copy(), profile.centre.copy()
     has_missing = profile.has_missing.copy()
+    has_missing[[j for j in compiled.codes if compiled.is_amount[j] and not keeps_codes]] = True
     for group in compiled.groups:
         for j in group.columns.tolist():
             kinds[j], low[j], high[j], centre[j] = "numeric", 0.0, 0.0, 0.0

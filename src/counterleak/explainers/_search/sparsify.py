@@ -30,16 +30,17 @@ def sparsify(
     """
     space = surrogate.space
     points, distances = space.points(rows), queries.profile.distances(rows, queries.values)
+    compiled = queries.feasible_set.compiled
+    distances[compiled.is_code(queries.values) & (distances > 0)] = 1.0
     moves = points - space.points(queries.values)
     # Halfway, because at either end the network may be flat.
     gains = moves * surrogate.margins(points - moves / 2, queries.wanted)[1]
     worth = np.zeros(rows.shape)
     np.add.at(worth.T, space.layout.columns, gains.T)
-    worth = np.nan_to_num(
-        worth[:, queries.feasible_set.compiled.leaders] / np.maximum(distances, 1e-12)
-    )
+    costs = np.maximum(distances, 1e-12) * compiled.relative_weights
+    worth = np.nan_to_num(worth[:, compiled.leaders] / costs)
     worth = np.where(distances > largest, np.nan, np.where(undo_first, -np.inf, worth))
-    return _shorten(queries, _undo_needless(queries, rows, worth))
+    return shorten(queries, undo_needless(queries, rows, worth))
 
 
 def try_single_change(
@@ -63,7 +64,7 @@ def try_single_change(
         singles[lead > best], best = points[lead > best], np.maximum(lead, best)
     others = queries.feasible_set.project(space.rows(singles, box))
     valid = np.flatnonzero(queries.accepts(others, np.arange(len(rows))))
-    others = _shorten(queries.take(valid), others[valid])
+    others = shorten(queries.take(valid), others[valid])
     old, new = (
         np.abs(space.points(each) - box.start[valid]) @ costs for each in (rows[valid], others)
     )
@@ -71,7 +72,7 @@ def try_single_change(
     return rows
 
 
-def _undo_needless(queries: Queries, rows: Floats, worth: Floats) -> Floats:
+def undo_needless(queries: Queries, rows: Floats, worth: Floats) -> Floats:
     """Restore the query's values, those of least `worth` first. NaN marks a change to be kept."""
     starts = queries.feasible_set.project(queries.values)
     leaders = queries.feasible_set.compiled.leaders
@@ -103,12 +104,11 @@ def _undo_needless(queries: Queries, rows: Floats, worth: Floats) -> Floats:
     return rows
 
 
-def _shorten(queries: Queries, rows: Floats) -> Floats:
+def shorten(queries: Queries, rows: Floats) -> Floats:
     """Pull the changed numbers back along their line, to just beyond the decision boundary."""
     starts = queries.feasible_set.project(queries.values)
-    moves = np.where(queries.profile.schema.categorical, 0.0, np.nan_to_num(rows - starts))
-    for group in queries.feasible_set.compiled.groups:
-        moves[:, group.columns] = 0.0
+    compiled = queries.feasible_set.compiled
+    moves = np.where(compiled.is_amount, np.nan_to_num(rows - compiled.without_codes(starts)), 0.0)
     some = np.flatnonzero(moves.any(axis=1))
     feasible_set, ends, best = queries.feasible_set.take(some), rows[some], rows.copy()
     back = np.zeros(len(some))

@@ -44,7 +44,8 @@ class GradientSurrogate:
         if network is not None and (isinstance(network, Layers) or not traceable):
             return cls(space, network, shift)
         rows = training.values[balanced(training.predictions.classes, _ROWS, training.rng)]
-        space = Relaxation(trimmed(profile, rows), compiled, extrapolates=False)
+        usual = trimmed(profile, compiled.without_codes(rows))
+        space = Relaxation(usual, compiled, extrapolates=False)
         network = _distilled(training, space, rows, shift)
         return cls(space, network, np.zeros_like(shift), distilled=True)
 
@@ -98,7 +99,8 @@ def sample_synthetic(
     """
     rng, profile = training.rng, space.layout.profile
     drawn = balanced(training.predictions.classes, count, rng)
-    rows, classes = space.fold(training.values[drawn]), training.predictions.classes[drawn]
+    rows = space.fold(training.compiled.without_codes(training.values[drawn]))
+    classes = training.predictions.classes[drawn]
     parts = (rows[classes == each] for each in np.unique(classes))
     rows = np.vstack(
         [rng.permuted(_blended(part, profile, rng) if blend else part, axis=0) for part in parts]

@@ -5,7 +5,7 @@ synthetic, so its guarantee still holds. Validity and constraints are checked af
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, ClassVar, TypeVar
 
@@ -20,13 +20,11 @@ from counterleak.core.random import keyed_uniform, secret_of
 from counterleak.core.types import Floats, Ints
 from counterleak.explainers import Explainer
 from counterleak.explainers._search.common_values import CommonValues
+from counterleak.explainers._search.few_changes import Propose, with_fewer_changes
 from counterleak.explainers.batch import Queries, Training
 from counterleak.models.model import Model
 from counterleak.serving.function import FunctionExplainer
 from counterleak.serving.policies.base import Keyed, Policy
-
-# From queries to encoded candidates, and the position of each one's query.
-Propose = Callable[[Queries], tuple[Floats, Ints]]
 
 _MOST_ROWS = 20_000
 _LEAST_PER_BIN = 10
@@ -83,8 +81,9 @@ class Similar(Shaping):
             changes = np.where(same(found, typical[owner]), queries.values[owner], found)
             # If the changes alone are not valid, the typical row's counterfactual may be, or the
             # typical row itself.
-            all_queries = np.arange(len(queries))
-            return np.vstack([changes, found, typical]), np.concatenate([owner, owner, all_queries])
+            owner = np.concatenate([owner, owner, np.arange(len(queries))])
+            rows = np.vstack([changes, found, typical])
+            return with_fewer_changes(queries.take(owner), rows), owner
 
         return shaped
 
@@ -116,7 +115,7 @@ class Margin(Shaping, Keyed):
             found, owner = propose(queries)
             starts = queries.values[owner]
             share = 2 * self.size * keyed_uniform(pd.DataFrame(starts), secret, 1)
-            further = found + share * np.nan_to_num(found - starts)
+            further = found + share * np.nan_to_num(found - training.compiled.without_codes(starts))
             further = further.clip(np.fmin(common.low, found), np.fmax(common.high, found))
             further = queries.feasible_set.take(owner).project(
                 np.where(profile.schema.categorical, found, further)
