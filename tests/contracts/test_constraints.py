@@ -12,8 +12,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
 from counterleak import Config, Decision, InputError
-from counterleak.constraints.specification import parse_rule
-from counterleak.explainers import CounteRGan, DiceKdTree, Nice, Scfe
+from counterleak.constraints.specification import Constraints, parse_rule
+from counterleak.constraints.verification import within_constraints
+from counterleak.core.schema import Schema
+from counterleak.explainers import CounteRGan, DiceKdTree, Nice, PrivateNice, Scfe, load
 from counterleak.pipeline.explainer_source import choose_explainer
 
 JOBS = ["driver", "clerk", "nurse"]
@@ -107,6 +109,118 @@ def test_a_total_stays_the_sum_of_its_parts(kind, train):
     assert (found.total == found.age + found.tenure).all()
 
 
+def changed(found, before):
+    return (found != before) & ~(found.isna() & before.isna())
+
+
+def test_caps_on_the_number_and_size_of_changes_hold_and_most_are_answered(
+    kind, model, train, queries
+):
+    explainer = kind(max_changes=2, max_relative={"income": 0.3, "age": 0.1, "debt": 0.5})
+    found, before = explained(explainer, model, train, queries, 0.7)
+    assert changed(found, before).sum(axis=1).max() == 2
+    for name, share in explainer.max_relative.items():
+        assert not ((found[name] - before[name]).abs() > (share + 1e-9) * before[name]).any()
+    assert found.debt[before.debt.isna()].isna().all()
+
+
+def test_a_one_hot_group_is_one_change(kind, train):
+    rows = pd.get_dummies(train[["job", "age", "tenure"]], dtype=int)
+    group = [name for name in rows if name.startswith("job_")]
+    model = make_pipeline().fit(rows, train.job.isin(["nurse", "clerk"]))
+    found, before = explained(kind(one_hot=[group], max_changes=1), model, rows, rows[:60], 0.9)
+    assert (changed(found, before).sum(axis=1) == 2).all()
+
+
+@pytest.fixture(scope="module")
+def twins():
+    """Two numbers and a category, of which any one is enough to change most decisions."""
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.integers(100, size=(1500, 2)), columns=["a", "b"])
+    rows["c"] = rng.choice(["low", "high"], len(rows))
+    model = make_pipeline().fit(rows, rows.a + rows.b + 40 * (rows.c == "high") > 120)
+    return rows, model, rows.query("30 < a < 60 and 30 < b < 60 and c == 'low'")[:50]
+
+
+def test_the_cheap_column_does_the_work(kind, twins):
+    rows, model, queries = twins
+    found, before = explained(kind(costs={"a": 1, "c": 100}), model, rows, queries, 0.9)
+    assert (found.b - before.b).abs().mean() > 4 * (found.a - before.a).abs().mean()
+    assert (found.c != before.c).mean() < 0.1
+
+
+def test_a_code_may_stay_but_is_no_target_and_no_start_of_a_line(kind):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.integers(100, size=(1500, 2)), columns=["late", "debt"])
+    rows["late"] = rows.late.mask(rng.random(1500) < 0.3, rng.choice([-90, -80], 1500))
+    rows["home"] = rng.choice(["owner", "tenant", "unknown"], 1500)
+    # The model rewards the codes, so they would be the best advice.
+    merit = 0.3 * rows.late + rows.debt - 40 * (rows.home == "unknown") < 30
+    model, codes = make_pipeline().fit(rows, merit), {"late": [-90, -80], "home": ["unknown"]}
+    explainer = kind(codes=codes, ranges={"late": (-50, None)})
+    found, before = explained(explainer, model, rows, rows[:100], 0.9)
+    moved = changed(found, before)
+    assert (found.late[moved.late] >= 0).all()
+    assert (found.home[moved.home] != "unknown").all()
+    assert (found.late < 0).any()
+
+
+def test_codes_are_left_out_of_ranges_prices_and_rules():
+    rows = pd.DataFrame({"a": [-9, 10, 20, 30, 999], "b": [0, 1, 2, 3, 4], "c": list("xyxyx")})
+    explainer = Nice(codes={"a": [-9, 999]}, costs={"b": 3, "c": 7}, rules=["a >= b"])
+    result = explainer.fit(lambda rows: rows.b > 1, rows).explain(rows[:1])
+    assert result.counterfactuals.a.tolist() == [-9]
+    compiled = explainer._compiled
+    assert compiled.prices.tolist() == [1 / 20, 3, 7]
+    before, after = np.array([[10.0, 0, 0], [-9, 1, 0]]), np.array([[20.0, 2, 1], [10, 1, 0]])
+    assert compiled.costs(before, after).tolist() == [[0.5, 6, 7], [1, 0, 0]]
+
+
+def test_a_relative_bound_is_reached_in_single_precision():
+    rows = pd.DataFrame(np.random.default_rng(0).uniform(1, 2, (500, 1)).astype("float32"))
+    model, queries = LogisticRegression().fit(rows, rows[0] > 1.5), rows[rows[0].between(1.4, 1.6)]
+    found, before = explained(Scfe(max_relative={0: 0.1}), model, rows, queries, 1)
+    assert ((found.astype(float) / before - 1).abs() <= 0.1).all(axis=None)
+
+
+def test_a_cap_is_met_where_only_classes_are_known():
+    rows = pd.DataFrame(np.random.default_rng(0).integers(100, size=(400, 6)), columns=[*"abcdef"])
+
+    def decide(rows):
+        return (rows.e > 50) & (rows.f > 50)
+
+    assert Nice(max_changes=2).fit(decide, rows).explain(rows[:50]).failures.empty
+
+
+def test_a_saved_explainer_keeps_its_costs_caps_and_codes(model, train, queries, tmp_path):
+    given = {"costs": {"age": 2}, "max_relative": {"income": 0.2}, "codes": {"tenure": [0]}}
+    explainer = PrivateNice(epsilon=1000, max_changes=2, **given).fit(model, features(train))
+    explainer.save(tmp_path / "private.json")
+    loaded = load(tmp_path / "private.json", model)
+    assert loaded.constraints == explainer.constraints
+    pd.testing.assert_frame_equal(*(e.explain(queries).to_frame() for e in (loaded, explainer)))
+
+
+@pytest.mark.parametrize(
+    ("constraints", "expected"),
+    [
+        ({}, [True, True, True]),
+        ({"frozen": ["job"]}, [True, False, True]),
+        ({"max_changes": 1}, [True, False, True]),
+        ({"max_relative": {"pay": 0.1}}, [True, True, False]),
+        ({"codes": {"pay": [-9]}}, [True, True, False]),
+        ({"codes": {"job": ["new"]}}, [True, False, True]),
+        ({"decimals": {"pay": 1}}, [True, False, True]),
+    ],
+)
+def test_answers_from_elsewhere_are_checked_against_the_constraints(constraints, expected):
+    queries = pd.DataFrame({"pay": [3.0, 3.0, 5.0], "job": ["a", "a", "b"]})
+    answers = pd.DataFrame({"pay": [3 * 1.1, 3.25, -9], "job": ["a", "new", "b"]})
+    schema = Schema(("pay", "job"), ("numeric", "categorical"), ("no", "yes"))
+    holds = within_constraints(Constraints(**constraints), schema, queries, queries, answers)
+    assert holds.tolist() == expected
+
+
 def test_where_nothing_can_work_each_query_fails_after_bounded_work(kind, model, train, queries):
     calls = []
 
@@ -150,6 +264,10 @@ def cases(draw):
         "decimals": {name: draw(st.integers(0, 2)) for name in some(numbers)},
         "categories": {"word": ["c", "a"]} if "word" in some(names) else {},
         "rules": [f"{pair[0]} <= {pair[1]}"] if len(pair := some(numbers)) == 2 else [],
+        "costs": {name: draw(st.sampled_from([1e-6, 50])) for name in some(names)},
+        "max_changes": draw(st.sampled_from([None, 1, 2])),
+        "max_relative": {name: draw(st.floats(0, 2)) for name in some(numbers)},
+        "codes": {name: [-7, -5, 3] for name in some(numbers)},
     }
     if draw(st.booleans()):
         rows[["h0", "h1", "h2"]] = np.eye(3, dtype=int)[rng.integers(3, size=80)]
@@ -174,7 +292,14 @@ def test_whatever_the_table_model_and_constraints(kind, case):
     before = rows.loc[found.index]
     assert (model.predict(found) != model.predict(before)).all()
     kept = (found == before) | (found.isna() & before.isna())
-    still_missing = kept & found.isna()
+    still_missing = kept & (found.isna() | found.isin(rules["codes"]))
+    assert (kept | ~found.isin(rules["codes"])).all(axis=None)
+    grouped = kept.columns.isin(["h0", "h1", "h2"])
+    counts = (~kept.loc[:, ~grouped]).sum(axis=1) + (~kept.loc[:, grouped]).any(axis=1)
+    assert (counts <= (rules["max_changes"] or np.inf)).all()
+    for name, share in rules["max_relative"].items():
+        old, new = before[name].astype(float), found[name].astype(float)
+        assert (kept[name] | ((new - old).abs() <= (share + 1e-9) * old.abs())).all()
     assert kept[rules["frozen"]].all(axis=None)
     for name in rules["increase_only"]:
         assert (kept[name] | (found[name] > before[name])).all()
@@ -188,7 +313,7 @@ def test_whatever_the_table_model_and_constraints(kind, case):
     for name, allowed in rules["categories"].items():
         assert (still_missing[name] | found[name].isin(allowed)).all()
     for rule in rules["rules"]:
-        assert not found.eval(rule.replace("<=", ">")).any()
+        assert not found.mask(still_missing).eval(rule.replace("<=", ">")).any()
     for group in rules.get("one_hot", ()):
         assert (np.sort(found[group], axis=1) == [0, 0, 1]).all()
 
@@ -205,6 +330,16 @@ def test_whatever_the_table_model_and_constraints(kind, case):
         ({"one_hot": [["age", "owner"], ["age", "debt"]]}, "only one one-hot group"),
         ({"rules": ["age <= job"]}, "'job' is categorical, so it cannot have a rule"),
         ({"rules": ["age * tenure <= 3"]}, "one comparison of sums"),
+        ({"costs": {"age": 0}}, "costs.age: input should be greater than 0"),
+        ({"costs": {"age": np.inf}}, "costs.age: input should be a finite number"),
+        ({"costs": {"Age": 1}}, "no feature 'Age'"),
+        ({"max_changes": 0}, "max_changes: input should be greater than or equal to 1"),
+        ({"max_changes": True}, "max_changes: it should be a number"),
+        ({"max_relative": {"age": -0.1}}, "max_relative.age: input should be greater than or"),
+        ({"max_relative": {"job": 0.1}}, "'job' holds a category.*remove it from max_relative"),
+        ({"codes": {"age": ["none"]}}, "'age' is numeric, so its codes must be numbers"),
+        ({"codes": {"age": [np.nan]}}, "missing values need none"),
+        ({"codes": {"age": -9}}, "codes.age: .*a list"),
         ({"wanted": "aproved"}, "did you mean 'approved'"),
         ({"wanted": "declined"}, "not the favourable one"),
     ],

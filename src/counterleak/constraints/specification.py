@@ -102,6 +102,12 @@ def _no_flag(number: Any) -> Any:
     return number
 
 
+def _no_scalar(codes: Any) -> Any:
+    if isinstance(codes, Label):
+        raise ValueError("the codes of a column are a list, such as [-9, -8]")
+    return codes
+
+
 def _present(code: Label) -> Label:
     if isinstance(code, float) and not math.isfinite(code):
         raise ValueError("a code is a finite number or a category; missing values need none")
@@ -121,7 +127,8 @@ RuleText = Annotated[str, AfterValidator(_parsed)]
 Range = Annotated[tuple[float | None, float | None], AfterValidator(_ordered)]
 Amount = Annotated[float, Field(allow_inf_nan=False, le=1e30), BeforeValidator(_no_flag)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_no_flag)]
-Codes = Annotated[tuple[Annotated[Value, AfterValidator(_present)], ...], Field(min_length=1)]
+Code = Annotated[Value, AfterValidator(_present)]
+Codes = Annotated[tuple[Code, ...], Field(min_length=1), BeforeValidator(_no_scalar)]
 
 
 class Constraints(Settings):

@@ -16,7 +16,6 @@ from counterleak.core.thresholds import recentred
 from counterleak.core.types import Floats, Ints
 from counterleak.explainers._search.few_changes import (
     Moves,
-    needs_search,
     propose_within_limits,
     undo_least_useful,
 )
@@ -120,14 +119,13 @@ class CounteRGan(Explainer):
                 classifier=classifier,
                 wanted=np.arange(len(counts)) == target,
                 proximity=float(self.proximity),
-                prices=training.compiled.relative_weights[space.layout.columns].astype(np.float32),
+                prices=training.compiled.relative_weights[space.layout.columns],
             )
             self._generators[int(target)] = self._train(data, int(target), training)
         # Restrict after training, because a generator learns poorly if it runs into the bounds.
         if self.keeps_to_common_values:
             space.restrict(values)
-        needs_moves = needs_search(training.compiled)
-        self._moves = Moves.among(training.compiled, space.grid()) if needs_moves else None
+        self._moves = Moves.if_needed(training.compiled, space.grid)
         # Numbers are perturbed in pairs of opposite directions, the same for every query.
         perturbations = rng.uniform(-0.4, 0.4, (self.passes, space.layout.size))
         perturbations *= space.blocks < 0

@@ -15,7 +15,7 @@ from counterleak.constraints.feasible_set import FeasibleSet, is_consistent
 from counterleak.core.parallel import chunks
 from counterleak.core.profile import duplicate_groups, first_of_each
 from counterleak.core.types import Floats, Ints
-from counterleak.explainers._search.few_changes import Moves, needs_search, propose_within_limits
+from counterleak.explainers._search.few_changes import Moves, propose_within_limits
 from counterleak.explainers._search.neighbour_index import NeighbourIndex
 from counterleak.explainers.base import Explainer
 from counterleak.explainers.batch import Queries, Training
@@ -64,7 +64,8 @@ class DiceKdTree(Explainer):
         keys = FeasibleSet.of(compiled, training.profile, values[:0]).keys(values)
         usable = usable[is_consistent(compiled, values)[usable]]
         self._index = NeighbourIndex(training.profile, compiled, values, predictions, usable, keys)
-        self._moves = Moves.among(compiled, values) if needs_search(compiled) else None
+        # Prices only choose among whole rows.
+        self._moves = Moves.if_needed(compiled, lambda: values, for_prices=False)
 
     def _propose(self, queries: Queries) -> tuple[Floats, Ints]:
         return propose_within_limits(self._nearest_rows, queries, self._moves, self.k)

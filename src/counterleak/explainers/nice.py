@@ -13,7 +13,7 @@ import numpy as np
 from counterleak.core.errors import unknown
 from counterleak.core.service import Predictions
 from counterleak.core.types import Bools, Floats, Ints
-from counterleak.explainers._search.few_changes import Moves, needs_search, propose_within_limits
+from counterleak.explainers._search.few_changes import Moves, propose_within_limits
 from counterleak.explainers._search.neighbour_index import NeighbourIndex
 from counterleak.explainers.base import Explainer
 from counterleak.explainers.batch import Queries, Training
@@ -61,7 +61,7 @@ class Nice(Explainer):
         self._index = NeighbourIndex(
             training.profile, compiled, values, training.predictions, usable
         )
-        self._moves = Moves.among(compiled, values) if needs_search(compiled) else None
+        self._moves = Moves.if_needed(compiled, lambda: values)
         if self.reward == "plausibility":
             self._autoencoder = Autoencoder(training.profile, training.values, training.rng)
 

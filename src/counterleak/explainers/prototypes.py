@@ -70,9 +70,8 @@ class Prototypes(Nice):
         values = training.compiled.rounded(np.vstack(centres))
         predictions = training.predict(values)
         super()._learn(replace(training, values=values, predictions=predictions, labels=None))
-        if self._moves is not None:
-            # Centres lie close together, and a few changes must often go further than they do.
-            self._moves = Moves.among(training.compiled, space.grid())
+        # Centres lie close together, and a few changes must often go further than they do.
+        self._moves = Moves.if_needed(training.compiled, space.grid)
 
 
 def _centre(space: Relaxation, rows: Floats) -> Floats:

@@ -15,7 +15,7 @@ import numpy as np
 from counterleak.core.parallel import chunks
 from counterleak.core.profile import LEAST_SCALE
 from counterleak.core.types import Bools, Floats, Ints
-from counterleak.explainers._search.few_changes import Moves, needs_search, propose_within_limits
+from counterleak.explainers._search.few_changes import Moves, propose_within_limits
 from counterleak.explainers._search.neighbour_index import NeighbourIndex
 from counterleak.explainers._search.sparsify import shorten, sparsify, try_single_change
 from counterleak.explainers._search.surrogate import GradientSurrogate, sample_synthetic
@@ -80,8 +80,7 @@ class Descent(Explainer):
         )
         compiled, predictions = training.compiled, training.predict(anchors)
         self._anchors = NeighbourIndex(training.profile, compiled, anchors, predictions)
-        needs_moves = needs_search(compiled)
-        self._moves = Moves.among(compiled, surrogate.space.grid()) if needs_moves else None
+        self._moves = Moves.if_needed(compiled, surrogate.space.grid)
         sample = surrogate.space.fold(training.values[:: 1 + len(training.values) // 20_000])
         numbers = compiled.without_codes(sample)[:, layout.numeric]
         numbers = np.where(np.isnan(numbers).all(axis=0), 0.0, numbers)

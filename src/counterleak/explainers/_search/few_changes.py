@@ -1,8 +1,9 @@
-"""Answer under `max_changes`, `max_relative` and `codes`, which the published methods lack.
+"""Follow `max_changes`, `max_relative`, `codes` and `costs`, which the published methods lack.
 
 The method first answers as if any number of changes were allowed, and needless changes are undone.
 A query that still has no valid answer gets a greedy search, which changes one feature at a time to
-one of a few values that the method may hand out.
+one of a few values that the method may hand out. So does a query whose answer changes a dear
+feature, and the cheaper of its two answers is kept.
 """
 
 from collections.abc import Callable
@@ -30,11 +31,6 @@ Propose = Callable[[Queries], tuple[Floats, Ints]]
 Improve = Callable[[Queries, Floats], Floats]
 
 
-def needs_search(compiled: CompiledConstraints) -> bool:
-    """Return whether there is a constraint that the methods cannot follow by themselves."""
-    return bool(compiled.max_changes or compiled.codes or (compiled.max_relative >= 0).any())
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Moves:
     """The changes to try. Move m sets the feature `leader[m]` to its value in `rows[row[m]]`."""
@@ -42,11 +38,22 @@ class Moves:
     rows: Floats
     row: Ints
     leader: Ints
+    # The features whose change is a reason to search for a cheaper answer.
+    is_dear: Bools
 
     @classmethod
-    def among(cls, compiled: CompiledConstraints, rows: Floats) -> Self:
-        """Take a few quantiles of each number in `rows`, and the commonest categories."""
-        rows, moves = compiled.without_codes(rows), []
+    def if_needed(
+        cls, compiled: CompiledConstraints, get_rows: Callable[[], Floats], for_prices: bool = True
+    ) -> Self | None:
+        """Take a few quantiles of each number in some rows, and the commonest categories.
+
+        Return None if no constraint calls for the search.
+        """
+        is_dear = (compiled.relative_weights > 1) & for_prices
+        is_limited = compiled.max_changes or compiled.codes or (compiled.max_relative >= 0).any()
+        if not (is_limited or is_dear.any()):
+            return None
+        rows, moves = compiled.without_codes(get_rows()), []
         for j in np.unique(compiled.leaders).tolist():
             cells = rows[:, compiled.leaders == j]
             known = np.flatnonzero(~np.isnan(cells).any(axis=1))
@@ -63,7 +70,7 @@ class Moves:
             moves += [(row, j) for row in picked.tolist()]
         row, leader = np.array(moves, int).reshape(-1, 2).T
         used, row = np.unique(row, return_inverse=True)
-        return cls(rows[used], row, leader)
+        return cls(rows[used], row, leader, is_dear)
 
     def applied(self, queries: Queries, rows: Floats, allowed: Bools) -> tuple[Floats, Ints]:
         """Return each row after each move of a feature that is `allowed` for it, and its position.
@@ -90,7 +97,7 @@ def propose_within_limits(
 ) -> tuple[Floats, Ints]:
     """Run `propose`, and search for up to `count` answers where it leaves a query without one.
 
-    Without `moves` there is no such limit, and `propose` runs alone.
+    Without `moves`, `propose` runs alone.
     """
     if moves is None:
         return propose(queries)
@@ -98,15 +105,19 @@ def propose_within_limits(
     rows, owner = propose(replace(queries, feasible_set=uncapped))
     rows = with_fewer_changes(queries.take(owner), rows)
     valid = queries.accepts(rows, owner)
-    found, owners = [rows[valid]], [owner[valid]]
-    stuck = np.setdiff1d(np.arange(len(queries)), owner[valid])
+    rows, owner = rows[valid], owner[valid]
+    found, owners = [rows], [owner]
+    # Several answers are meant to differ, so no cheaper one replaces any of them.
+    is_dear = ~same(rows, queries.values[owner])[:, moves.is_dear & (count == 1)].all(axis=1)
+    stuck = np.setdiff1d(np.arange(len(queries)), owner[~is_dear])
     for part in chunks(len(stuck), _CELLS // (count * max(len(moves.row), 1) * rows.shape[1])):
         some = queries.take(stuck[part])
         more, whose = _climb(some, moves, count)
         more = _shrink(some.take(whose), more, moves)
         found.append(more if improve is None else improve(some.take(whose), more))
         owners.append(stuck[part][whose])
-    return np.vstack(found), np.concatenate(owners)
+    rows, owner = np.vstack(found), np.concatenate(owners)
+    return _cheapest(queries, rows, owner, 1) if is_dear.any() else (rows, owner)
 
 
 def with_fewer_changes(queries: Queries, rows: Floats) -> Floats:

@@ -43,7 +43,7 @@ class GanTrainingSet(NamedTuple):
     wanted: Bools
     proximity: float
     # The price of moving each input, relative to that of a typical one.
-    prices: Floats | float = 1.0
+    prices: Floats
 
 
 class PrivateRows(NamedTuple):
@@ -81,6 +81,7 @@ def train_generator(
         high=to_width(data.high, width),
         real=to_width(data.real, width),
         blocks=np.pad(data.blocks, (0, width - size), constant_values=-1).astype(np.int32),
+        prices=np.pad(data.prices, (0, width - size), constant_values=1).astype(np.float32),
         classifier=data.classifier and data.classifier.resized(width),
     )
     generator = Layers.initial((size, *_GENERATOR, size), "relu", rng)

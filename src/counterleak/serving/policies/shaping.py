@@ -137,6 +137,10 @@ class Plausible(Shaping):
 
     def around(self, propose: Propose, training: Training) -> Propose:
         layout = Layout(training.profile)
+        # A frozen column with one value throughout, such as one that privacy noise has hidden,
+        # says nothing about who is unusual.
+        first, frozen = training.values[0], training.compiled.no_fall & training.compiled.no_rise
+        ignored = frozen & same(training.values, first).all(axis=0)
         fitted, held_out = (training.values[start:_MOST_ROWS:2] for start in (0, 1))
         inputs = layout.dense(fitted).astype(float)
         centre = inputs.mean(axis=0)
@@ -145,6 +149,7 @@ class Plausible(Shaping):
         )
 
         def squared_distance(values: Floats) -> Floats:
+            values = np.where(ignored, first, values)
             whitened = linalg.solve_triangular(root, (layout.dense(values) - centre).T, lower=True)
             return np.asarray((whitened**2).sum(axis=0))
 
@@ -202,5 +207,5 @@ def with_shaping(
         model = model.with_reference_rows(permitted)
     constraints = {}
     if isinstance(inner, Explainer):
-        constraints = inner.constraints.model_dump(exclude_defaults=True)
+        constraints = inner._enforced_constraints().model_dump(exclude_defaults=True)
     return Shaped(inner=inner, policies=shaping, **constraints).fit_checked(model, permitted, None)
