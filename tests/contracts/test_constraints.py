@@ -157,12 +157,12 @@ def test_a_code_may_stay_but_is_no_target_and_no_start_of_a_line(kind):
     # The model rewards the codes, so they would be the best advice.
     merit = 0.3 * rows.late + rows.debt - 40 * (rows.home == "unknown") < 30
     model, codes = make_pipeline().fit(rows, merit), {"late": [-90, -80], "home": ["unknown"]}
-    explainer = kind(codes=codes, ranges={"late": (-50, None)})
+    explainer = kind(codes=codes, ranges={"late": (-1, 99)})
     found, before = explained(explainer, model, rows, rows[:100], 0.9)
     moved = changed(found, before)
-    assert (found.late[moved.late] >= 0).all()
+    assert (found.late[moved.late] >= -1).all()
     assert (found.home[moved.home] != "unknown").all()
-    assert (found.late < 0).any()
+    assert (found.late < -1).any()
 
 
 def test_codes_are_left_out_of_ranges_prices_and_rules():
@@ -196,7 +196,7 @@ def test_a_saved_explainer_keeps_its_costs_caps_and_codes(model, train, queries,
     given = {"costs": {"age": 2}, "max_relative": {"income": 0.2}, "codes": {"tenure": [0]}}
     explainer = PrivateNice(epsilon=1000, max_changes=2, **given).fit(model, features(train))
     explainer.save(tmp_path / "private.json")
-    loaded = load(tmp_path / "private.json", model)
+    loaded = load(tmp_path / "private.json").fit(model)
     assert loaded.constraints == explainer.constraints
     pd.testing.assert_frame_equal(*(e.explain(queries).to_frame() for e in (loaded, explainer)))
 

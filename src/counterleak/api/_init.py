@@ -31,6 +31,10 @@ format = 1
 # the options on a form. Add them under the column, and never take them from the data:
 #   bounds = [0, 100]
 #   categories = ["owner", "tenant"]
+#
+# A notice names a column and writes its numbers as you say here:
+#   label = "Monthly income"
+#   unit = "$"
 """
 _END = """\
 [decision]
@@ -44,6 +48,14 @@ _END = """\
 # What no counterfactual may change, or may only raise:
 # frozen = ["COLUMN"]
 # increase_only = ["COLUMN"]
+# The most features to change, and the largest change as a share of the person's own value:
+# max_changes = 4
+# max_relative = { COLUMN = 0.2 }
+# How hard a change is: the price of one unit of a number, or of another category. The defaults
+# are 1 / range and 1:
+# costs = { COLUMN = 5 }
+# Special values, such as -9 for "no record", to which no counterfactual may move:
+# codes = { COLUMN = [-9, -8] }
 
 [limits]
 # A steady gate for CI, in place of the verdict:

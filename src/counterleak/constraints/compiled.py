@@ -117,6 +117,8 @@ class CompiledConstraints:
         movable = self.weights[np.unique(self.leaders[~frozen])]
         typical = np.quantile(movable, 0.5, method="lower") if len(movable) else 1.0
         self.relative_weights: Floats = (self.weights / typical).clip(1 / _MOST_RATIO, _MOST_RATIO)
+        # Whether a cheaper feature could change in place of each.
+        self.is_dear: Bools = self.weights > movable.min(initial=np.inf)
 
     def is_code(self, values: Floats) -> Bools:
         """Return whether each cell holds a special value."""

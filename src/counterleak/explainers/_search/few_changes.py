@@ -49,7 +49,7 @@ class Moves:
 
         Return None if no constraint calls for the search.
         """
-        is_dear = (compiled.relative_weights > 1) & for_prices
+        is_dear = compiled.is_dear & for_prices
         is_limited = compiled.max_changes or compiled.codes or (compiled.max_relative >= 0).any()
         if not (is_limited or is_dear.any()):
             return None
