@@ -14,7 +14,7 @@ from counterleak.explainers import load
 from counterleak.privacy.budget import Budget
 
 STORED = Path(__file__).parents[1] / "stored" / "format-1"
-OTHER = "private-nice:reward=proximity"
+OTHER = "recourse:k=2"
 GIVEN = {"target": "outcome", "notify": len}
 LEDGER = "counterleak-ledger.json"
 
@@ -99,3 +99,20 @@ def test_a_refused_conversion_changes_no_file(options, message):
     result = run(f"fit --from private-nice.json --save private-nice.json {options}")
     assert (result.exit_code, message in " ".join(result.output.split())) == (2, True)
     assert {path: path.read_bytes() for path in Path().glob("[!.]*")} == before
+
+
+@pytest.mark.slow
+def test_the_default_reuses_the_table_that_private_nice_left_in_the_working_folder():
+    # This is the name that version 0.1.0 gives a table with these three features.
+    path = Path("private-nice.json").rename("counterleak-private-nice-c0d8b6bf.json")
+    before, train, notes = path.read_bytes(), make_applicants(4_000, 0), []
+    given = {"target": "outcome", "config": "config.toml", "notify": notes.append}
+    found = counterleak.explain(score, train, "queries.csv", **given).counterfactuals
+    assert notes[-1].startswith(f"Reused {path}")
+    assert (list(Path().glob("counterleak-*-*.json")), path.read_bytes()) == ([path], before)
+    counterleak.fit(None, from_file=path, explainer="recourse", save="new.json", notify=len)
+    converted = counterleak.explain(score, None, "queries.csv", explainer="new.json")
+    assert len(found) >= 5
+    assert converted.counterfactuals.equals(found)
+    with pytest.raises(counterleak.InputError, match="--refit"):
+        counterleak.explain(score, train, "queries.csv", explainer="recourse:epsilon=2", **given)

@@ -88,7 +88,7 @@ def test_a_lender_gets_from_a_red_gate_to_a_green_one(folder, model):
 @pytest.mark.slow
 def test_explain_spends_the_budget_once_and_a_refit_is_counted(folder):
     command = f"explain {GIVEN} --queries queries.csv --out cfs.csv"
-    [path] = re.findall(r"Saved private-nice to (\S+json)", run(command).output)
+    [path] = re.findall(r"Saved recourse to (\S+json)", run(command).output)
     answers, saved = Path("cfs.csv").read_text(), Path(path).read_text()
     assert f"Reused {path}" in run(command).output
     assert (Path("cfs.csv").read_text(), Path(path).read_text()) == (answers, saved)

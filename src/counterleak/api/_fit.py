@@ -51,8 +51,8 @@ def fit(
         With `from_file`, only a stand-in needs them.
     save : path
         The JSON file to write. Give it as `explainer` to `audit`, `explain` or `serve` later.
-    explainer : str or Explainer, default="private-nice"
-        "private-nice" or "countergan-dp", with any settings, or an unfitted object of either.
+    explainer : str or Explainer, default="recourse"
+        "recourse", "private-nice" or "countergan-dp", with any settings, or an unfitted object.
         Where a saved table is used, the default is the explainer that was saved with it.
     from_file : path, optional
         A saved explainer to take the table from. What `explainer` and `config` do not set stays

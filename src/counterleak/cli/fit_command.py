@@ -37,9 +37,10 @@ def fit(
     refit: options.Refit = False,
     seed: options.Seed = 0,
 ) -> None:
-    """Spend the privacy budget once on private-nice or countergan-dp, and save the result.
+    """Spend the privacy budget once on a private explainer, by default recourse, and save it.
 
-    Give that file to --explainer from then on. Exit status: 0, or 2 for bad input.
+    Give that file to --explainer from then on. Another method, threshold or constraint costs
+    nothing more: fit to the same file again, or use --from. Exit status: 0, or 2 for bad input.
     """
     notes: list[str] = []
     with user_errors(), progress_display() as progress:

@@ -62,8 +62,9 @@ ExplainerSpec = Annotated[
     str | None,
     Option(
         metavar="SPEC|FILE",
-        help="private-nice, nice, dice-kdtree, dice-gradient, scfe, prototypes, countergan, "
-        "countergan-noisy or countergan-dp, with any settings (dice-gradient:k=3); or a saved one.",
+        help="recourse, private-nice, nice, dice-kdtree, dice-gradient, scfe, prototypes, "
+        "countergan, countergan-noisy or countergan-dp, with any settings (recourse:k=3); "
+        "or a saved one.",
     ),
 ]
 Person = Annotated[

@@ -30,7 +30,7 @@ from counterleak.pipeline.explainer_source import ExplainerChoice, ExplainerSour
 from counterleak.pipeline.model_source import open_model
 from counterleak.pipeline.preparation import PreparedTraining
 from counterleak.pipeline.secret import with_secret
-from counterleak.pipeline.storage import PrivateFits, save_converted, tell_hidden
+from counterleak.pipeline.storage import PrivateFits, save_converted
 from counterleak.pipeline.training import (
     UNREAD,
     account,
@@ -45,7 +45,7 @@ from counterleak.tables.categories import Spellings, speller, spellings_of
 from counterleak.tables.queries import load_queries
 from counterleak.tables.table import Data, Table, TableSource, load_table
 
-DEFAULT_EXPLAINER = "private-nice"
+DEFAULT_EXPLAINER = "recourse"
 
 
 class Pipeline:
@@ -213,7 +213,7 @@ class Pipeline:
         fits = self._start_fitting(notify, per_row)
         self.progress(f"Fitting {explainer.spec}")
         fitted = fits.save(explainer, path, refit)
-        tell_hidden(fitted, notify)
+        fitted.report_hidden(notify)
         return fitted
 
     def save_converted(self, path: Path, notify: Notify, *, has_model: bool) -> PrivateExplainer:
@@ -231,7 +231,7 @@ class Pipeline:
         else:
             conversion.check_without_model(explainer)
         save_converted(explainer, source, path, notify)
-        tell_hidden(explainer, notify)
+        explainer.report_hidden(notify)
         return explainer
 
     def fit(
@@ -257,7 +257,7 @@ class Pipeline:
             else:
                 private, self.explainer_file = fits.load_or_save(private, Path(), refit)
             self.model, self.explainer = private.model, private
-            tell_hidden(private, notify)
+            private.report_hidden(notify)
         self._rows = self.explainer.policy_rows(self.training.rows)
 
     def _start_fitting(self, notify: Notify, per_row: bool) -> PrivateFits:
@@ -296,7 +296,7 @@ class Pipeline:
         respell = speller(self._rows.loc[:, self.schema.categorical], self.model.spellings)
         codec = JsonCodec(self.schema, self._rows, respell)
         # Compiled code is loaded now, so that the first caller does not wait for it.
-        service.explain(codec.frame(codec.rows(self._rows[:64])))
+        _ = service.explain(codec.frame(codec.rows(self._rows[:64]))).principal_reasons
         return service, codec
 
     def serving_notes(self) -> list[str]:

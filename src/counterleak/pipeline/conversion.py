@@ -41,9 +41,9 @@ def with_table(explainer: PrivateExplainer, saved: saving.Saved, path: Path) -> 
             f"{path} has other settings (epsilon {stored.epsilon:g} per {stored.unit}); use "
             "those, or fit on the training rows with --refit to spend the budget again."
         )
-    if explainer.table_share < 1 and explainer.name != stored.name:
+    if explainer.table_share < 1 and explainer.spec != stored.spec:
         raise InputError(
-            f"{explainer.name} needs more than the synthetic table in {path}; fit it on the "
+            f"{explainer.spec} needs more than the synthetic table in {path}; fit it on the "
             "training rows with --refit, which spends the budget again."
         )
     # The model may still need the lists that were declared for the fit.

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from counterleak.core.errors import InputError, listed
+from counterleak.core.errors import InputError
 from counterleak.core.files import accessing
 from counterleak.core.types import Notify, Progress
 from counterleak.explainers.private import saving
@@ -55,9 +55,7 @@ class PrivateFits:
 
     def save(self, explainer: PrivateExplainer, path: Path, refit: bool) -> PrivateExplainer:
         """Save the explainer to `path`. Without `refit`, it gets any table that is there."""
-        with _locked(path, wait=False):
-            # Whatever is no saved explainer, such as the training table, is never replaced.
-            saved = saving.read(path) if path.exists() else None
+        with _replacing(path) as saved:
             if saved is None or refit:
                 return self._fit_and_save(explainer, path)
             fitted = self._reuse(explainer, saved, path)
@@ -166,23 +164,13 @@ def saved_spec(path: Path) -> str | None:
     return saving.read(path).explainer.spec if path.exists() else None
 
 
-def tell_hidden(explainer: PrivateExplainer, notify: Notify) -> None:
-    """Name the columns that answers cannot change, because the noise has hidden them."""
-    if names := explainer.hidden_columns:
-        notify(
-            f"Answers leave {listed(names)} unchanged, because too few rows share a value or a "
-            "range there to stand out from the noise. To use such a column, declare its public "
-            "categories or bounds in the config, and fit with --refit."
-        )
-
-
 def save_converted(
     explainer: PrivateExplainer, source: saving.Saved, path: Path, notify: Notify
 ) -> None:
     """Save an explainer that has the table of `source`, but never over another table."""
-    with _locked(path, wait=False):
-        if path.exists():
-            there, ours = saving.read(path).content, source.content
+    with _replacing(path) as saved:
+        if saved is not None:
+            there, ours = saved.content, source.content
             if (there.learnt.table, there.model) != (ours.learnt.table, ours.model):
                 raise InputError(
                     f"{path} holds another private fit, which would be lost; "
@@ -205,6 +193,16 @@ def _write_converted(
         f"Saved {explainer.spec} to {path} with the synthetic table of the earlier fit, at no "
         f"further cost (changed: {changed}). {new.privacy.describe()}"
     )
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[saving.Saved | None]:
+    """Lock `path` and yield the explainer there. Refuse any other file, such as the table."""
+    if path.exists():
+        saving.read(path)
+    with _locked(path, wait=False):
+        # Another fit may have finished in the meantime.
+        yield saving.read(path) if path.exists() else None
 
 
 @contextmanager

@@ -4,6 +4,7 @@ Whatever an ordinary explainer measures from the training rows (ranges, scales, 
 precision, missing values) these measure from a synthetic table. So every answer is post-processing.
 """
 
+import logging
 import os
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
@@ -21,7 +22,7 @@ from counterleak.core.dtypes import cast_like
 from counterleak.core.errors import InputError, listed
 from counterleak.core.profile import Profile
 from counterleak.core.schema import Schema
-from counterleak.core.types import Ints
+from counterleak.core.types import Ints, Notify
 from counterleak.explainers.base import Explainer
 from counterleak.explainers.private.hidden import balanced, filled
 from counterleak.explainers.private.state import (
@@ -155,6 +156,15 @@ class PrivateExplainer(Explainer):
         """The columns that the noise has hidden, which answers leave unchanged."""
         return tuple(each.name for each in self.learnt.hidden)
 
+    def report_hidden(self, notify: Notify) -> None:
+        """Give `notify` a notice that names the hidden columns, if there are any."""
+        if names := self.hidden_columns:
+            notify(
+                f"Answers leave {listed(names)} unchanged, because too few rows share a value or "
+                "a range there to stand out from the privacy noise. To use such a column, declare "
+                "its public categories or bounds in the config, and fit with --refit."
+            )
+
     def scorable_rows(
         self, categories: Mapping[Any, Iterable[Any]], check: Callable[[pd.DataFrame], object]
     ) -> pd.DataFrame:
@@ -263,7 +273,9 @@ class PrivateExplainer(Explainer):
             kinds = stability.number_kinds(model.schema, rows)
             model.schema = stability.with_number_kinds(model.schema, kinds, declared)
         self.check_settings(model.schema, rows)
-        return self._fit_rows(model, rows[first], self.unit if person is None else "person")
+        self._fit_rows(model, rows[first], self.unit if person is None else "person")
+        self.report_hidden(logging.getLogger("counterleak").warning)
+        return self
 
     def fit_checked(self, model: Model, rows: pd.DataFrame, labels: Ints | None) -> Self:
         return self._fit_rows(model, rows, self.unit)
@@ -411,7 +423,8 @@ def _check_columns(columns: Sequence[Column], schema: Schema) -> None:
     if odd := ours ^ set(zip(schema.columns, schema.categorical.tolist(), strict=True)):
         raise InputError(
             "The saved explainer and the model do not have the same features, of the same kinds: "
-            f"{listed(sorted({str(name) for name, _ in odd}))}; give the model it was fitted with."
+            f"{listed(sorted({str(name) for name, _ in odd}))}; give the model it was fitted with, "
+            "or fit with --refit."
         )
 
 
