@@ -150,7 +150,8 @@ def _climb(queries: Queries, moves: Moves, count: int) -> tuple[Floats, Ints]:
     feasible_set, compiled = queries.feasible_set, queries.feasible_set.compiled
     starts, everyone = feasible_set.project(queries.values), np.arange(len(queries))
     chance, valid = _chance(queries, starts, everyone)
-    found, whose = starts[valid], everyone[valid]
+    found = starts[valid]
+    whose: Ints = everyone[valid]
     # Cheap features get their turn first. Where that fails, only the gain counts.
     for weights in (compiled.relative_weights, None) if compiled.is_priced else (None,):
         rows, merit, active = starts.copy(), chance.copy(), np.setdiff1d(everyone, whose)

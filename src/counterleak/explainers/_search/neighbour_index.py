@@ -78,9 +78,9 @@ class NeighbourIndex:
                 asked = compiled.without_codes(feasible_set.queries)
                 count = k + _SPARE * compiled.is_priced
                 distance, nearest = index.nearest(asked, count, within=within)
-                for rank in range(nearest.shape[1] if compiled.is_priced else 0):
-                    costs = feasible_set.cost(self.values[of_class[nearest[:, rank]]])
-                    distance[:, rank] = np.where(np.isfinite(distance[:, rank]), costs, np.inf)
+                for n in range(nearest.shape[1] if compiled.is_priced else 0):
+                    costs = feasible_set.cost(self.values[of_class[nearest[:, n]]])
+                    distance[:, n] = np.where(np.isfinite(distance[:, n]), costs, np.inf)
                 found = np.isfinite(distance)
                 owners.append(asking[np.nonzero(found)[0]])
                 rows.append(of_class[nearest[found]])
