@@ -6,6 +6,7 @@ decided one (Lundberg et al., 2020). The principal reasons are the most negative
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,10 @@ from counterleak.core.types import Floats
 from counterleak.explainers.batch import Training, is_wanted, needs_explaining
 from counterleak.explainers.reasons.background import typical_rows
 from counterleak.explainers.reasons.features import features_of
+from counterleak.explainers.reasons.linear import LinearShapley
 from counterleak.explainers.reasons.sampling import PermutationShapley
+from counterleak.explainers.reasons.trees import TreeShapley
+from counterleak.models.model import Model
 from counterleak.models.structure.network import FastPredictor
 
 MOST_REASONS = 4
@@ -28,7 +32,7 @@ _LEAST_PROBABILITY = 1e-9
 _CHECKED_ROWS = 64
 
 # From encoded rows to the contribution of each feature.
-Contributions = Callable[[Floats], Floats]
+Contributions = Callable[[Profile, Floats], Floats]
 
 
 class ReasonRanker:
@@ -51,6 +55,9 @@ class ReasonRanker:
             wanted: typical_rows(training, wanted, stream(seed, "background"))
             for wanted in classes[is_wanted(schema, REFUSED, classes)].tolist()
         }
+        # By decided and wanted class, the methods that have been needed so far.
+        self._exact: dict[tuple[int, int], Contributions | None] = {}
+        self._sampled: dict[tuple[int, int], Contributions] = {}
 
     def rank(self, rows: pd.DataFrame, predictions: Predictions) -> Reasons:
         """Return the principal reasons of `rows`, for which the model made `predictions`."""
@@ -83,23 +90,54 @@ class ReasonRanker:
         # Of several classes that would do, the person is compared with the most probable.
         allowed = is_wanted(schema, decided[asked, None], np.arange(len(schema.classes)))
         wanted = np.where(allowed, predictions.probabilities[asked], -1).argmax(axis=1)
-        for pair in np.unique(np.column_stack([decided[asked], wanted]), axis=0).tolist():
-            here = asked[(decided[asked] == pair[0]) & (wanted == pair[1])]
-            found[here] = self._method(profile, *pair)(values[here])
+        for before, after in set(zip(decided[asked].tolist(), wanted.tolist(), strict=True)):
+            here = asked[(decided[asked] == before) & (wanted == after)]
+            found[here] = self._between(before, after, profile, values[here])
         return found
 
     def background(self, wanted: int) -> Floats:
         """Return the typical rows that the model gives the class `wanted`, or all if none."""
         rows = self._typical[wanted]
-        approved = self._model.predict_encoded(self._profile, rows).classes == wanted
-        return rows[approved] if approved.any() else rows
+        classes = self._model.predict_encoded(self._profile, rows).classes
+        usable = (classes == wanted, classes != REFUSED)
+        return next((rows[each] for each in usable if each.any()), rows)
 
-    def _method(self, profile: Profile, decided: int, wanted: int) -> Contributions:
-        score = partial(self._log_odds, profile, decided, wanted)
-        rng = stream(self._seed, "permutations")
-        return PermutationShapley(score, self.background(wanted), self._feature_of, rng)
+    def _between(self, decided: int, wanted: int, profile: Profile, values: Floats) -> Floats:
+        """Return exact contributions where the model and the row allow, and otherwise estimates."""
+        if (decided, wanted) not in self._exact:
+            self._exact[decided, wanted] = self._exact_method(decided, wanted)
+        exact, shape = self._exact[decided, wanted], (len(values), len(self.features))
+        found = exact(profile, values) if exact else np.full(shape, np.nan)
+        if (rest := np.isnan(found[:, 0])).any():
+            if (decided, wanted) not in self._sampled:
+                self._sampled[decided, wanted] = PermutationShapley(
+                    partial(_log_odds, self._fast or self._model, decided, wanted),
+                    self._profile,
+                    self.background(wanted),
+                    self._feature_of,
+                    stream(self._seed, "permutations"),
+                )
+            found[rest] = self._sampled[decided, wanted](profile, values[rest])
+        return found
 
-    def _log_odds(self, profile: Profile, decided: int, wanted: int, values: Floats) -> Floats:
-        probabilities = (self._fast or self._model).predict_encoded(profile, values).probabilities
-        logs = np.log(probabilities[:, [wanted, decided]].astype(float).clip(_LEAST_PROBABILITY))
-        return np.asarray(logs[:, 0] - logs[:, 1])
+    def _exact_method(self, decided: int, wanted: int) -> Contributions | None:
+        classes = np.eye(len(self._profile.schema.classes))
+        # Two classes have one score, which is that of the second.
+        direction = (classes[wanted] - classes[decided])[1 if len(classes) == 2 else 0 :]
+        known = self._model, self._profile
+        # A linear model needs only the columns' means, which all the typical rows keep best.
+        return TreeShapley.of(
+            *known, self.background(wanted), self._feature_of, direction
+        ) or LinearShapley.of(*known, self._typical[wanted], self._feature_of, direction)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The methods hold local functions, which cannot be pickled, and are quick to build again.
+        return vars(self) | {"_exact": {}, "_sampled": {}}
+
+
+def _log_odds(
+    model: Model | FastPredictor, decided: int, wanted: int, profile: Profile, values: Floats
+) -> Floats:
+    probabilities = model.predict_encoded(profile, values).probabilities
+    logs = np.log(probabilities[:, [wanted, decided]].astype(float).clip(_LEAST_PROBABILITY))
+    return np.asarray(logs[:, 0] - logs[:, 1])

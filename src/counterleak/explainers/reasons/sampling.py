@@ -5,11 +5,11 @@ the change in score. Every query takes the same walks, so its estimate is the sa
 """
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
 from counterleak.core.parallel import chunks
+from counterleak.core.profile import Profile
 from counterleak.core.types import Floats, Ints
 
 # Each pair of walks is a permutation and its reverse, from one background row.
@@ -27,12 +27,13 @@ class PermutationShapley:
 
     def __init__(
         self,
-        score: Callable[[Floats], Floats],
+        score: Callable[[Profile, Floats], Floats],
+        profile: Profile,
         background: Floats,
         feature_of: Ints,
         rng: np.random.Generator,
     ) -> None:
-        self._score, self._background = score, background
+        self._score = score
         count = int(feature_of.max()) + 1
         pairs = int(np.clip(_ROWS_PER_QUERY // (2 * count), 1, _MOST_PAIRS))
         forward = rng.permuted(np.tile(np.arange(count), (pairs, 1)), axis=1)
@@ -41,31 +42,24 @@ class PermutationShapley:
         self._starts = background[np.tile(np.arange(pairs) % len(background), 2)]
         # By walk, step and column, whether the row has the query's value. The ends are left out.
         self._taken = self._steps[:, None, feature_of] <= np.arange(count - 1)[:, None]
+        self._start_scores = score(profile, self._starts)
+        # The walks start from only a few rows. The background's own contributions average zero, so
+        # their mean estimate is a control variate. It makes the estimate exact for an additive
+        # model, and makes it add up to the shortfall from the whole background.
+        self._offset: Floats = self._walked(profile, background).mean(axis=0)
 
-    def __call__(self, values: Floats) -> Floats:
+    def __call__(self, profile: Profile, values: Floats) -> Floats:
         """Return the contribution of each feature for each encoded row."""
-        return self._walked(values) - self._offset
+        return self._walked(profile, values) - self._offset
 
-    @cached_property
-    def _offset(self) -> Floats:
-        """The mean estimate for the background itself, whose true mean contributions are zero.
-
-        The walks start from only a few rows. Subtracting this control variate makes the estimate
-        exact for an additive model, and makes it sum to the shortfall from the whole background.
-        """
-        return np.asarray(self._walked(self._background).mean(axis=0))
-
-    @cached_property
-    def _start_scores(self) -> Floats:
-        return self._score(self._starts)
-
-    def _walked(self, values: Floats) -> Floats:
+    def _walked(self, profile: Profile, values: Floats) -> Floats:
         walks, count = self._steps.shape
         found = np.empty((len(values), count))
         for part in chunks(len(values), max(_CELLS_PER_CALL // max(self._taken.size, 1), 1)):
             rows = values[part]
             between = np.where(self._taken, rows[:, None, None], self._starts[:, None])
-            scored = self._score(np.vstack([rows, between.reshape(-1, rows.shape[1])]))
+            mixes = np.vstack([rows, between.reshape(-1, rows.shape[1])])
+            scored = self._score(profile, mixes)
             scores = np.empty((len(rows), walks, count + 1))
             scores[..., 0], scores[..., -1] = self._start_scores, scored[: len(rows), None]
             scores[..., 1:-1] = scored[len(rows) :].reshape(len(rows), walks, count - 1)
