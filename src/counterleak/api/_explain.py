@@ -1,5 +1,7 @@
 """The function `counterleak.explain`, which answers a table of queries."""
 
+from dataclasses import replace
+
 from numpy.typing import ArrayLike
 
 from counterleak.core.types import Notify, Progress
@@ -59,7 +61,7 @@ def explain(
         Protect single rows, even though an ID repeats and `person` is not given.
     policies : str or sequence of str, default=()
         What to hold back, such as "round:decimals=2". Policies on probabilities apply to the
-        result's `outcomes`, and a call budget has no effect here.
+        result's `outcomes` and withhold the reasons' contributions. A call budget has no effect.
     config : Config, dict or path, optional
         The column kinds, decision rule and constraints, or a TOML file of them.
     encoding : str, optional
@@ -73,13 +75,13 @@ def explain(
     progress : callable, optional
         Called with the name of each long step as it starts.
     notify : callable, optional
-        Called with each notice, such as which columns are left out and what a private fit cost.
-        By default, notices go to the logger "counterleak".
+        Called with each note, such as which columns are left out and what a private fit cost.
+        By default, notes go to the logger "counterleak".
 
     Returns
     -------
     Explanations
-        The counterfactuals, and the reason for each query that got none.
+        The counterfactuals, the principal reasons and the notices.
 
     Raises
     ------
@@ -108,4 +110,5 @@ def explain(
         trust_pickle=trust_pickle,
         progress=progress,
     )
-    return pipeline.explain(X_queries, guards, notify, refit=refit, per_row=per_row)
+    result = pipeline.explain(X_queries, guards, notify, refit=refit, per_row=per_row)
+    return replace(result, columns=pipeline.config.columns)

@@ -194,8 +194,7 @@ class Explainer(ExplainerSettings, ABC):
         training = Training(
             model, profile, self._compiled, values, predict(values), labels, predict, rng
         )
-        one_hot = self.constraints.one_hot
-        self._ranker = ReasonRanker(training, self._fast_predictor, one_hot, self.seed)
+        self._ranker = ReasonRanker(training, self._fast_predictor, self.constraints, self.seed)
         self._learn(training)
         self._model = model
         return self
@@ -241,6 +240,7 @@ class Explainer(ExplainerSettings, ABC):
             classes=self._profile.schema.classes,
             predictions=found.after,
             decisions=found.before.classes,
+            reason_features=self._ranker.features,
             favourable=self._profile.schema.favourable,
             find_reasons=Deferred(partial(self._ranker.rank_later, rows.copy(), found.before)),
         )

@@ -14,6 +14,8 @@ import xlsxwriter  # type: ignore[import-untyped]
 from counterleak.core.errors import InputError, redacted
 from counterleak.core.text import escape_formulas
 
+FORMAT = 1
+
 
 def writer_for(path: Path) -> Callable[[Any], bytes]:
     """Return the writer for the suffix of `path`. That of JSON takes a dict, the others a frame."""

@@ -1,8 +1,8 @@
 """The result of `explain`, with its views as frames, as JSON and as text."""
 
 import os
-from collections.abc import Callable, Hashable
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -10,17 +10,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from counterleak.config import Column, Config
 from counterleak.core.errors import InputError, listed
 from counterleak.core.files import write_together
-from counterleak.core.service import Predictions, Reasons
+from counterleak.core.service import REFUSED, Predictions, Reasons
 from counterleak.core.text import printable
 from counterleak.core.types import Bools, Ints
 from counterleak.explainers.batch import ranks_within
-from counterleak.explainers.formats import json_cells, writer_for
+from counterleak.explainers.formats import FORMAT, json_cells, writer_for
+from counterleak.explainers.notices import rendering
+from counterleak.explainers.notices.content import Wording, options_by_query, reasons_by_query
+from counterleak.explainers.notices.rendering import TemplateSource
+from counterleak.explainers.notices.values import one_line
+from counterleak.explainers.reasons.features import Feature
+from counterleak.explainers.reasons.ranking import MOST_REASONS
 
-FORMAT = 1
 # The columns that come before those of the queries, and after them.
 _FIRST, _LAST = ("cf_query", "cf_option", "cf_reason"), ("cf_class", "cf_probability")
+_PRINCIPAL = tuple(f"cf_principal_{rank}" for rank in range(1, MOST_REASONS + 1))
 # The text and HTML views show this many queries. The frames hold them all.
 SHOWN = 20
 
@@ -64,6 +71,10 @@ class Explanations:
         The position in `classes` of the wanted outcome, if there is one.
     find_reasons : callable
         Returns the principal reasons as arrays, by the position of their query.
+    reason_features : tuple
+        What a reason can name: each column, or one-hot group of columns.
+    columns : mapping
+        The config's `columns`, whose labels and units the notices use.
     proved : Series or None
         With ``prove=True``, whether a solver proved each query's answer the cheapest, or its
         failure unavoidable.
@@ -93,6 +104,8 @@ class Explanations:
     decisions: Ints
     favourable: int | None
     find_reasons: Callable[[], Reasons]
+    reason_features: tuple[Feature, ...]
+    columns: Mapping[str, Column] = field(default_factory=dict)
     proved: pd.Series | None = None
 
     @property
@@ -137,7 +150,8 @@ class Explanations:
         -------
         DataFrame
             One row per counterfactual or failure. The queries' columns come after cf_query,
-            cf_option and cf_reason, and before cf_class and cf_probability.
+            cf_option and cf_reason, and before cf_class, cf_probability and the principal reasons
+            cf_principal_1 to cf_principal_4. A solver's proofs add cf_proved.
 
         Examples
         --------
@@ -151,7 +165,8 @@ class Explanations:
         0         0          1      50
         """
         queries, count = self.queries, len(self.answered)
-        if taken := [name for name in (*_FIRST, *_LAST) if name in queries.columns]:
+        own = (*_FIRST, *_LAST, *_PRINCIPAL, "cf_proved")
+        if taken := [name for name in own if name in queries.columns]:
             raise InputError(
                 f"The output adds the columns {listed(taken)}; rename those of the queries."
             )
@@ -166,11 +181,8 @@ class Explanations:
                 found = found.convert_dtypes(dtype_backend="numpy_nullable")
             table[name] = found.array.take(rows, allow_fill=True)
         table.columns = table.columns.to_flat_index()
-        labels = queries.index
-        if isinstance(labels, pd.MultiIndex):
-            labels = labels.to_flat_index().map(str)
         added: tuple[Any, ...] = (
-            labels[positions[order]],
+            self._labels[positions[order]],
             pd.array(self.options, "Int64").take(rows, allow_fill=True),
             pd.array([None] * count + self.failures.tolist(), "string")[order],
         )
@@ -178,6 +190,12 @@ class Explanations:
             table.insert(place, name, cells)
         for name, (_, column) in zip(_LAST, self.outcomes.items(), strict=True):
             table[name] = column.array.take(rows, allow_fill=True)
+        reasons, named = self.find_reasons(), np.full((MOST_REASONS, len(queries)), None, object)
+        named[reasons.ranks - 1, reasons.queries] = list(map(str, reasons.features))
+        for name, cells in zip(_PRINCIPAL, named, strict=True):
+            table[name] = pd.array(cells[positions[order]], "string")
+        if self.proved is not None:
+            table["cf_proved"] = self.proved.to_numpy()[positions[order]]
         table.attrs = {"format": FORMAT}
         return table
 
@@ -200,11 +218,18 @@ class Explanations:
         {'income': {'from': 30, 'to': 50}}
         """
         entries: list[dict[str, Any]] = [
-            {"query": label, "counterfactuals": [], "reason": None}
+            {"query": label, "counterfactuals": [], "reason": None, "principal_reasons": []}
             for label in json_cells(self.queries.index.to_series())
         ]
         for position, reason in zip(self.failed, self.failures, strict=True):
             entries[position]["reason"] = reason
+        reasons = self.find_reasons().to_frame().astype({"feature": str})
+        cells = (json_cells(column) for _, column in reasons.items())
+        for position, *reason in zip(reasons.index, *cells, strict=True):
+            entries[position]["principal_reasons"].append(dict(zip(reasons, reason, strict=True)))
+        if self.proved is not None:
+            for entry, proved in zip(entries, self.proved.tolist(), strict=True):
+                entry["proved"] = proved
         names = list(map(str, self.queries.columns))
         before, after = (
             list(zip(*(json_cells(column) for _, column in rows.items()), strict=True))
@@ -247,6 +272,113 @@ class Explanations:
         write = writer_for(path)
         content = self.to_dict() if path.suffix.lower() == ".json" else self.to_frame()
         write_together(path.parent, {path.name: write(content)})
+
+    def notices(
+        self, template: TemplateSource = None, *, html: bool = False, config: Config | None = None
+    ) -> pd.Series:
+        """Write each rejected person's decision, reasons and way out, in plain language.
+
+        Parameters
+        ----------
+        template : str or path-like, optional
+            A Jinja file to use in place of the English one. It runs in a sandbox. If its name ends
+            in .html, every value is escaped.
+        html : bool, default=False
+            Whether each notice is an HTML fragment, and not plain text.
+        config : Config, optional
+            The labels and units. By default, those of the config given to `counterleak.explain`.
+
+        Returns
+        -------
+        Series
+            One text under the index of each query that has an unfavourable decision.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from counterleak import Decision
+        >>> from counterleak.explainers import Nice
+        >>> X = pd.DataFrame({"income": [n % 100 for n in range(2000)]})
+        >>> rule = Decision(favourable=True)
+        >>> explainer = Nice().fit(lambda rows: rows.income >= 50, X, decision=rule)
+        >>> print(explainer.explain(pd.DataFrame({"income": [30]})).notices()[0])
+        Your application was not approved.
+        ...
+        - Bring your income up to 50 (now 30).
+        ...
+        """
+        if not isinstance(config, Config | None):
+            raise InputError("config must be a counterleak.Config, such as Config.load(path).")
+        render, queries = rendering.renderer(template, html), self.queries
+        columns = self.columns if config is None else config.columns
+        wordings = {feature: Wording(feature, columns) for feature in self.reason_features}
+        reasons = reasons_by_query(self.find_reasons(), wordings, queries)
+        options = options_by_query(
+            self.counterfactuals, self.answered, self.changed, wordings, queries
+        )
+        labels, names = json_cells(self._labels.to_series()), list(map(str, queries.columns))
+        rows = list(zip(*(json_cells(column) for _, column in queries.items()), strict=True))
+        proved = [False] * len(queries) if self.proved is None else self.proved.tolist()
+        texts = [
+            render(
+                {
+                    "query": labels[n],
+                    "row": dict(zip(names, rows[n], strict=True)),
+                    "decision": one_line(self.classes[self.decisions[n]]),
+                    "rejected": self.favourable is not None,
+                    "reasons": reasons[n],
+                    "options": options[n],
+                    "proved": proved[n],
+                }
+            ).strip()
+            for n in self._notified.tolist()
+        ]
+        return pd.Series(texts, queries.index[self._notified], dtype=str, name="notice")
+
+    def save_notices(
+        self,
+        path: str | os.PathLike[str],
+        template: TemplateSource = None,
+        *,
+        config: Config | None = None,
+    ) -> None:
+        """Write all the notices to one file. A failed write leaves no partial file.
+
+        Parameters
+        ----------
+        path : str or path-like
+            A name that ends in .txt or .html. With .csv, .xlsx, .parquet or .json, the file is a
+            table of cf_query, the columns that are passed through, and cf_notice.
+        template : str or path-like, optional
+            As for `notices`.
+        config : Config, optional
+            As for `notices`.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from counterleak.explainers import Nice
+        >>> X = pd.DataFrame({"income": [n % 100 for n in range(2000)]})
+        >>> explainer = Nice().fit(lambda rows: rows.income >= 50, X)
+        >>> explainer.explain(pd.DataFrame({"income": [30]})).save_notices("notices.html")
+        """
+        rendering.check_notice_file(path := Path(path), template)
+        html = path.suffix.lower() in rendering.HTML_SUFFIXES
+        notices = self.notices(template, html=html, config=config).tolist()
+        others = self.queries.loc[:, ~self.queries.columns.isin(self.features)]
+        people = others.take(self._notified).set_axis(self._labels[self._notified])
+        write_together(path.parent, {path.name: rendering.notice_file(path, people, notices)})
+
+    @property
+    def _notified(self) -> Ints:
+        """The positions of the queries that have a decision, and not the favourable one."""
+        return np.flatnonzero((self.decisions != REFUSED) & (self.decisions != self.favourable))
+
+    @property
+    def _labels(self) -> pd.Index:
+        """The queries' index, with one level."""
+        labels = self.queries.index
+        return labels.to_flat_index().map(str) if isinstance(labels, pd.MultiIndex) else labels
 
     @property
     def _summary(self) -> str:

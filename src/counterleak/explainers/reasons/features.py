@@ -1,11 +1,15 @@
 """The features that a reason can name: single columns, and one-hot groups taken as one."""
 
 import re
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+
+from counterleak.constraints.specification import Constraints
+from counterleak.core.decision import Label
+from counterleak.core.schema import Schema
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,9 @@ class Feature:
     columns: tuple[Hashable, ...]
     # For a one-hot group, the category that each column stands for.
     categories: tuple[str, ...] = ()
+    is_number: bool = False
+    # Special values, which are not quantities.
+    codes: tuple[Label, ...] = ()
 
     def values(self, rows: pd.DataFrame) -> np.ndarray:
         """Return each row's value. That of a group is its category, or None if none is set."""
@@ -29,17 +36,17 @@ class Feature:
         return np.array([*self.categories, None], object)[chosen]
 
 
-def features_of(
-    columns: Sequence[Hashable], one_hot: Iterable[Sequence[str]]
-) -> tuple[Feature, ...]:
-    """Return the features in the order of `columns`, with each one-hot group at its first."""
-    groups = {name: group for group in one_hot for name in group}
-    by_text, features = {str(name): name for name in columns}, {}
+def features_of(schema: Schema, constraints: Constraints) -> tuple[Feature, ...]:
+    """Return the features in the order of the columns, with each one-hot group at its first."""
+    groups = {name: group for group in constraints.one_hot for name in group}
+    by_text = {str(name): name for name in schema.columns}
+    features: dict[tuple[str, ...], Feature] = {}
     taken = set(by_text)
-    for column in columns:
+    for column, kind in zip(schema.columns, schema.kinds, strict=True):
         group = tuple(groups.get(str(column), ()))
         if not group:
-            features[(str(column),)] = Feature(column, (column,))
+            codes = constraints.codes.get(str(column), ())
+            features[(str(column),)] = Feature(column, (column,), (), kind != "categorical", codes)
         elif group not in features:
             # The prefix ends at a separator, so job_cook and job_clerk give "job" and not "job_c".
             prefix = re.sub(r"[^\W_]*$", "", _shared_start(group))

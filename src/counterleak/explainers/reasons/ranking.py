@@ -4,13 +4,14 @@ A contribution is an interventional Shapley value of the score for the wanted cl
 decided one (Lundberg et al., 2020). The principal reasons are the most negative contributions.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from counterleak.constraints.specification import Constraints
 from counterleak.core.errors import InputError
 from counterleak.core.profile import Profile
 from counterleak.core.random import stream
@@ -42,12 +43,12 @@ class ReasonRanker:
         self,
         training: Training,
         fast: FastPredictor | None,
-        one_hot: Iterable[Sequence[str]],
+        constraints: Constraints,
         seed: int,
     ) -> None:
         self._model, self._profile, self._fast = training.model, training.profile, fast
         self._seed, schema = seed, training.profile.schema
-        self.features = features_of(schema.columns, one_hot)
+        self.features = features_of(schema, constraints)
         place = {name: n for n, each in enumerate(self.features) for name in each.columns}
         self._feature_of = np.array([place[name] for name in schema.columns])
         classes = np.arange(len(schema.classes))
