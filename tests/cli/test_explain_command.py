@@ -186,3 +186,28 @@ def test_the_output_never_overwrites_a_column_of_the_queries(model, train, queri
     with pytest.raises(InputError, match="'cf_reason'"):
         result.save("out.csv")
     assert not Path("out.csv").exists()
+
+
+def test_notices_are_saved_with_the_config_s_labels():
+    Path("config.toml").write_text(CONFIG + "\n[columns.income]\nlabel = 'pay'\nunit = '$'")
+    result = run(f"{GIVEN} --explainer nice --config config.toml --notices notices.html")
+    assert "Saved the notices to notices.html." in result.stdout
+    assert "<li>Your pay: <b>$" in Path("notices.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--notices notices.pdf", "must end in .txt"),
+        ("--notices queries.csv", "one of the inputs"),
+        ("--notices a.csv --out a.csv", "the same file"),
+        ("--template config.toml", "only with --notices"),
+        ("--notices a.txt --template absent.txt", "Cannot read"),
+    ],
+)
+def test_bad_options_for_notices_stop_before_any_fit(options, message):
+    before = set(Path().iterdir())
+    result = run(f"{GIVEN} {options}")
+    assert result.exit_code == 2
+    assert message in " ".join(result.stderr.split())
+    assert set(Path().iterdir()) == before

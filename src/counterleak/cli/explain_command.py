@@ -69,7 +69,9 @@ def explain(
             if path is not None:
                 check_writable(path.parent)
                 if path.resolve() in [Path(each).resolve() for each in inputs if each]:
-                    raise InputError(f"{path} is one of the inputs; choose another name for {option}.")
+                    raise InputError(
+                        f"{path} is one of the inputs; choose another name for {option}."
+                    )
         if out and notices and out.resolve() == notices.resolve():
             raise InputError("--out and --notices name the same file; choose two names.")
         with progress_display() as progress:

@@ -16,7 +16,7 @@ from counterleak.core.files import accessing
 from counterleak.core.text import decoded
 from counterleak.explainers.formats import FORMAT, json_cells, writer_for
 from counterleak.explainers.notices.values import one_line
-from counterleak.tables.identifiers import is_named_like_id
+from counterleak.tables.identifiers import is_named_id, words_of
 
 TemplateSource = str | os.PathLike[str] | None
 
@@ -42,7 +42,9 @@ def check_notice_file(path: Path, template: TemplateSource) -> None:
             f"The name of {path} must end in .txt, .html, .csv, .xlsx, .parquet or .json."
         )
     if suffix == ".txt" and is_html(template):
-        raise InputError(f"{template} is an HTML template, so the name of {path} must end in .html.")
+        raise InputError(
+            f"{template} is an HTML template, so the name of {path} must end in .html."
+        )
     renderer(template, html=False)
 
 
@@ -79,7 +81,9 @@ def notice_file(path: Path, people: pd.DataFrame, notices: Sequence[str]) -> str
         texts = zip(_references(people), notices, strict=True)
         return "\n".join(f"===== {reference} =====\n\n{notice}\n" for reference, notice in texts)
     if taken := [name for name in ("cf_query", "cf_notice") if name in people.columns]:
-        raise InputError(f"The output adds the columns {listed(taken)}; rename those of the queries.")
+        raise InputError(
+            f"The output adds the columns {listed(taken)}; rename those of the queries."
+        )
     table = people.reset_index(names="cf_query").assign(cf_notice=pd.array(notices, "string"))
     table.attrs = {"format": FORMAT}
     if suffix != ".json":
@@ -92,7 +96,7 @@ def notice_file(path: Path, people: pd.DataFrame, notices: Sequence[str]) -> str
 def _references(people: pd.DataFrame) -> list[str]:
     """Name each person by the first column that is named like an ID, or else by their query."""
     for name, column in people.items():
-        if is_named_like_id(name):
+        if is_named_id(words_of(name), column.nunique(), len(column)):
             return [one_line(f"{name}: {cell}") for cell in json_cells(column)]
     return [one_line(f"Query {label}") for label in people.index]
 

@@ -46,7 +46,9 @@ class Unit:
 
     def change(self, before: float, after: float) -> tuple[str, str]:
         """Write both ends of a change. Rounding never makes the change look smaller or none."""
-        away, back = (ROUND_FLOOR, ROUND_CEILING) if after < before else (ROUND_CEILING, ROUND_FLOOR)
+        away, back = (
+            (ROUND_FLOOR, ROUND_CEILING) if after < before else (ROUND_CEILING, ROUND_FLOOR)
+        )
         now = self.own(before, short=True)
         if now == self.own(after, short=True):
             now = self._written(before, _TARGET_DIGITS, back, short=True)
