@@ -143,7 +143,7 @@ def test_a_fraction_among_whole_numbers_is_refused(queries):
 def test_a_file_with_no_queries_gives_a_file_with_no_answers(queries):
     queries[:0].to_csv("queries.csv", index=False)
     assert run(f"{GIVEN} --explainer nice --out out.csv").exit_code == 0
-    assert pd.read_csv("out.csv").shape == (0, 13)
+    assert pd.read_csv("out.csv").shape == (0, 17)
 
 
 def test_users_text_stays_text_in_every_view(model, train, queries):

@@ -80,7 +80,9 @@ def test_trees_have_exact_shapley_values(kind, train):
     rows = rows[model.predict(rows) == "declined"]
     explainer = Nice().fit(model, features(train), decision=APPROVED)
     expected = by_definition(explainer, score, rows)
-    np.testing.assert_allclose(contributions(explainer, rows), expected, atol=1e-9)
+    found = contributions(explainer, rows)
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+    np.testing.assert_allclose(contributions(explainer, rows[-1:]), found[-1:], atol=1e-14)
 
 
 @pytest.mark.slow

@@ -7,8 +7,9 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_UP, Context, Decimal
 from typing import Any, Self
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
-# The significant digits of a person's own value and of a target. Cents are always kept.
-_OWN_DIGITS, _TARGET_DIGITS = 3, 7
+# The significant digits of a person's own value, and the most for which a target is written in
+# full. A longer target is rounded away from the person's value. Cents are always kept.
+_OWN_DIGITS, _TARGET_DIGITS, _ROUNDED_DIGITS = 3, 7, 4
 _PRECISE = Context(prec=60)
 
 
@@ -52,7 +53,9 @@ class Unit:
         now = self.own(before, short=True)
         if now == self.own(after, short=True):
             now = self._written(before, _TARGET_DIGITS, back, short=True)
-        return now, self._written(after, _TARGET_DIGITS, away, short=False)
+        is_short = float(f"{after:.{_TARGET_DIGITS}g}") == float(f"{after:.15g}")
+        digits = _TARGET_DIGITS if is_short else _ROUNDED_DIGITS
+        return now, self._written(after, digits, away, short=False)
 
     def target(self, number: float) -> str:
         """Write a value to reach from one that is missing or special."""

@@ -44,6 +44,8 @@ def add_trees(
     rows, patterns = np.empty((depth + 1, count), np.int64), np.zeros((depth + 1, count), np.int64)
     partners = np.zeros((depth + 1, count, 2), np.int64)
     sizes, bits = np.full(depth + 1, count), np.zeros(depth + 1, np.int64)
+    # By depth: the background rows that come first in `rows`, and those that any query needs.
+    firsts, needed = np.full(depth + 1, background), np.full((depth + 1, 2), -1)
     path, players = np.zeros(depth + 1, np.int64), np.zeros(MOST_BITS + 1, np.int64)
     pending, passing = np.zeros((depth + 2, 2), np.int64), np.zeros(2, np.int64)
     distinct, counts = np.zeros(background, np.int64), np.zeros(background)
@@ -67,9 +69,11 @@ def add_trees(
                     bit += 1
                 players[bit], bits[level] = player_of[column[split]], max(bits[above], bit + 1)
                 cut, listed, if_missing = threshold[split], category_set[split], missing_left[split]
-                passing[0] = passing[1] = kept = 0
+                passing[0] = passing[1] = kept = first = any_low = any_high = 0
                 for place in range(sizes[above]):
                     row = rows[above, place]
+                    if row < background and not (needed[above, row // _WORD] >> row % _WORD) & 1:
+                        continue
                     cell = cells[row]
                     goes_left = cell <= cut
                     if np.isnan(cell) or (listed >= 0 and cell < 0):
@@ -81,16 +85,19 @@ def add_trees(
                     # All ones if the row passes every split on this player, and otherwise zero.
                     passes = ((pattern >> bit) & 1) - 1
                     low = high = -1
-                    if place < background:
-                        passing[place // _WORD] |= (passes & 1) << (place % _WORD)
+                    if row < background:
+                        passing[row // _WORD] |= (passes & 1) << (row % _WORD)
+                        first += 1
                     else:
                         low = partners[above, place, 0] & (passing[0] | passes)
                         high = partners[above, place, 1] & (passing[1] | passes)
+                        any_low, any_high = any_low | low, any_high | high
                     rows[level, kept], patterns[level, kept] = row, pattern
                     partners[level, kept, 0], partners[level, kept, 1] = low, high
                     kept += (low | high) != 0
-                sizes[level] = kept
-                if kept == background:
+                sizes[level], firsts[level] = kept, first
+                needed[level, 0], needed[level, 1] = any_low, any_high
+                if kept == first:
                     continue
             if column[node] >= 0:
                 pending[waiting, 0], pending[waiting + 1, 0] = left[node], right[node]
@@ -102,7 +109,7 @@ def add_trees(
 
             width, kinds = bits[level], 0
             remember = width <= _REMEMBERED
-            for place in range(background):
+            for place in range(firsts[level]):
                 pattern = patterns[level, place]
                 if remember and counted[pattern] == node:
                     counts[places[pattern]] += 1
@@ -111,7 +118,7 @@ def add_trees(
                     counted[pattern], places[pattern] = node, kinds
                 distinct[kinds], counts[kinds], lengths[kinds] = pattern, 1, _ones(pattern)
                 kinds += 1
-            for place in range(background, sizes[level]):
+            for place in range(firsts[level], sizes[level]):
                 pattern = patterns[level, place]
                 slot = pattern if remember else 0
                 if not remember or solved[slot] != node:
