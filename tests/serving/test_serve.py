@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from urllib.parse import urlsplit
 
+import httpx
 import jsonschema
 import numpy as np
 import pandas as pd
@@ -26,6 +27,7 @@ from counterleak.core.service import REFUSED, Predictions
 from counterleak.explainers import Nice
 from counterleak.serving.codec import JsonCodec
 from counterleak.serving.server.access import Keys, QuotaStore
+from counterleak.serving.server.app import PATH, create_app
 from counterleak.serving.server.handler import Batcher, Call, RequestHandler
 from counterleak.serving.server.running import _allow_open_files
 
@@ -302,6 +304,7 @@ def test_by_default_it_fits_once_and_logs_no_value(tmp_path, http, model, holdou
     with serving(tmp_path, f"--explainer {saved.name} --model model.skops") as (url, _, _):
         assert http.post(f"{url}:explain", json=request).json() == first
     assert first["explanations"][0]["counterfactuals"]
+    assert first["explainer_sha256"] == sha256(saved)
     assert (tmp_path / "counterleak-ledger.json").read_text() == ledger
 
 
@@ -366,3 +369,34 @@ def test_no_row_is_refused_because_of_another_callers():
     handler = RequestHandler(AllOrNothing(), codec, None, False)
     replies = handler.answer([Call("", [[-1]]), Call("", [[1]])], explains=False)
     assert [reply.content["predictions"][0]["class"] for reply in replies] == [None, "yes"]
+
+
+def test_failures_and_unscored_rows_are_counted_and_the_person_column_is_an_id():
+    class Fragile:
+        def predict(self, rows):
+            if (rows.x == 13).any():
+                raise RuntimeError
+            return Predictions(np.where(rows.x < 0, REFUSED, 1), np.full((len(rows), 2), 0.5))
+
+    codec = JsonCodec(Schema(("x",), ("numeric",), ("no", "yes")), pd.DataFrame({"x": [1.0]}), None)
+    app = create_app(RequestHandler(Fragile(), codec, None, False), Keys([], "::1"), person="who")
+
+    async def ask(*bodies):
+        transport = httpx.ASGITransport(app)
+        async with (
+            app.router.lifespan_context(app),
+            httpx.AsyncClient(transport=transport, base_url="http://localhost") as http,
+        ):
+            replies = [await http.post(f"{PATH}:predict", json={"instances": b}) for b in bodies]
+            return replies, (await http.get("/metrics")).text
+
+    replies, text = asyncio.run(ask([[13]], [], [[-1], {"x": 1, "who": "A"}]))
+    assert [each.status_code for each in replies] == [500, 400, 200]
+    assert replies[2].json()["predictions"][1]["who"] == "A"
+    assert {
+        'counterleak_failures_total{status="500",verb="predict"} 1.0',
+        'counterleak_refusals_total{status="400",verb="predict"} 1.0',
+        'counterleak_calls_total{verb="predict"} 2.0',
+        'counterleak_unscored_total{verb="predict"} 1.0',
+        "counterleak_answered_ratio NaN",
+    } <= set(text.splitlines())

@@ -8,7 +8,7 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from counterleak.core.errors import InputError
-from counterleak.core.files import accessing
+from counterleak.core.files import accessing, sha256
 from counterleak.core.parallel import deterministic
 from counterleak.core.text import decoded
 from counterleak.core.types import Notify, Progress
@@ -150,7 +150,11 @@ def serve(
 def _hashes(pipeline: Pipeline) -> Hashes:
     """Return the hashes of a fitted pipeline's model and explainer, as an audit records them."""
     [chosen] = pipeline.chosen
-    return Hashes(model_hash(pipeline, chosen), explainer_hash(pipeline, chosen))
+    model = model_hash(pipeline, chosen)
+    if pipeline.explainer_file is None:
+        return Hashes(model, explainer_hash(pipeline, chosen))
+    stored = sha256(pipeline.explainer_file)
+    return Hashes(stored if pipeline.source.is_private else model, stored)
 
 
 def _keys(given: Sequence[str] | str | os.PathLike[str] | None) -> list[str]:

@@ -70,9 +70,9 @@ def fingerprint_of(
 ) -> Fingerprint:
     """Identify the pipeline's model with one of its explainers, under these policies."""
     explainer, schema, model = chosen.explainer, pipeline.schema, model_hash(pipeline, chosen)
-    rows = chosen.saved.explainer.synthetic_rows if chosen.saved else None
-    if is_repeatable := _is_repeatable(chosen):
-        rows = pipeline.training.rows
+    rows = pipeline.training.rows if (is_repeatable := _is_repeatable(chosen)) else None
+    if model and chosen.saved and chosen.private:
+        rows = pipeline.synthetic_table(chosen.private).rows
     rule = pipeline.config.decision.model_dump(exclude_none=True, exclude={"classes"})
     return Fingerprint(
         model=model,
