@@ -1,6 +1,7 @@
 import json
 import re
 import time
+from contextlib import closing
 from email.utils import formatdate
 
 import jsonschema
@@ -11,10 +12,14 @@ from servers import OWN, proxy, save_files, serving
 from typer.testing import CliRunner
 
 import counterleak
-from counterleak import InputError
+from counterleak import Decision, InputError
 from counterleak.cli import app
+from counterleak.config import Endpoint
+from counterleak.pipeline import Pipeline
 from counterleak.report.json_schema import json_schema
 from counterleak.serving.client import transport
+from counterleak.serving.client.service import RemoteService
+from counterleak.tables.table import Data
 
 QUICK = {"target": "outcome", "checks": "membership", "max_targets": 60, "notify": len}
 
@@ -89,9 +94,25 @@ def test_the_figures_are_those_of_the_same_audit_in_process(files, monkeypatch):
     for name, attack in ours.items():
         assert attack | {"p_value": 0} == theirs[name] | {"p_value": 0}, name
     assert remote["extraction"] == local["extraction"]
+    # Survival needs models that are trained again, which an endpoint cannot give.
     assert remote["explanations"] == pytest.approx(
-        local["explanations"] | {"explainer": "endpoint"}
+        local["explanations"] | {"explainer": "endpoint", "survival": None}
     )
+
+
+def test_an_attack_gets_the_same_reasons_as_in_process_and_no_other_field(url, files, holdout):
+    data = Data(files / "train.csv", target="outcome")
+    pipeline = Pipeline(files / "model.skops", data, None, "nice")
+    pipeline.fit((), len, refit=False, per_row=False)
+    service, codec = pipeline.service()
+    rows = features(holdout[:200])
+    with closing(transport.Transport(url, Endpoint(batch=64))) as connection:
+        remote = RemoteService(connection, codec, Decision(), rows).explain(rows)
+    local = service.explain(rows).principal_reasons
+    assert set(local.queries) == set(range(200))
+    assert remote.principal_reasons.queries.tolist() == local.queries.tolist()
+    assert remote.principal_reasons.features.tolist() == local.features.tolist()
+    assert remote.other_columns is None
 
 
 def test_it_announces_no_fewer_calls_than_it_makes_and_sends_the_token(

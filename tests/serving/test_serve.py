@@ -298,7 +298,7 @@ def test_by_default_it_fits_once_and_logs_no_value(tmp_path, http, model, holdou
     assert process.returncode == 0
     assert "epsilon 1.00" in log
     assert "54321" not in log
-    [saved] = tmp_path.glob("counterleak-private-nice-*.json")
+    [saved] = tmp_path.glob("counterleak-recourse-*.json")
     ledger = (tmp_path / "counterleak-ledger.json").read_text()
     (tmp_path / "train.csv").unlink()
     with serving(tmp_path, f"--explainer {saved.name} --model model.skops") as (url, _, _):

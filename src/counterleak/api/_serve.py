@@ -60,7 +60,7 @@ def serve(
         None means "mlp", or the private model that was saved with the explainer.
     X_train : DataFrame, array-like, path or None
         The rows that the model was trained on. A saved explainer with its model needs none.
-    explainer : str, path or Explainer, default="private-nice"
+    explainer : str, path or Explainer, default="recourse"
         A spec such as "nice" or "scfe", the path of a saved explainer, or an unfitted object.
         A private explainer is fitted once, saved in the working folder, and reused from then on.
     y_train : array-like, optional

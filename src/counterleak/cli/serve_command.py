@@ -51,7 +51,7 @@ def serve(
     calls_file: CallsFile = Path("counterleak-calls.sqlite"),
     certificate: Certificate = None,
 ) -> None:
-    """Serve predictions and explanations, by default from private-nice, as KServe V1 does.
+    """Serve predictions and explanations, by default from recourse, as KServe V1 does.
 
     Exit status: 0 after Ctrl-C, 2 bad input or not what was signed off.
     """

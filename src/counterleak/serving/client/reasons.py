@@ -34,11 +34,11 @@ class ReasonReader:
 
     def reasons(self) -> Reasons:
         """Return all the reasons that were recorded."""
-        queries, features, values = (
-            np.fromiter((each[part] for each in self._found), kind)
-            for part, kind in enumerate((int, object, object))
+        return Reasons(
+            np.fromiter((query for query, _, _ in self._found), int),
+            np.fromiter((feature for _, feature, _ in self._found), object),
+            np.fromiter((value for _, _, value in self._found), object),
         )
-        return Reasons(queries, features, values)
 
     def _take(self, reason: Any, position: int, own: dict[str, Any]) -> Any:
         if not isinstance(reason, dict) or not isinstance(name := reason.get("feature"), str):
