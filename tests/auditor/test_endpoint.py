@@ -21,6 +21,7 @@ from counterleak.serving.client import transport
 from counterleak.serving.client.service import RemoteService
 from counterleak.tables.table import Data
 
+pytestmark = pytest.mark.slow
 QUICK = {"target": "outcome", "checks": "membership", "max_targets": 60, "notify": len}
 
 
@@ -329,3 +330,18 @@ def test_bad_input_is_refused_before_any_row_is_sent(url, model, train, holdout)
             with pytest.raises(InputError, match=cause):
                 counterleak.audit(*arguments, **QUICK, **{"endpoint": address} | options)
     assert rows_in(seen) == 0
+
+
+def test_reasons_that_differ_for_members_give_them_away(audit, train, expected):
+    customers = set(train.income)
+
+    def fewer_reasons_for_customers(request, forward):
+        status, body = forward()
+        if request.path.endswith(":explain"):
+            for row, answer in zip(request.content["instances"], body["explanations"], strict=True):
+                if row["income"] in customers:
+                    answer["principal_reasons"] = [{"feature": "age", "value": row["age"]}]
+        return status, body
+
+    report, _ = audit(fewer_reasons_for_customers)
+    assert figures(report)["own_record"] > 0.9 > 0.7 > expected["own_record"]

@@ -23,7 +23,7 @@ from counterleak.report.comparison import Candidate, Comparison, judge
 from counterleak.serving.policies.base import Policy
 from counterleak.tables.table import Data, TableSource
 
-DEFAULT_EXPLAINERS = ("nice", "prototypes", "scfe", "countergan", "private-nice")
+DEFAULT_EXPLAINERS = ("nice", "prototypes", "scfe", "countergan", "private-nice", "recourse")
 
 
 def compare(

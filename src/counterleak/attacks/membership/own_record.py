@@ -1,9 +1,9 @@
 """Request the explanation of the target's own record, and measure everything in the reply.
 
 A service may treat members differently in many ways: a cached answer, a smaller margin, fewer
-decimals, one more option, or no answer at all. The direction is not known in advance, so this
-attack only returns measurements. The auditor learns a score from them, as could an outsider who
-knows a few members.
+decimals, one more option, other reasons, or no answer at all. The direction is not known in
+advance, so this attack only returns measurements. The auditor learns a score from them, as could an
+outsider who knows a few members.
 """
 
 import numpy as np
@@ -12,7 +12,7 @@ import pandas as pd
 from counterleak.attacks.membership.scales import to_float32
 from counterleak.attacks.outsider import Outsider, People
 from counterleak.core.profile import Profile, same
-from counterleak.core.service import Answers, Predictions
+from counterleak.core.service import Answers, Predictions, Reasons
 from counterleak.core.thresholds import leads
 from counterleak.core.types import Floats
 from counterleak.stats.digits import decimals_of
@@ -39,8 +39,21 @@ def measure(outsider: Outsider, targets: People, rng: np.random.Generator) -> Fl
             np.abs(counts - repeated),
             replies[0].predictions.classes,
             _margins(replies[0].predictions),
+            _of_reasons(replies[0].principal_reasons, len(targets)),
         ]
     )
+
+
+def _of_reasons(reasons: Reasons | None, count: int) -> Floats:
+    """Return each target's number of principal reasons, and the ranks of the commonest features."""
+    if reasons is None or not len(reasons.queries):
+        return np.empty((count, 0))
+    codes = pd.factorize(reasons.features, use_na_sentinel=False)[0]
+    inverse_ranks = np.zeros((count, _MOST_COLUMNS + 1))
+    places = np.argsort(np.argsort(-np.bincount(codes), kind="stable")).clip(max=_MOST_COLUMNS)
+    np.maximum.at(inverse_ranks, (reasons.queries, places[codes]), 1 / reasons.ranks)
+    counts = np.bincount(reasons.queries, minlength=count)
+    return np.column_stack([counts, inverse_ranks[:, : places.max() + 1]])
 
 
 def _of_answers(profile: Profile, targets: People, answers: Answers) -> pd.DataFrame:
