@@ -246,3 +246,14 @@ def test_small_numbers_that_name_a_neighbour_are_a_leak(train, holdout, named_by
         train, holdout = train.assign(id=train.index + 1), holdout.assign(id=holdout.index + 1501)
     found = audit(train, holdout, released.reset_index(drop=True))
     assert "other-columns" in found.kinds
+
+
+@pytest.mark.slow
+def test_coincidences_are_no_copies_after_the_holdouts_duplicates_were_dropped():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.binomial([30, 6, 3, 1, 1], 0.3, (3300, 5)), columns=list("abcde"))
+    strangers, train, holdout = rows[:300], rows[300:1800], rows[1800:]
+    is_new = holdout.merge(train.drop_duplicates(), "left", indicator=True)["_merge"] != "both"
+    tables = (each.assign(outcome=each.a > 9) for each in (train, holdout[is_new.to_numpy()]))
+    found = counterleak.audit(None, *tables, target="outcome", released=strangers)
+    assert found.verdict != "leak"

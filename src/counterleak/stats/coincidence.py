@@ -9,9 +9,10 @@ good a match arises by chance.
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
-from counterleak.core.types import Bools, Floats
+from counterleak.core.types import Bools, Floats, Ints
 
 # Only matches better than this share of strangers' best matches are counted.
 _TAIL = 0.98
@@ -90,3 +91,20 @@ def beyond_chances(is_hit: Bools, chances: Floats) -> Excess:
     p_values = stats.binom.sf(hits - 1, trials, np.minimum(expected / trials, 1))
     looks = min(_LOOKS, len(np.unique(trials)))
     return Excess(min(looks * float(p_values.min()), 1.0), int(is_hit.sum()))
+
+
+def duplicate_chances(codes: Ints, chosen: Ints, rng: np.random.Generator) -> Floats:
+    """Estimate the chance that each chosen row had a duplicate, in a table of distinct rows.
+
+    Dropping duplicates leaves the rows that differ in one column only. Each column's share of those
+    should be to the duplicates as the column's other values are to the row's own.
+    """
+    keys = [rng.integers(2**63, size=cells.max() + 1, dtype=np.uint64) for cells in codes.T]
+    whole = sum(key[cells] for key, cells in zip(keys, codes.T, strict=True))
+    neighbours, odds = np.zeros((2, len(chosen)))
+    for key, cells in zip(keys, codes.T, strict=True):
+        rest = pd.Series(whole - key[cells])
+        own = rest.iloc[chosen]
+        neighbours += own.map(rest[rest.isin(own)].value_counts()).to_numpy() - 1
+        odds += len(cells) / np.bincount(cells)[cells[chosen]] - 1
+    return np.asarray(-np.expm1(-neighbours / np.maximum(odds, 1e-12)))

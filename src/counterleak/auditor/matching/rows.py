@@ -32,6 +32,7 @@ from counterleak.stats.coincidence import (
     Excess,
     beyond_chances,
     beyond_strangers,
+    duplicate_chances,
 )
 from counterleak.stats.intervals import far_beyond_chance
 
@@ -128,7 +129,13 @@ class Matcher:
             for cells, is_category in zip(values.T, schema.categorical, strict=True)
         ]
         self._codes = np.column_stack([column.codes[first] for column in self._columns])
-        self._sampled = rng.permutation(len(values))[: _STRANGERS[1]]
+        # The groups of some rows that stand in for strangers, and how many people hold each.
+        self._sampled = self.groups[rng.permutation(len(values))[: _STRANGERS[1]]]
+        self._sampled_holders = self._holders[self._sampled]
+        chances = duplicate_chances(self._codes, self._sampled, rng)
+        if chances.mean() > 2 * np.mean(self._sampled_holders > 1):
+            # Duplicates were dropped, which would make every coincidence look like a copy.
+            self._sampled_holders += rng.random(len(chances)) < chances
         self._index = Neighbours(self._profile, self._distinct, _SPREADS * self._profile.spread)
 
     def match(self, release: Release) -> Matches:
@@ -225,10 +232,9 @@ class Matcher:
         trials = matches.possible_copies - (len(groups) - len(alone))
         if not ours:
             return Excess()
-        groups = self.groups[self._sampled]
-        pairs = zip(self._columns, self._codes[groups].T, strict=True)
+        pairs = zip(self._columns, self._codes[self._sampled].T, strict=True)
         possible = np.all([column.holders[codes] > 1 for column, codes in pairs], axis=0)
-        holders, share = self._holders[groups][possible], np.mean(self.is_member == of_members)
+        holders, share = self._sampled_holders[possible], np.mean(self.is_member == of_members)
         seen = min(len(alone) - ours, MOST_ON_OTHER_SIDE) / trials / (1 - share)
         by_chance = holders[holders <= 2] == 2
         return Excess(far_beyond_chance(np.arange(trials) < ours, by_chance, seen), ours)
@@ -270,10 +276,10 @@ class Matcher:
 
     def _strangers(self, count: int) -> tuple[Floats, Floats]:
         """Return the surprisal of real rows' best matches among the others, and their distances."""
-        groups = self.groups[self._sampled[:count]]
+        groups = self._sampled[:count]
         surprisals = self._surprisals(self._codes[groups], 1)
         surprisal, distances = _beyond_rarest(surprisals), np.zeros((len(groups), 2))
-        is_alone = self._holders[groups] == 1
+        is_alone = self._sampled_holders[:count] == 1
         alone = groups[is_alone]
         hits = self._search(self._distinct[alone], self._codes[alone], surprisals[is_alone], alone)
         surprisal[is_alone], distances[is_alone] = hits.further, hits.distances
