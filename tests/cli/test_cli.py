@@ -95,6 +95,11 @@ def test_the_demo_finds_a_leak_and_exits_0(tmp_path):
     assert "stand-in" in result.stdout
     assert "CC BY 4.0" in result.stderr
     assert json.loads((tmp_path / "report.json").read_text())["membership"]["verdict"] == "leak"
+    fixed = json.loads((tmp_path / "fixed" / "report.json").read_text())["explanations"]
+    assert len(fixed["example_notices"]) == 3
+    assert result.stdout.split()[-30:] == fixed["example_notices"][0].split()[-30:]
+    assert "What applicants are told" in (tmp_path / "fixed" / "report.html").read_text("utf-8")
+    assert "What applicants are told" not in (tmp_path / "report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ import pandas as pd
 
 from counterleak.auditor.check import Audit, Check
 from counterleak.auditor.checks import CHECKS, EXIT_STATUS, apply_limits
+from counterleak.auditor.examples import example_notices
 from counterleak.auditor.options import Options, no_holdout
 from counterleak.auditor.quality import (
     MAX_DECIDED,
@@ -30,6 +31,7 @@ from counterleak.core.random import stream
 from counterleak.core.service import ServiceStopped
 from counterleak.core.types import Notify, Progress
 from counterleak.explainers import Explainer
+from counterleak.explainers.private.base import PrivateExplainer
 from counterleak.pipeline import Pipeline, provenance
 from counterleak.pipeline.fingerprint import fingerprint_of
 from counterleak.pipeline.provenance import Input
@@ -92,7 +94,8 @@ class Auditor:
         if isinstance(explainer, Explainer):
             return replace(self.model, explainer=explainer, policies=policies)
         data = self.model.data
-        function = FunctionExplainer(explainer, data.schema, data.train.rows.iloc[:0])
+        template, constraints = data.train.rows.iloc[:0], self.pipeline.config.constraints
+        function = FunctionExplainer(explainer, data.schema, template, constraints)
         return replace(self.model, explainer=function, policies=policies)
 
     def announce(self, audited: AuditTarget, notify: Notify) -> None:
@@ -129,12 +132,19 @@ class Auditor:
                     progress(
                         f"Explaining {len(holdout.queries):,} holdout rows with {explainer.spec}"
                     )
-                service, privacy = audited.deploy()
+                fitted = audited.fitted()
+                service, privacy = fitted.deploy()
+                if isinstance(fitted.explainer, PrivateExplainer):
+                    notes = list(run.notes)
+                    fitted.explainer.report_hidden(notes.append)
+                    run = replace(run, notes=tuple(notes))
                 if (release := audited.release) is None:
                     assert service is not None
                     answers = service.explain(holdout.queries.rows)
                     release = Release.of(holdout.queries, answers)
                     quality = measure_quality(audited, holdout.queries, answers, options.group)
+                    notices = example_notices(fitted, self.pipeline.config)
+                    quality = replace(quality, example_notices=notices)
                 else:
                     quality = describe_release(data.schema, release, data.train.rows)
                 found = replace(found, explanations=quality, privacy=privacy)

@@ -30,6 +30,7 @@ from counterleak.explainers.batch import is_wanted
 from counterleak.models.cloning import Learner
 from counterleak.models.model import Model
 from counterleak.nets.autoencoder import Autoencoder
+from counterleak.serving.function import FunctionExplainer
 from counterleak.stats.intervals import Estimate, repeated_share
 
 # A few holdout rows with a new category are normal. More than this is a model that does not fit.
@@ -63,6 +64,8 @@ def measure_quality(
     # An explainer that was fitted elsewhere may have another model or decision rule in mind.
     before, after = answers.predictions, answers.counterfactual_predictions
     valid = is_wanted(schema, before.classes[answers.answered], after.classes)
+    if isinstance(audited.explainer, FunctionExplainer):
+        valid &= audited.explainer.meets_constraints(audited.data.train.rows, queries, answers)
     answers = Answers(before, answers.counterfactuals[valid], after.take(valid))
     found, wanted = answers.counterfactuals, getattr(audited.explainer, "wanted", None)
     content = schema.favourable if wanted is None else class_position(wanted, schema.classes)

@@ -74,6 +74,8 @@ class Quality:
         The figures of each group of 40 or more people.
     by_group_p_value : float
         The p-value for all groups having the same validity.
+    example_notices : tuple of str
+        With a private explainer, the notices of up to three synthetic applicants.
     """
 
     explainer: str
@@ -92,6 +94,7 @@ class Quality:
     group: str | None = None
     by_group: tuple[GroupQuality, ...] = ()
     by_group_p_value: float | None = None
+    example_notices: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """What is being audited: a model with its explainer, or a release that somebody else made."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -52,13 +52,18 @@ class AuditTarget:
             explainer.is_private or not explainer.is_fitted
         )
 
+    def fitted(self) -> "AuditTarget":
+        """Return the same target with a fitted copy of its explainer, unless that is fitted."""
+        explainer = self.explainer
+        if not isinstance(explainer, Explainer) or explainer.is_fitted or self.model is None:
+            return self
+        return replace(self, explainer=_fitted(copy.copy(explainer), self.model, self.data.train))
+
     def deploy(self) -> tuple[Service | None, Privacy | None]:
-        """Return the service under audit and its guarantee. A fitted explainer stays as it is."""
-        explainer, train = self.explainer, self.data.train
+        """Return the service under audit and its guarantee."""
+        explainer, train = self.fitted().explainer, self.data.train
         if isinstance(explainer, RemoteService) or self.model is None:
             return explainer if isinstance(explainer, RemoteService) else None, None
-        if isinstance(explainer, Explainer) and not explainer.is_fitted:
-            explainer = _fitted(copy.copy(explainer), self.model, train)
         privacy = explainer.privacy if isinstance(explainer, Explainer) else None
         return build_service(self.model, explainer, train.rows, self.policies), privacy
 
