@@ -143,7 +143,7 @@ class Column(Settings):
     categories : sequence, optional
         Categories that anyone may know. A private fit pays nothing for them.
     label : str, optional
-        The column's name in a notice, such as "Monthly income".
+        The column's name in a notice, such as "monthly income".
     unit : str, optional
         The unit of the column's numbers in a notice, such as "$" or "months".
     """

@@ -299,7 +299,8 @@ def test_the_models_work_does_not_grow_with_the_training_rows(kind):
     assert len(
         explainer.explain(rng.normal(size=(50, 4))).counterfactuals
     ) >= 50 * least_share_answered(kind)
-    assert sum(calls) < 5_000
+    # The search for the least cost has to call a model whose structure it cannot read.
+    assert sum(calls) < (15_000 if explainer.name == "optimal" else 5_000)
 
 
 def test_explaining_before_fitting_is_an_error(kind, queries):

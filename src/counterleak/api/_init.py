@@ -33,7 +33,7 @@ format = 1
 #   categories = ["owner", "tenant"]
 #
 # A notice names a column and writes its numbers as you say here:
-#   label = "Monthly income"
+#   label = "monthly income"
 #   unit = "$"
 """
 _END = """\
