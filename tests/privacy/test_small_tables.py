@@ -31,7 +31,7 @@ def test_a_strict_encoder_gets_its_own_categories_and_the_file_gets_none():
     model = make_pipeline(unknown="error").fit(features(train), train.outcome)
     queries = features(with_towns(30, 2))
     fitted = counterleak.fit(
-        model, train, target="outcome", save="safe.json", per_row=True, notify=notes.append
+        model, features(train), explainer="private-nice", save="safe.json", notify=notes.append
     )
     assert "town" in fitted.hidden_columns
     assert "'town'" in notes[-1]
@@ -47,6 +47,20 @@ def test_a_strict_encoder_gets_its_own_categories_and_the_file_gets_none():
     assert again.counterfactuals.income.tolist() == found.income.tolist()
     assert load("safe.json").fit(model).explain(queries).counterfactuals.equals(found)
     assert "frozen" not in json.loads(Path("safe.json").read_text())["constraints"]
+
+
+def test_a_model_that_accepts_no_filler_does_not_cost_a_second_fit():
+    def model(rows):
+        return rows.town.astype(str).map({f"town {n}": 1 for n in range(250)}) * rows.age / 100
+
+    train = with_towns(1000, 1)[["age", "town"]].astype({"town": "category"})
+    given = {"save": "safe.json", "explainer": "private-nice", "notify": len}
+    with pytest.raises(counterleak.InputError, match="noise hides 'town'"):
+        counterleak.fit(model, train, **given)
+    config = {"columns": {"town": {"categories": ["town 1"]}}}
+    found = counterleak.fit(model, train, config=config, **given).explain(train[:5])
+    assert found.counterfactuals.town.tolist() == train.town[:5].tolist()
+    assert len(json.loads(Path("counterleak-ledger.json").read_text())["fits"]) == 1
 
 
 def scattered(count):
@@ -69,7 +83,7 @@ def test_a_hidden_number_is_filled_so_that_some_synthetic_rows_are_approved():
     assert sum(each.rho for each in explainer.privacy.ledger) == pytest.approx(rho_for(1.0))
 
 
-@pytest.mark.parametrize("policy", ["margin"])
+@pytest.mark.parametrize("policy", ["similar", "plausible", "margin"])
 def test_policies_leave_a_hidden_column_alone(policy):
     found = counterleak.explain(
         lambda rows: rows.years + (rows.wealth > 500) >= 12,

@@ -27,7 +27,7 @@ from counterleak.privacy.table import Link, Marginal, SyntheticTable
 MAX_COLUMNS = 500
 _COUNT_SHARE = 0.01
 # Finding the bounds comes first. It gets enough for the noise to be this share of the rows.
-_BOUNDS_NOISE = 1 / 30
+_BOUNDS_NOISE = 1 / 60
 _LEAST_FOR_BOUNDS, _MOST_FOR_BOUNDS = 0.2, 0.75
 # These are shares of the remaining budget. Without a tree, the columns get all of it.
 _PRECISION, _SPLITS, _CHOICE, _PAIRS = 0.06, 0.32, 0.12, 0.5

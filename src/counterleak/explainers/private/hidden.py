@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api import types
 
 from counterleak.core.dtypes import cast
 from counterleak.core.errors import InputError, listed
@@ -46,8 +47,10 @@ def filled(
         rng, trial = np.random.default_rng(0), rows.copy(deep=False)
         for column in empty:
             known = [each for each in lists.get(str(column.name), ()) if not pd.isna(each)]
-            dtype = pd.api.types.pandas_dtype(column.dtype)
-            if not pd.api.types.is_numeric_dtype(dtype):
+            # A `category` dtype is saved by name only, and the drawn column has a usable one.
+            is_category = column.dtype == "category"
+            dtype = rows[column.name].dtype if is_category else types.pandas_dtype(column.dtype)
+            if not types.is_numeric_dtype(dtype):
                 values = known or [text]
             else:
                 # The config may give the codes of a numbered column as text.
@@ -62,7 +65,7 @@ def filled(
             return trial
     raise FillerError(
         f"The noise hides {listed(each.name for each in empty)}, and the model accepts no value "
-        f"that was tried there; declare public categories or bounds in the config ({causes[0]})."
+        f"that was tried there ({causes[0]}); declare public categories or bounds in the config."
     )
 
 
