@@ -11,6 +11,7 @@ from people import features, make_people, make_pipeline
 import counterleak
 from counterleak.explainers import PrivateNice, load
 from counterleak.privacy.accounting import rho_for
+from counterleak.privacy.marginals import _trimmed
 
 pytestmark = pytest.mark.slow
 
@@ -112,3 +113,13 @@ def test_no_number_is_drawn_from_between_a_code_and_the_real_values():
     drawn = explainer.fit(lambda rows: rows.months > 25, rows).synthetic_rows.months
     assert set(drawn[drawn < 0]) == {-9, -7}
     assert (drawn == -9).mean() == pytest.approx(0.25, abs=0.05)
+
+
+def test_a_wide_outer_interval_is_shortened_to_what_its_neighbour_suggests():
+    ages = np.array([[0, 32], [32, 48], [48, 64], [64, 128]], float)
+    # The third interval has 20 rows a year, so 80 more thin out within 3 * 4 years.
+    assert _trimmed(ages, np.array([50, 550, 320, 80]), 1.0).tolist() == [
+        *ages[:-1].tolist(),
+        [64, 76],
+    ]
+    assert (_trimmed(ages, np.array([300, 150, 150, 400]), 1.0) == ages).all()

@@ -23,6 +23,8 @@ _GRID = np.concatenate([-_POWERS[::-1], [0], _POWERS])
 # In standard deviations of the noise. An empty bin passes the first about once in a million.
 _CLEAR, _CLEAR_WITHIN_BOUNDS, _PLAUSIBLE = 4.8, 2.0, 1.5
 _MOST_BINS = 40
+# An exponential tail has 95% of its mass within this many times its mean length.
+_TAIL_LENGTHS = 3
 _DECIMALS = (0, 1, 2, 3)
 _MISSING = "missing"
 _HIDDEN = Marginal(shares=(1.0,), hidden=True)
@@ -121,6 +123,8 @@ def numeric(
 
     for share in allowance.splits:
         intervals, masses = _split(budget, present, intervals, masses, step, share)
+    if public is None:
+        intervals = _trimmed(intervals, masses, step)
     if decimals is None:
         # Enough digits to tell a thousand values apart in a bin of the usual width.
         widths = np.diff(intervals)[intervals[:, 0] != 0]
@@ -180,6 +184,25 @@ def _split(
     parts = np.split(noisy, np.cumsum([len(each) - 1 for each in cuts[:-1]], dtype=int))
     found = np.concatenate(list(map(_reconciled, parts, masses)))
     return pieces[found > 0], found[found > 0]
+
+
+def _trimmed(intervals: Floats, masses: Floats, step: float | None) -> Floats:
+    """Shorten a well-filled outer interval whose density is far below that of its neighbour.
+
+    With few rows, ages over 64 share one interval that reaches 128. If the density falls
+    exponentially from the neighbour's, most of them lie much nearer. This reads no row.
+    """
+    trimmed, widths = intervals.copy(), np.diff(intervals)[:, 0]
+    for outer, inner, side in ((-1, -2, 1), (0, 1, 0)) if len(intervals) > 2 else ():
+        near, far = intervals[outer, 1 - side], intervals[outer, side]
+        # A column often ends at zero, with many rows there.
+        is_open = near == intervals[inner, side] and abs(far) > (step or 0)
+        if is_open and masses[outer] > masses.sum() / _MOST_BINS:
+            length = _TAIL_LENGTHS * widths[inner] * masses[outer] / masses[inner]
+            length = length if step is None else step * np.ceil(length / step)
+            if length < widths[outer]:
+                trimmed[outer, side] = near + np.sign(far - near) * length
+    return trimmed
 
 
 def _reconciled(counts: Floats, earlier: float) -> Floats:
