@@ -95,6 +95,7 @@ def test_the_figures_are_those_of_the_same_audit_in_process(files, monkeypatch):
     for name, attack in ours.items():
         assert attack | {"p_value": 0} == theirs[name] | {"p_value": 0}, name
     assert remote["extraction"] == local["extraction"]
+    assert remote["explanations"].pop("by_group") == local["explanations"].pop("by_group")
     # Survival needs models that are trained again, which an endpoint cannot give.
     assert remote["explanations"] == pytest.approx(
         local["explanations"] | {"explainer": "endpoint", "survival": None}
