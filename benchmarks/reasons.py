@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from counterleak import Decision
-from counterleak.explainers import Nice, PrivateNice
+from counterleak.explainers import Nice, Recourse
 
 NAMES = "util age late_30 debt income lines late_90 mortgages late_60 dependants default".split()  # noqa: SIM905
 FROZEN = ["age", "late_30", "late_60", "late_90", "dependants"]
@@ -66,7 +66,7 @@ def measure_trees(train, labels, others):
     against_real = shap_values(booster, real, inputs[:PEER_ROWS])[1] if has_peer else own
     figures = "with a reason", "path-dependent", "interventional", "reasons, s", "notices, s"
     print_header(["explainer"], ["rejected", *figures, "shap, s", "times as fast"])
-    for kind in cases([Nice, PrivateNice]):
+    for kind in cases([Nice, Recourse]):
         explainer = kind(frozen=FROZEN).fit(model, train, decision=RULE)
         # The first call compiles the kernel, or loads it from the cache.
         explainer.clone().fit(model, train[:500], decision=RULE).explain(rejected[:1]).notices()

@@ -45,7 +45,7 @@ def explain(
     X_queries : DataFrame, array-like, dict or path
         The rows to explain, or one applicant. The rows of a file are numbered from 1. Columns that
         are not features, such as an ID, are passed through.
-    explainer : str, path or Explainer, default="private-nice"
+    explainer : str, path or Explainer, default="recourse"
         A spec such as "nice" or "scfe", the path of a saved explainer, or an unfitted object.
         A private explainer is fitted once, saved in the working folder, and reused from then on.
     y_train : array-like, optional

@@ -49,7 +49,7 @@ def explain(
     notices: NoticesFile = None,
     template: TemplateFile = None,
 ) -> None:
-    """Say what would change the decision for each query, by default with private-nice.
+    """Say what would change the decision for each query, by default with recourse.
 
     Exit status: 0 if it ran, even if some queries got no counterfactual; 2 bad input.
     """
