@@ -112,8 +112,8 @@ class Answers:
 
     @cached_property
     def principal_reasons(self) -> Reasons | None:
-        """Each query's principal reasons without their contributions, or None."""
-        return self.find_reasons().without_contributions() if self.find_reasons else None
+        """Each query's principal reasons, or None if the service gives none."""
+        return self.find_reasons() if self.find_reasons else None
 
     @property
     def answered(self) -> Ints:

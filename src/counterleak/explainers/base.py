@@ -194,7 +194,9 @@ class Explainer(ExplainerSettings, ABC):
         training = Training(
             model, profile, self._compiled, values, predict(values), labels, predict, rng
         )
-        self._ranker = ReasonRanker(training, self._fast_predictor, self.constraints, self.seed)
+        self._ranker = ReasonRanker(
+            training, self._fast_predictor, self.constraints, dtypes, self.seed
+        )
         self._learn(training)
         self._model = model
         return self
@@ -252,7 +254,7 @@ class Explainer(ExplainerSettings, ABC):
     def answers(self, rows: pd.DataFrame) -> Answers:
         """Explain a service's rows, which match the schema and are indexed by position."""
         found, answers, _ = self._explained(rows, rows)
-        reasons = partial(self._ranker.rank, rows, found.before)
+        reasons = partial(self._ranker.rank_for_outsiders, rows, found.before)
         return Answers(found.before, answers, found.after, find_reasons=reasons)
 
     def _explained(

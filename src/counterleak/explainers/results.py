@@ -112,7 +112,7 @@ class Explanations:
     def principal_reasons(self) -> pd.DataFrame:
         """One row per reason, under its query's index: rank, feature, value and contribution."""
         reasons = self.find_reasons().to_frame()
-        return reasons.set_axis(self.queries.index.take(reasons.index))
+        return reasons.set_axis(self.queries.index.take(reasons.index.to_numpy()))
 
     @property
     def outcomes(self) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from counterleak.explainers.batch import Training
 BACKGROUND_ROWS = 128
 _LEAST_PEOPLE = 10
 # The most rows that are read for each column's distribution, and for the correlations.
-_MOST_ROWS, _MOST_RANKED = 50_000, 1_000
+_MOST_ROWS, _MOST_RANKED = 50_000, 400
 
 
 def typical_rows(training: Training, wanted: int, rng: np.random.Generator) -> Floats:
@@ -55,7 +55,8 @@ def _categories(column: Floats) -> Floats:
     if not common.any():
         return np.zeros(BACKGROUND_ROWS)
     shares = counts[common].cumsum() / counts[common].sum()
-    return codes[common][shares.searchsorted((np.arange(BACKGROUND_ROWS) + 0.5) / BACKGROUND_ROWS)]
+    places = shares.searchsorted((np.arange(BACKGROUND_ROWS) + 0.5) / BACKGROUND_ROWS)
+    return np.asarray(codes[common][places])
 
 
 def _numbers(column: Floats, decimals: float) -> Floats:
@@ -67,10 +68,12 @@ def _numbers(column: Floats, decimals: float) -> Floats:
     # One extreme value would show in its stratum's mean, and is not typical.
     extreme = min(1 + len(cells) // 1_000, (len(cells) - 1) // 2)
     cells = cells.clip(cells[extreme], cells[-1 - extreme])
-    parts = np.array_split(np.arange(count), np.clip(len(cells) // _LEAST_PEOPLE, 1, count))
-    sizes = np.array([len(part) for part in parts])
-    starts = (sizes.cumsum() - sizes) * len(cells) // count
-    ends = np.append(starts[1:], len(cells))
+    # A stratum has one or more background rows, and the same share of the people.
+    each = -(-count * _LEAST_PEOPLE // len(cells))
+    parts = max(count // each, 1)
+    edges = np.arange(parts + 1) * count // parts
+    sizes, bounds = np.diff(edges), edges * len(cells) // count
+    starts, ends = bounds[:-1], bounds[1:]
     means = np.add.reduceat(cells, starts) / (ends - starts)
     means = means.clip(cells[starts], cells[ends - 1]).repeat(sizes)
     if not np.isnan(decimals):

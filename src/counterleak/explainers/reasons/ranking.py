@@ -4,7 +4,7 @@ A contribution is an interventional Shapley value of the score for the wanted cl
 decided one (Lundberg et al., 2020). The principal reasons are the most negative contributions.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -44,10 +44,11 @@ class ReasonRanker:
         training: Training,
         fast: FastPredictor | None,
         constraints: Constraints,
+        dtypes: Sequence[Any],
         seed: int,
     ) -> None:
         self._model, self._profile, self._fast = training.model, training.profile, fast
-        self._seed, schema = seed, training.profile.schema
+        self._dtypes, self._seed, schema = dtypes, seed, training.profile.schema
         self.features = features_of(schema, constraints)
         place = {name: n for n, each in enumerate(self.features) for name in each.columns}
         self._feature_of = np.array([place[name] for name in schema.columns])
@@ -72,6 +73,10 @@ class ReasonRanker:
             values[named == n] = self.features[n].values(rows)[owner[named == n]]
         names = np.fromiter((each.name for each in self.features), object)
         return Reasons(owner, names[named], values, sizes[owner, place])
+
+    def rank_for_outsiders(self, rows: pd.DataFrame, predictions: Predictions) -> Reasons:
+        """Do as `rank` does, but withhold the contributions, as a service must."""
+        return self.rank(rows, predictions).without_contributions()
 
     def rank_later(self, rows: pd.DataFrame, predictions: Predictions) -> Reasons:
         """Do as `rank` does, unless the user has refitted the model in place since it predicted."""
@@ -128,7 +133,7 @@ class ReasonRanker:
         known = self._model, self._profile
         # A linear model needs only the columns' means, which all the typical rows keep best.
         return TreeShapley.of(
-            *known, self.background(wanted), self._feature_of, direction
+            *known, self.background(wanted), self._feature_of, direction, self._dtypes
         ) or LinearShapley.of(*known, self._typical[wanted], self._feature_of, direction)
 
     def __getstate__(self) -> dict[str, Any]:

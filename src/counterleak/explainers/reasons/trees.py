@@ -6,7 +6,7 @@ that is derived from several features, such as a ratio, hands its value on to th
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -64,15 +64,19 @@ class TreeShapley:
         background: Floats,
         feature_of: Ints,
         direction: Floats,
+        dtypes: Sequence[Any],
     ) -> Self | None:
-        """Return the method, or None unless the model is a tree ensemble that it can read."""
+        """Return the method, or None unless the model is a tree ensemble that it can read.
+
+        `dtypes` are those of the training rows, which the model takes without converting them.
+        """
         if model.source is None:
             return None
         try:
             with warnings.catch_warnings(action="ignore"):
                 estimator, table = last_step(model.source)
                 trees, matrix = read_trees(estimator)
-                inputs = partial(_inputs, table, matrix)
+                inputs = partial(_inputs, table, matrix, dtypes)
                 method = cls(trees, inputs, profile, background, feature_of, direction)
         except MemoryError:
             raise
@@ -172,7 +176,7 @@ class TreeShapley:
             sum(usual.searchsorted(inputs[:, j], side) for side in ("left", "right"))
             for j, usual in zip(self._derived, np.sort(self._own.T[self._derived]), strict=True)
         ]
-        return np.column_stack(ranks) / (2 * len(self._own))
+        return np.asarray(np.column_stack(ranks) / (2 * len(self._own)))
 
     def _shifts(self, profile: Profile, values: Floats) -> Floats:
         """Return, by row and mixed feature, the mean ranks of background rows given its value."""
@@ -189,10 +193,11 @@ class TreeShapley:
 def _inputs(
     table: Callable[[pd.DataFrame], Any],
     matrix: Callable[[Any], Floats],
+    dtypes: Sequence[Any],
     profile: Profile,
     values: Floats,
 ) -> Floats:
-    return matrix(table(profile.decode(values)))
+    return matrix(table(profile.decode(values, dtypes)))
 
 
 def _sources(
