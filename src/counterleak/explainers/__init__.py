@@ -5,6 +5,7 @@ from counterleak.explainers.countergan import CounteRGan, CounteRGanNoisy
 from counterleak.explainers.dice_gradient import DiceGradient
 from counterleak.explainers.dice_kdtree import DiceKdTree
 from counterleak.explainers.nice import Nice
+from counterleak.explainers.optimal import Optimal
 from counterleak.explainers.private.countergan import CounteRGanDp
 from counterleak.explainers.private.nice import PrivateNice
 from counterleak.explainers.private.recourse import Recourse
@@ -23,6 +24,7 @@ __all__ = [
     "Explainer",
     "Explanations",
     "Nice",
+    "Optimal",
     "PrivateNice",
     "Prototypes",
     "Recourse",
@@ -37,6 +39,7 @@ EXPLAINERS: dict[str, type[Explainer]] = {
         DiceKdTree,
         DiceGradient,
         Scfe,
+        Optimal,
         CounteRGan,
         CounteRGanNoisy,
         CounteRGanDp,

@@ -77,6 +77,9 @@ class XgBoost(_Booster):
         import xgboost
 
         raw, rows = self.form == "logits", self.typed(rows)
+        if not self.lists and type(self.model) is xgboost.XGBClassifier and not raw:
+            # XGBoost spends more time on the columns of a small frame than on its trees.
+            return self.model.predict_proba(rows.to_numpy(dtype=float, na_value=np.nan))
         if hasattr(self.model, "predict_proba"):
             # A subclass's own `predict` need not give margins.
             margins = partial(xgboost.XGBClassifier.predict, self.model, output_margin=True)
