@@ -69,7 +69,7 @@ def test_a_planted_row_shows_nowhere(kind, model, planted, tmp_path):
 def true_bounds(monkeypatch):
     learn = marginals.numeric
 
-    def mutant(budget, column, allowance, whole, public):
+    def mutant(budget, column, allowance, whole, public, codes):
         found = learn(budget, column, allowance, whole, public)
         last = (found.intervals[-1][0], float(column.max()) + 1)
         return found.model_copy(update={"intervals": (*found.intervals[:-1], last)})

@@ -86,7 +86,7 @@ def synthesise(
     rows: pd.DataFrame,
     public: Public,
     linked: bool = True,
-    codes: Mapping[str, Sequence[float]] | None = None,
+    codes: Mapping[str, Sequence[Any]] | None = None,
 ) -> SyntheticTable:
     """Spend the whole budget on a synthetic table, or raise if the noise hides every column.
 
