@@ -95,11 +95,12 @@ def test_the_figures_are_those_of_the_same_audit_in_process(files, monkeypatch):
     for name, attack in ours.items():
         assert attack | {"p_value": 0} == theirs[name] | {"p_value": 0}, name
     assert remote["extraction"] == local["extraction"]
-    assert remote["explanations"].pop("by_group") == local["explanations"].pop("by_group")
     # Survival needs models that are trained again, which an endpoint cannot give.
-    assert remote["explanations"] == pytest.approx(
-        local["explanations"] | {"explainer": "endpoint", "survival": None}
-    )
+    quality = local["explanations"] | {"explainer": "endpoint", "survival": None}
+    assert remote["explanations"] == {
+        key: pytest.approx(value) if isinstance(value, float) else value
+        for key, value in quality.items()
+    }
 
 
 def test_an_attack_gets_the_same_reasons_as_in_process_and_no_other_field(url, files, holdout):
