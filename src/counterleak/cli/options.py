@@ -62,7 +62,7 @@ ExplainerSpec = Annotated[
     str | None,
     Option(
         metavar="SPEC|FILE",
-        help="recourse, private-nice, nice, dice-kdtree, dice-gradient, scfe, prototypes, "
+        help="recourse, private-nice, optimal, nice, dice-kdtree, dice-gradient, scfe, prototypes, "
         "countergan, countergan-noisy or countergan-dp, with any settings (recourse:k=3); "
         "or a saved one.",
     ),
