@@ -200,7 +200,7 @@ class Optimal(Explainer):
             return rows[rejected], some[rejected]
 
         for target, direction, least in self._goals():
-            some = np.flatnonzero(covered & best.queries.wanted[:, target])
+            some: Ints = np.flatnonzero(covered & best.queries.wanted[:, target])
             for margin in _MARGINS:
                 if not len(some) or not np.isfinite(least).all():
                     break

@@ -78,7 +78,8 @@ def _in_double(thresholds: Any) -> Floats:
         below = thresholds.astype(np.float32)
         below = np.where(below > thresholds, np.nextafter(below, np.float32(-np.inf)), below)
         middle = (below.astype(float) + np.nextafter(below, np.float32(np.inf))) / 2
-        return np.where(middle.astype(np.float32) > below, np.nextafter(middle, -np.inf), middle)
+        rounds_up = middle.astype(np.float32) > below
+    return np.asarray(np.where(rounds_up, np.nextafter(middle, -np.inf), middle))
 
 
 @dataclass
@@ -298,8 +299,8 @@ def _catboost(adapter: CatBoost) -> Reading:
         nodes, left = _flattened(
             tree, lambda node: [node[side] for side in ("left", "right") if side in node]
         )
-        splits = [read(node["split"]) if "split" in node else leaf for node in nodes]
-        add(splits, left, [np.zeros(len(base)) + node.get("value", 0.0) for node in nodes])
+        listed = [read(node["split"]) if "split" in node else leaf for node in nodes]
+        add(listed, left, [np.zeros(len(base)) + node.get("value", 0.0) for node in nodes])
 
     def matrix(table: Any) -> Floats:
         table = _typed(adapter, table)

@@ -78,7 +78,8 @@ def multiples(values: Floats, steps: Floats | float, upward: bool) -> Floats:
     # A decimal is not exact in binary, and counts as the multiple that it stands for.
     is_multiple = np.isclose(counts, nearest, rtol=1e-14, atol=1e-9)
     counts = np.where(is_multiple, nearest, np.ceil(counts) if upward else np.floor(counts))
-    return np.where(np.less(steps, 1), counts / np.rint(1 / np.minimum(steps, 1)), counts * steps)
+    fractions = counts / np.rint(1 / np.minimum(steps, 1))
+    return np.asarray(np.where(np.less(steps, 1), fractions, counts * steps))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -90,7 +90,12 @@ def solve(
     stays = same(options.value, own[options.column])
     costs = np.where(stays, 0.0, moves.prices(options.column, options.value)[0])
     kept = costs <= most
-    column, value, stays, costs = (a[kept] for a in (options.column, options.value, stays, costs))
+    column, value, stays, costs = (
+        options.column[kept],
+        options.value[kept],
+        stays[kept],
+        costs[kept],
+    )
     if len(np.unique(column)) < len(own):
         return Solution(None, True)
     length, step = np.nan_to_num(options.end[kept] - value), moves.steps[column]
@@ -157,7 +162,8 @@ def _options(moves: Moves) -> _Options:
     columns, jumps = np.arange(len(own)), np.where(moves.has_size[0], np.nan, low)
     parts = [(columns[stay], own[stay], own[stay]) for stay in moves.may_stay]
     for value, end in ((below, low), (above, high), (jumps, high)):
-        parts.append(tuple(each[~np.isnan(value)] for each in (columns, value, end)))  # type: ignore[arg-type]
+        is_open = ~np.isnan(value)
+        parts.append((columns[is_open], value[is_open], end[is_open]))
     for j, allowed in moves.allowed.items():
         codes = np.flatnonzero(allowed[0] & (np.arange(allowed.shape[1]) != own[j])).astype(float)
         parts.append((np.full(len(codes), j), codes, codes))

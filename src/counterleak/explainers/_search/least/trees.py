@@ -60,8 +60,8 @@ class TreeSearch:
             slots = slice(cuts.firsts[j], cuts.firsts[j] + allowed.shape[1])
             targets[:, slots], is_open[:, slots] = cuts.upper[slots], allowed
         costs = np.where(is_open, moves.prices(column, targets), np.inf)
-        query, j = np.nonzero(moves.may_stay)
-        targets[query, start[query, j]], costs[query, start[query, j]] = moves.own[query, j], 0.0
+        stays = np.nonzero(moves.may_stay)[0], start[moves.may_stay]
+        targets[stays], costs[stays] = moves.own[moves.may_stay], 0.0
         return targets, costs
 
     def search(self, moves: Moves, direction: Floats, least: Floats) -> tuple[Floats, Bools]:
