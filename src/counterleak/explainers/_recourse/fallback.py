@@ -8,7 +8,7 @@ import numpy as np
 from counterleak.core.profile import same
 from counterleak.core.types import Bools, Floats, Ints
 from counterleak.explainers._recourse.features import Amount
-from counterleak.explainers._recourse.search import Search
+from counterleak.explainers._recourse.search import Search, best_of_each
 from counterleak.explainers.batch import Queries
 
 MAX_EXAMPLES = 96
@@ -38,6 +38,7 @@ def copy_examples(
                 # The student knows nothing of amounts far outside the data.
                 own, (low, high) = feature.amounts(before), feature.targets[[0, -1]]
                 helps[:, f] |= np.abs(own - own.clip(low, high)) > high - low
+            helps[:, f] &= ~(rows[:, feature.columns[0]] > student.ceilings(f, before, True))
             undone = np.ix_(~helps[:, f], feature.columns)
             rows[undone] = before[undone]
         rows = feasible_set.project(rows)
@@ -45,9 +46,11 @@ def copy_examples(
     after = queries.predict(rows)
     margins = search.scale.margins(after, queries.wanted[owner])
     valid = queries.flips(after, owner) & feasible_set.permits(rows).all(axis=1)
-    rows, owner = search.choose(queries, rows[valid], owner[valid], margins[valid])
+    rows, owner, margins = rows[valid], owner[valid], margins[valid]
     if not len(rows):
         return rows, owner
+    best = best_of_each(search.merits(queries, rows, owner, search.expected(rows, margins)), owner)
+    rows, owner = rows[best], owner[best]
     asked = queries.take(owner)
     rows = _undo_needless(search, asked, rows)
     allowed = asked.feasible_set.holds(rows)

@@ -3,20 +3,25 @@
 A feature is one column, or a one-hot group. Its *targets* are the values that advice may name.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtri
 
 from counterleak.constraints.compiled import CompiledConstraints
 from counterleak.constraints.feasible_set import FeasibleSet
-from counterleak.core.profile import same
+from counterleak.core.profile import duplicate_groups, same
 from counterleak.core.types import Bools, Floats, Ints
 
-_QUANTILES = np.concatenate([[0.003, 0.01], np.linspace(0.025, 0.975, 29), [0.99, 0.997]])
-_EVEN_POINTS = 14
-MAX_TARGETS = len(_QUANTILES) + _EVEN_POINTS + 2
+# What each changed feature costs besides its distance, as a share of its whole range.
+_PRICE_OF_A_CHANGE = 0.02
+# What passing everybody else costs in a column with a long tail.
+_PRICE_OF_RANK = 0.7
+_QUANTILES = np.linspace(0, 1, 29)
+_EVEN_POINTS = 20
+_TAILS = np.array([0.002, 0.005, 0.01, 0.99, 0.995, 0.998])
+MAX_TARGETS = len(_QUANTILES) + _EVEN_POINTS + len(_TAILS) + 4
 _MOST_CATEGORIES = 200
 
 
@@ -27,24 +32,54 @@ class Amount:
     columns: Ints
     # Round values, in rising order.
     targets: Floats
-    # The normal score of each target's rank among the synthetic values.
+    # The share of the synthetic values below each target.
     ranks: Floats
+    # The least and the greatest target that is well within the data.
+    usual: tuple[float, float]
     decimals: float
     codes: Floats
     # Whether negative values look like codes, although none is declared.
     has_negative_codes: bool
+    # The price of one unit, and of a change from a code or a missing value.
+    price: float
+    weight: float
+    # Whether it is like an income, with no price or cap from the user. See `_has_long_tail`.
+    has_long_tail: bool
 
     @classmethod
-    def of(cls, column: int, values: Floats, compiled: CompiledConstraints) -> Self:
+    def of(
+        cls, column: int, values: Floats, compiled: CompiledConstraints, doubt: float
+    ) -> Self | None:
+        """Describe a column, of whose values the share `doubt` at each end may be privacy noise."""
         codes, decimals = compiled.codes.get(column, np.empty(0)), compiled.decimals[column]
         cells = values[:, column]
         cells = cells[~np.isnan(cells)]
         has_negative_codes = _negatives_are_codes(cells)
         cells = np.sort(cells[~np.isin(cells, codes) & ~(has_negative_codes & (cells < 0))])
-        targets = np.setdiff1d(_round_values(cells, decimals), codes)
+        if not len(cells):
+            return None
+        usual = _usual_range(cells, doubt, decimals)
+        targets = np.setdiff1d(_round_values(cells, usual, decimals), codes)
+        if not len(targets):
+            return None
         below = sum(np.searchsorted(cells, targets, side) for side in ("left", "right"))
-        ranks = ndtri((below + 1) / (2 * len(cells) + 2))
-        return cls(np.array([column]), targets, ranks, decimals, codes, has_negative_codes)
+        ranks = (below + 1) / (2 * len(cells) + 2)
+        price, weight = compiled.prices[column], compiled.weights[column]
+        is_default = bool(weight == 1)
+        return cls(
+            columns=np.array([column]),
+            targets=targets,
+            ranks=ranks,
+            usual=usual,
+            decimals=decimals,
+            codes=codes,
+            has_negative_codes=has_negative_codes,
+            price=1 / (_plausible_span(cells) or 1) if is_default else price,
+            weight=weight,
+            has_long_tail=is_default
+            and np.isnan(compiled.max_relative[column])
+            and _has_long_tail(cells, decimals),
+        )
 
     @property
     def slot_count(self) -> int:
@@ -63,33 +98,45 @@ class Amount:
         unset = len(self.targets) + np.isnan(values[:, self.columns[0]])
         return np.where(np.isnan(amounts), unset, nearest)
 
-    def options(self, feasible_set: FeasibleSet) -> Floats:
+    def costs(self, before: Floats, options: Floats) -> Floats:
+        """Return the cost of moving each row (first axis) to each of its options."""
+        own = self.amounts(before)[:, None]
+        priced = self.price * abs(options - own)
+        if self.has_long_tail:
+            start, end = (np.interp(each, self.targets, self.ranks) for each in (own, options))
+            priced = np.maximum(priced, _PRICE_OF_RANK * abs(end - start))
+        return np.where(np.isnan(priced), self.weight, priced) + _PRICE_OF_A_CHANGE * self.weight
+
+    def options(self, feasible_set: FeasibleSet, extremes: bool) -> Floats:
         """Return the targets open to each query, with NaN for others, and two at its limits."""
-        options = np.tile(self.targets, (len(feasible_set.queries), 1))
-        if not (is_bounded := feasible_set.compiled.bounded == self.columns[0]).any():
-            return options
-        low, high = feasible_set.low[:, is_bounded], feasible_set.high[:, is_bounded]
-        own = self.amounts(feasible_set.queries)[:, None]
-        limits = np.hstack([low, high]).clip(self.targets[0], self.targets[-1])
-        with np.errstate(divide="ignore", invalid="ignore"):
-            steps = 10 ** np.fmax(np.floor(np.log10(np.abs(limits - own) / 2)), -self.decimals)
-            inwards = np.where([True, False], np.ceil(limits / steps), np.floor(limits / steps))
-        options = np.hstack([options, inwards * steps])
-        is_open = (low <= options) & (options <= high) & ~np.isin(options, self.codes)
-        return np.where(is_open, options, np.nan)
+        least, most = self.targets[[0, -1]] if extremes else self.usual
+        targets = self.targets[(least <= self.targets) & (self.targets <= most)]
+        options, own = (
+            np.tile(targets, (len(feasible_set.queries), 1)),
+            self.amounts(feasible_set.queries)[:, None],
+        )
+        if (is_bounded := feasible_set.compiled.bounded == self.columns[0]).any():
+            low, high = feasible_set.low[:, is_bounded], feasible_set.high[:, is_bounded]
+            limits = np.hstack([low, high]).clip(least, most)
+            with np.errstate(divide="ignore", invalid="ignore"):
+                steps = 10 ** np.fmax(np.floor(np.log10(abs(limits - own) / 2)), -self.decimals)
+                inwards = np.where([True, False], np.ceil(limits / steps), np.floor(limits / steps))
+            options = np.hstack([options, inwards * steps])
+            is_open = (low <= options) & (options <= high) & ~np.isin(options, self.codes)
+            options = np.where(is_open, options, np.nan)
+        return options
+
+    def ceilings(self, before: Floats, growth: float) -> Floats:
+        """Return the most that each row's amount may become, if one with a long tail may grow so."""
+        if not self.has_long_tail or np.isinf(growth):
+            return np.full(len(before), np.inf)
+        # Anybody may aim for an amount that nine in ten people have.
+        modest = np.interp(0.1, self.ranks, self.targets)
+        return np.asarray(np.maximum(growth * self.amounts(before), modest))
 
     def write(self, rows: Floats, positions: Ints, options: Floats) -> None:
         """Give the rows at `positions` these options."""
         rows[positions, self.columns[0]] = options
-
-    def shifted(self, values: Floats, shifts: Floats) -> Floats:
-        """Return the column with each amount's rank moved by `shifts` standard deviations."""
-        cells, amounts = values[:, self.columns[0]], self.amounts(values)
-        ranks = np.interp(amounts, self.targets, self.ranks)
-        moved = np.interp(ranks + shifts, self.ranks, self.targets)
-        moved = moved if np.isnan(self.decimals) else moved.round(max(int(self.decimals), 0))
-        is_inside = (self.targets[0] <= amounts) & (amounts <= self.targets[-1])
-        return np.where(is_inside & ~np.isin(moved, self.codes), moved, cells)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,15 +148,18 @@ class Category:
     cells: Floats
     # The positions in `cells` that advice may name.
     targets: Floats
+    # The price of a change.
+    weight: float
 
     @classmethod
-    def of(cls, columns: Ints, values: Floats, compiled: CompiledConstraints) -> Self:
+    def of(cls, columns: Ints, values: Floats, compiled: CompiledConstraints) -> Self | None:
         axis = 0 if len(columns) > 1 else None
         cells, counts = np.unique(values[:, columns], axis=axis, return_counts=True)
         cells = cells.reshape(-1, len(columns))[np.argsort(-counts, kind="stable")]
         cells = cells[:_MOST_CATEGORIES]
         is_unset = np.isnan(cells) | np.isin(cells, compiled.codes.get(int(columns[0]), ()))
-        return cls(columns, cells, np.flatnonzero(~is_unset.any(axis=1)).astype(float))
+        targets = np.flatnonzero(~is_unset.any(axis=1)).astype(float)
+        return cls(columns, cells, targets, compiled.weights[columns[0]]) if len(targets) else None
 
     @property
     def slot_count(self) -> int:
@@ -117,10 +167,14 @@ class Category:
 
     def slots(self, values: Floats) -> Ints:
         """Return each row's slot."""
-        matches = same(values[:, None, self.columns], self.cells).all(axis=2)
-        return np.where(matches.any(axis=1), matches.argmax(axis=1), len(self.cells))
+        groups = duplicate_groups(np.vstack([self.cells, values[:, self.columns]]))
+        return np.minimum(groups[len(self.cells) :], len(self.cells))
 
-    def options(self, feasible_set: FeasibleSet) -> Floats:
+    def costs(self, before: Floats, options: Floats) -> Floats:
+        """Return the cost of moving each row (first axis) to each of its options."""
+        return np.full(options.shape, (1 + _PRICE_OF_A_CHANGE) * self.weight)
+
+    def options(self, feasible_set: FeasibleSet, extremes: bool) -> Floats:
         """Return the most common targets that are open to each query, with NaN for others."""
         rows = np.zeros((len(self.targets), feasible_set.queries.shape[1]))
         self.write(rows, np.arange(len(rows)), self.targets)
@@ -139,15 +193,24 @@ class Category:
 Feature = Amount | Category
 
 
-def describe_features(values: Floats, compiled: CompiledConstraints) -> list[Feature]:
+def describe_features(values: Floats, compiled: CompiledConstraints, doubt: float) -> list[Feature]:
     """Describe every feature of the encoded synthetic rows that has a target."""
     features = [
-        Amount.of(j, values, compiled)
+        Amount.of(j, values, compiled, doubt)
         if compiled.is_amount[j]
         else Category.of(np.flatnonzero(compiled.leaders == j), values, compiled)
         for j in np.unique(compiled.leaders).tolist()
     ]
-    return [each for each in features if len(each.targets)]
+    return [each for each in features if each is not None]
+
+
+def total_costs(features: Sequence[Feature], before: Floats, after: Floats) -> Floats:
+    """Return the cost of each row's changes."""
+    changed, totals = ~same(before, after), np.zeros(len(before))
+    for feature in features:
+        costs = feature.costs(before, after[:, feature.columns[:1]])[:, 0]
+        totals += np.where(changed[:, feature.columns].any(axis=1), costs, 0)
+    return totals
 
 
 def _negatives_are_codes(cells: Floats) -> bool:
@@ -164,25 +227,59 @@ def _negatives_are_codes(cells: Floats) -> bool:
     return bool(small >= 1 and large <= 2.5 * small and not is_short_scale)
 
 
-def _round_values(cells: Floats, decimals: float) -> Floats:
+def _has_long_tail(cells: Floats, decimals: float) -> bool:
+    """Return whether a few of the sorted `cells` are far larger than the rest, as with incomes.
+
+    A share of such a column's range says little about how hard a change is.
+    """
+    low, middle, high = np.quantile(cells, [0.25, 0.5, 0.75])
+    is_fine = not high - low < 100 * 10**-decimals
+    return bool(is_fine and cells[0] >= 0 and cells[-1] - middle > 5 * (high - low) > 0)
+
+
+def _plausible_span(cells: Floats) -> float:
+    """Return the range of the sorted `cells`, without outliers on a logarithmic scale.
+
+    Privacy noise scatters a few values between the powers of two around the data. That makes a
+    narrow column, such as a year or a latitude, seem many times as wide as it is.
+    """
+    low, high = np.quantile(cells, [0.1, 0.9])
+    if low * high > 0 and low < high:
+        cells = cells.clip(*sorted([low * low / high, high * high / low]))
+    return float(cells[-1] - cells[0])
+
+
+def _usual_range(cells: Floats, doubt: float, decimals: float) -> tuple[float, float]:
+    """Return the round ends of the sorted `cells`, without the share `doubt` at each end."""
+    # A value that most rows have, such as 0, does not count, or it would hide all others.
+    count = int(doubt * np.count_nonzero(cells != cells[len(cells) // 2]))
+    low, high = cells[count], cells[-1 - count]
+    slack = 0.08 * (high - low)
+    lows, highs = np.array([low, high - slack]), np.array([low + slack, high])
+    low, high = _roundest(np.array([low, high]), lows, highs, decimals)
+    return low, high
+
+
+def _round_values(cells: Floats, usual: tuple[float, float], decimals: float) -> Floats:
     """Return round numbers that cover the sorted `cells`, closer together where there are many."""
-    if not len(cells):
-        return cells
-    points = cells[(_QUANTILES * len(cells)).astype(int)]
-    low, high = points[0], points[-1]
-    if low == high:
+    inner = np.quantile(cells.clip(*usual), _QUANTILES, method="nearest")
+    tails = np.quantile(cells, _TAILS, method="nearest")
+    points = np.unique(np.concatenate([inner, np.linspace(*usual, _EVEN_POINTS), tails]))
+    if len(points) == 1:
         return np.unique(cells[[0, -1]])
-    points = np.unique(np.append(points, np.linspace(low, high, _EVEN_POINTS)))
-    tolerances = np.gradient(points) * 0.6
-    coarsest = int(np.ceil(np.log10(high - low)))
+    tolerances = 0.6 * np.gradient(points)
+    lows, highs = np.clip([points - tolerances, points + tolerances], cells[0], cells[-1])
+    return np.union1d(_roundest(points, lows, highs, decimals), usual)
+
+
+def _roundest(points: Floats, lows: Floats, highs: Floats, decimals: float) -> Floats:
+    """Return the roundest number from each low to each high, near its point."""
+    coarsest = int(np.ceil(np.log10(np.abs([lows, highs]).max() or 1)))
     finest = coarsest - 12 if np.isnan(decimals) else -int(decimals)
-    found = np.full(len(points), np.nan)
-    # A rounder number replaces a finer one wherever it is near enough.
-    for power in range(finest, max(coarsest, finest) + 1):
+    found = points.round(-finest)
+    for power in range(finest, coarsest + 1):
         for step in (10.0**power, 5 * 10.0**power):
-            rounded = (np.rint(points / step) * step).round(-power) + 0.0
-            is_near = (np.abs(rounded - points) <= tolerances) | np.isnan(found)
-            found = np.where(
-                is_near & (cells[0] <= rounded) & (rounded <= cells[-1]), rounded, found
-            )
-    return np.unique(found[~np.isnan(found)])
+            first, last = np.ceil(lows / step - 1e-9), np.floor(highs / step + 1e-9)
+            rounded = (np.rint(points / step).clip(first, last) * step).round(-power)
+            found = np.where(first <= last, rounded, found)
+    return np.asarray(found + 0.0)

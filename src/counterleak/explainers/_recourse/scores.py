@@ -11,7 +11,7 @@ from counterleak.core.types import Bools, Floats
 from counterleak.models.model import Model
 
 # Margins are cut off here, because a forest or a model that gives only labels can be certain.
-MAX_MARGIN = 5.0
+MAX_MARGIN = 10.0
 _LEAST_PROBABILITY = 1e-12
 
 
@@ -21,18 +21,20 @@ class Scale:
 
     # The class that has a threshold, and the logit of that threshold.
     threshold: tuple[int, float] | None
+    # Whether the model is always certain, so that its margins say nothing of distance.
+    is_hard: bool
 
     @classmethod
     def of(cls, model: Model, predictions: Predictions) -> Self:
         """Take the threshold from the rule, or from `predictions` if the model has its own."""
         rule, classes = model.rule, model.schema.classes
+        scored, threshold = predictions.take(predictions.classes != REFUSED), None
         if rule.threshold is not None:
-            return cls((class_position(rule.class_, classes), float(_logit(rule.threshold))))
-        scored = predictions.take(predictions.classes != REFUSED)
-        if len(classes) == 2 and (scored.probabilities.argmax(axis=1) != scored.classes).any():
+            threshold = class_position(rule.class_, classes), float(_logit(rule.threshold))
+        elif len(classes) == 2 and (scored.probabilities.argmax(axis=1) != scored.classes).any():
             cut = np.quantile(scored.probabilities[:, 1], np.mean(scored.classes == 0))
-            return cls((1, float(_logit(cut))))
-        return cls(None)
+            threshold = 1, float(_logit(cut))
+        return cls(threshold, bool(np.isin(scored.probabilities, (0, 1)).all()))
 
     def logits(self, predictions: Predictions) -> Floats:
         """Return a logit for each row and class. A refused row has NaN."""

@@ -1,59 +1,36 @@
 """Search for advice that is cheap and likely to survive retraining.
 
 1. The student says what each round value of each feature gains in general.
-2. One trial change of each feature shows how much of that holds for this person.
-3. A knapsack gives the cheapest plan for each size of gain, and the model scores them all.
-4. The best few are scored again on similar people, since retraining moves the boundary about as
-   a small change of the person does (as in RobX; Dutta et al., 2022).
+2. Trial changes of one feature at a time show how much of that holds for this person.
+3. A knapsack gives the cheapest plan for each size of gain, and the model scores them.
+4. Steps 2 and 3 are repeated around the best plan so far.
+
+The best plan has the highest estimated chance of survival, less a penalty for its cost.
 """
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
 
-from counterleak.core.profile import same
+from counterleak.core.profile import duplicate_groups, first_of_each
 from counterleak.core.types import Bools, Floats, Ints
-from counterleak.explainers._recourse.features import MAX_TARGETS, Amount
+from counterleak.explainers._recourse.features import total_costs
 from counterleak.explainers._recourse.knapsack import STAY, cheapest_plans
+from counterleak.explainers._recourse.moves import Moves
 from counterleak.explainers._recourse.scores import MAX_MARGIN, Scale
 from counterleak.explainers._recourse.student import Student
 from counterleak.explainers.batch import Queries, ranks_within
 
-# What each changed feature costs besides its distance, as a share of its whole range.
-_PRICE_OF_A_CHANGE = 0.06
-_SHORTLIST = 12
+_ROUNDS = 3
 _LEVELS = 32
-_FINALISTS = 6
-# In logits: the least gain that is worth asking for, and the margin that the plans reach up to.
-_LEAST_GAIN, _AMPLE_MARGIN = 0.02, 3.0
-# The chance of survival that is worth multiplying the cost by e.
-_THRIFT = 0.1
-_NOISE, _ROUGH, _W_MODEL = 0.2, 0.3, 0.4
-_PRIOR = 0.5
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Moves:
-    """The changes open to each query. Arrays have the shape (queries, features, options)."""
-
-    # The position of each feature among the student's, with the shape (queries, features).
-    features: Ints
-    options: Floats
-    gains: Floats
-    # Infinite for an option that is barred, or that does not help.
-    costs: Floats
-
-    def shortlisted(self, need: Floats) -> Self:
-        """Keep each query's features that give the most of the `need` for their cost."""
-        merits = self.merits(need).max(axis=2)
-        kept = np.argsort(-merits, axis=1, kind="stable")[:, :_SHORTLIST]
-        index = np.arange(len(kept))[:, None], kept
-        return type(self)(kept, self.options[index], self.gains[index], self.costs[index])
-
-    def merits(self, need: Floats) -> Floats:
-        return np.asarray(np.minimum(self.gains, need[:, None, None]) / self.costs)
+# The plans reach up to a margin of this many times the noise.
+_AMPLE = 9
+# The student's share in the margin that a retrained model is expected to give.
+_STUDENT_SHARE = 0.3
+# The chance of survival that is worth multiplying the cost by e. Costs well below the second
+# number, a share of a typical feature's range, are all about as easy.
+_THRIFT, _SMALL_COST = 0.19, 0.03
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,141 +39,122 @@ class Search:
 
     student: Student
     scale: Scale
-    # For each similar person and each feature, how far its rank is shifted.
-    shifts: Floats
+    # How much retraining is expected to change a margin: the scale of a logistic distribution.
+    noise: float
 
-    def best(self, queries: Queries, barred: Bools) -> tuple[Floats, Ints]:
-        """Return the best answer of each query that has one, without its `barred` columns."""
-        starts = queries.feasible_set.project(queries.values)
-        margins = self.scale.margins(queries.predictions, queries.wanted)
-        need = np.maximum(-margins, 0) + 1
-        moves = self._moves(queries, starts, barred).shortlisted(need)
-        moves = self._personalised(queries, starts, moves, margins, need)
-        available = moves.gains.max(axis=2).sum(axis=1)
-        reach = np.minimum(available, 1.3 * (need - 1) + _AMPLE_MARGIN)
-        rows, owner = self._plans(queries, starts, moves, reach)
-        after = queries.predict(rows) if len(rows) else queries.predictions.take(owner)
-        margins = self.scale.margins(after, queries.wanted[owner])
-        valid = queries.flips(after, owner)
+    def best(self, queries: Queries, barred: Bools, extremes: bool = False) -> tuple[Floats, Ints]:
+        """Return the best answer of each query that has one, without its `barred` columns.
 
-        # Where the student promised too much, try larger changes, up to all that are open.
-        short = available > reach
-        short[owner[valid & (margins > 1)]] = False
-        far, whose = self._plans(queries, starts, moves, np.where(short, available, 0))
-        if len(far):
-            after = queries.predict(far)
-            rows, owner = np.vstack([rows, far]), np.append(owner, whose)
-            margins = np.append(margins, self.scale.margins(after, queries.wanted[whose]))
-            valid = np.append(valid, queries.flips(after, whose))
-        return self.choose(queries, rows[valid], owner[valid], margins[valid])
+        With `extremes`, an answer may name values that few people have.
+        """
+        own = self.scale.margins(queries.predictions, queries.wanted)
+        deficits = np.maximum(-self.expected(queries.values, own), 0)
+        need = deficits + _AMPLE * self.noise / 2
+        general = Moves.of(self.student, queries.feasible_set, barred, need, extremes)
+        scored = _ScoredPlans(self, queries, general)
+        asked, plans = np.arange(len(queries)), np.full(general.features.shape, STAY)
+        scored.margins_of(plans, asked)
+        for turn in range(_ROUNDS + 2 * extremes):
+            moves = scored.personalised(asked, plans[asked], need[asked])
+            available = moves.gains.max(axis=2).sum(axis=1)
+            if turn:
+                gained = moves.gains_of(plans[asked, :, None]).sum(axis=(1, 2))
+                boundary = gained - scored.expected[scored.best()[asked]]
+                low = np.minimum(boundary, gained) - self.noise
+                high = np.maximum(boundary + _AMPLE * self.noise, gained)
+            else:
+                low, high = 0.6 * deficits, 1.3 * deficits + 1.5 * _AMPLE * self.noise
+            high = np.minimum(high, available)
+            scored.add_cheapest(moves, asked, np.minimum(low, 0.7 * high), high)
+            # Where the student promised too much, try larger changes, up to all that are open.
+            best = scored.best()[asked]
+            short = np.flatnonzero(~scored.valid[best] & (available > high))
+            scored.add_cheapest(moves.take(short), asked[short], high[short], available[short])
+            earlier, plans = plans, scored.plans[scored.best()]
+            if not len(asked := np.flatnonzero((plans != earlier).any(axis=1))):
+                break
+        best = scored.best()
+        owner = np.flatnonzero(scored.valid[best])
+        return general.rows(plans[owner], owner), owner
 
-    def choose(
-        self, queries: Queries, rows: Floats, owner: Ints, margins: Floats
-    ) -> tuple[Floats, Ints]:
-        """Return the best of each query's valid rows, by its chance of survival and its cost."""
-        if not len(rows):
-            return rows, owner
-        compiled, before = queries.feasible_set.compiled, queries.values[owner]
-        fixed = _PRICE_OF_A_CHANGE * compiled.changes(before, rows) * compiled.weights
-        penalties = _THRIFT * np.log((compiled.costs(before, rows) + fixed).sum(axis=1))
-        # The finalists are the best rows for a range of guesses at how much retraining changes.
-        noises = np.geomspace(0.1, 1.2, _FINALISTS)
-        kept = np.unique([_best_of_each(expit(margins / n) - penalties, owner) for n in noises])
-        rows, owner, margins = rows[kept], owner[kept], margins[kept]
-        nearby = self._margins_nearby(queries, rows, owner, margins)
-        expected = _W_MODEL * margins + (1 - _W_MODEL) * nearby.mean(axis=1)
-        chances = expit(expected / (_NOISE + _ROUGH * nearby.std(axis=1)))
-        best = _best_of_each(chances - penalties[kept], owner)
-        return rows[best], owner[best]
+    def expected(self, rows: Floats, margins: Floats) -> Floats:
+        """Return the margins that a retrained model is expected to give, from the model's own."""
+        general = self.student.logits(rows).clip(-MAX_MARGIN, MAX_MARGIN)
+        share = 1.0 if self.scale.is_hard else _STUDENT_SHARE
+        return share * general + (1 - share) * margins
 
-    def _moves(self, queries: Queries, starts: Floats, barred: Bools) -> Moves:
-        """List each feature's options, with what they gain in general and what they cost."""
-        features, compiled = self.student.features, queries.feasible_set.compiled
-        options = np.full((len(queries), len(features), MAX_TARGETS), np.nan)
-        effects, costs = options.copy(), options.copy()
-        for f, feature in enumerate(features):
-            some, j = feature.options(queries.feasible_set), feature.columns[0]
-            options[:, f, : some.shape[1]] = np.where(barred[:, j, None], np.nan, some)
-            effects[:, f] = self.student.effects_of_options(f, options[:, f])
-            costs[:, f] = (1 + _PRICE_OF_A_CHANGE) * compiled.weights[j]
-            if isinstance(feature, Amount):
-                sizes = np.abs(options[:, f] - feature.amounts(starts)[:, None])
-                priced = sizes * compiled.prices[j] + _PRICE_OF_A_CHANGE * compiled.weights[j]
-                np.copyto(costs[:, f], priced, where=~np.isnan(priced))
-        gains = effects - self.student.effects(starts)[:, :, None]
-        helps = gains > _LEAST_GAIN
-        positions = np.tile(np.arange(len(features)), (len(queries), 1))
-        return Moves(positions, options, np.where(helps, gains, 0), np.where(helps, costs, np.inf))
+    def merits(self, queries: Queries, rows: Floats, owner: Ints, expected: Floats) -> Floats:
+        """Return each row's chance of survival, less the penalty for its cost."""
+        compiled = queries.feasible_set.compiled
+        small = _SMALL_COST * np.median(compiled.weights)
+        costs = total_costs(self.student.features, queries.values[owner], rows)
+        return np.asarray(expit(expected / self.noise) - _THRIFT * np.log(costs + small))
 
-    def _personalised(
-        self, queries: Queries, starts: Floats, moves: Moves, margins: Floats, need: Floats
-    ) -> Moves:
-        """Scale each feature's gains by how the model responds to one trial change of it."""
-        trials = moves.merits(need).argmax(axis=2)
-        expected = np.take_along_axis(moves.gains, trials[:, :, None], axis=2)[:, :, 0]
-        owner, place = np.nonzero(expected)
-        if not len(owner):
-            return moves
-        plans = np.where(place[:, None] == np.arange(trials.shape[1]), trials[owner], STAY)
-        rows = self._rows(queries, starts, moves, plans, owner)
-        after = self.scale.margins(queries.predict(rows), queries.wanted[owner])
-        seen, expected = np.nan_to_num(after - margins[owner]), expected[owner, place]
-        # A margin that was cut off, or that is past the boundary, may hide some of the gain.
-        is_cut = (margins[owner] <= -MAX_MARGIN) | (after >= MAX_MARGIN)
-        seen = np.where(is_cut, np.maximum(seen, expected), seen)
-        factors = np.ones(trials.shape)
-        factors[owner, place] = ((seen + _PRIOR * expected) / ((1 + _PRIOR) * expected)).clip(
-            0.1, 2
+
+class _ScoredPlans:
+    """Every plan that the model has scored for some queries. It scores none twice."""
+
+    def __init__(self, search: Search, queries: Queries, moves: Moves) -> None:
+        self._search, self._queries, self._moves = search, queries, moves
+        self.plans: Ints = np.empty((0, moves.features.shape[1]), np.intp)
+        self.owner: Ints = np.empty(0, np.intp)
+        self.valid: Bools = np.empty(0, bool)
+        self.margins = self.expected = self.merits = np.empty(0)
+
+    def best(self) -> Ints:
+        """Return the position of each query's best plan, or of its nearest miss."""
+        misses = np.nan_to_num(self.margins + self.expected, nan=-1e3) - 1e3
+        return best_of_each(np.where(self.valid, self.merits, misses), self.owner)
+
+    def margins_of(self, plans: Ints, owner: Ints) -> Floats:
+        """Return the model's margin for each plan."""
+        known = len(self.owner)
+        keys = np.column_stack([np.append(self.owner, owner), np.vstack([self.plans, plans])])
+        groups = duplicate_groups(keys.astype(float))
+        if len(new := first_of_each(groups)[known:] - known):
+            self._score(plans[new], owner[new])
+        return self.margins[groups[known:]]
+
+    def personalised(self, asked: Ints, plans: Ints, need: Floats) -> Moves:
+        """Correct the gains by trial changes of each feature, with the others as in `plans`."""
+        moves = self._moves.take(asked)
+        trials = moves.trials(plans, need)
+        _, width, count = trials.shape
+        tried = np.where(
+            np.eye(width, dtype=bool)[:, None], trials[..., None], plans[:, None, None]
         )
-        return replace(moves, gains=moves.gains * factors[:, :, None])
+        seen = self.margins_of(tried.reshape(-1, width), asked.repeat(width * count))
+        seen = seen.reshape(trials.shape)
+        errors = np.nan_to_num(seen - seen[:, :, :1] - moves.gains_of(trials))
+        # A margin that was cut off may hide some of the gain.
+        is_cut = (abs(seen[:, :, :1]) >= MAX_MARGIN) | (seen >= MAX_MARGIN)
+        return moves.corrected(trials, np.where(is_cut, np.maximum(errors, 0), errors))
 
-    def _plans(
-        self, queries: Queries, starts: Floats, moves: Moves, reach: Floats
-    ) -> tuple[Floats, Ints]:
-        """Return the distinct cheapest rows for gains from 0 to `reach`, within the constraints."""
-        feasible_set, asked = queries.feasible_set, np.flatnonzero(reach > 0)
-        units = np.rint(moves.gains[asked] * ((_LEVELS - 1) / reach[asked, None, None]))
-        plans = np.full((len(queries), _LEVELS, moves.gains.shape[1]), STAY)
-        plans[asked] = cheapest_plans(
-            units.astype(np.intp), moves.costs[asked], _LEVELS, feasible_set.max_changes
-        )
-        is_new = (np.diff(plans, axis=1, prepend=STAY) != 0).any(axis=2) & (plans != STAY).any(
-            axis=2
-        )
-        # A query outside its limits has to move anyway, and that alone may be enough.
-        is_new[:, 0] = ~same(starts, queries.values).all(axis=1)
-        owner = np.nonzero(is_new)[0]
-        rows = self._rows(queries, starts, moves, plans[is_new], owner)
-        allowed = feasible_set.take(owner).holds(rows)
-        return rows[allowed], owner[allowed]
+    def add_cheapest(self, moves: Moves, asked: Ints, low: Floats, high: Floats) -> None:
+        """Score the cheapest plans for gains from `low` to `high`."""
+        if not len(asked):
+            return
+        unit = np.maximum(high, 1e-9) / (_LEVELS - 1)
+        # Rounding to the nearest unit would favour many small changes.
+        units = (moves.gains / unit[:, None, None] + 0.2).astype(np.intp)
+        plans = cheapest_plans(units, moves.costs, _LEVELS, moves.feasible_set.max_changes)
+        row, level = np.nonzero(np.arange(_LEVELS) >= (low / unit)[:, None])
+        self.margins_of(plans[row, level], asked[row])
 
-    def _rows(
-        self, queries: Queries, starts: Floats, moves: Moves, plans: Ints, owner: Ints
-    ) -> Floats:
-        """Apply each plan, which names an option of each shortlisted feature, to its query."""
-        rows = starts[owner]
-        row, place = np.nonzero(plans != STAY)
-        features = moves.features[owner[row], place]
-        options = moves.options[owner[row], place, plans[row, place]]
-        for f in np.unique(features).tolist():
-            self.student.features[f].write(rows, row[features == f], options[features == f])
-        return queries.feasible_set.take(owner).project(rows)
-
-    def _margins_nearby(
-        self, queries: Queries, rows: Floats, owner: Ints, margins: Floats
-    ) -> Floats:
-        """Return the margins of people like each row. One that the model refuses has the row's."""
-        count = len(self.shifts)
-        similar, shifts = rows.repeat(count, axis=0), np.tile(self.shifts, (len(rows), 1))
-        for f, feature in enumerate(self.student.features):
-            if isinstance(feature, Amount):
-                similar[:, feature.columns[0]] = feature.shifted(similar, shifts[:, f])
-        wanted = queries.wanted[owner].repeat(count, axis=0)
-        nearby = self.scale.margins(queries.predict(similar), wanted).reshape(len(rows), count)
-        return np.where(np.isnan(nearby), margins[:, None], nearby)
+    def _score(self, plans: Ints, owner: Ints) -> None:
+        search, queries, rows = self._search, self._queries, self._moves.rows(plans, owner)
+        after = queries.predict(rows)
+        margins = search.scale.margins(after, queries.wanted[owner])
+        expected = search.expected(rows, margins)
+        valid = queries.flips(after, owner) & queries.feasible_set.take(owner).holds(rows)
+        self.plans, self.owner = np.vstack([self.plans, plans]), np.append(self.owner, owner)
+        self.valid, self.margins = np.append(self.valid, valid), np.append(self.margins, margins)
+        self.expected = np.append(self.expected, expected)
+        self.merits = np.append(self.merits, search.merits(queries, rows, owner, expected))
 
 
-def _best_of_each(merits: Floats, owner: Ints) -> Ints:
-    """Return the position of each query's row of highest merit, and the first on a tie."""
+def best_of_each(merits: Floats, owner: Ints) -> Ints:
+    """Return the position of each query's highest merit, and the first on a tie."""
+    # Rounded, because a model's last digits can depend on the batch.
     order = np.lexsort((-merits.round(4), owner))
     return order[ranks_within(owner[order]) == 0]

@@ -10,17 +10,20 @@ from typing import Self
 
 import numpy as np
 from scipy.optimize import isotonic_regression
-from scipy.special import expit
+from scipy.special import expit, ndtri
 
 from counterleak.core.types import Floats, Ints
 from counterleak.explainers._recourse.features import Amount, Feature
 
 _SWEEPS = 7
 # Penalties on steps between neighbouring targets and on size, as shares of the total curvature.
-_SMOOTHING, _RIDGE = 0.01, 2e-4
+_SMOOTHING, _RIDGE = 0.002, 2e-4
 _MAX_STEP = 2.0
 # A shape stays free if a monotone one misses this share of its variance, and of the whole model's.
 _BEND_OF_SHAPE, _BEND_OF_MODEL = 0.4, 0.03
+# An amount with a long tail, such as an income, usually grows by the first factor at most. Where
+# nothing else works, it may grow by the second, or by any if it has a major share in the model.
+_USUAL_GROWTH, _MOST_GROWTH, _MAJOR = 1.5, 2.0, 0.15
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,6 +36,8 @@ class Student:
     intercept: float
     # The share of the variance of the model's probabilities that the student explains.
     fidelity: float
+    # Each feature's share of the variance of the student's logits.
+    importances: Floats
 
     @classmethod
     def fit(
@@ -57,11 +62,22 @@ class Student:
                 logits += step[slot]
         error = weights @ (chances - expit(logits)) ** 2
         fidelity = 1 - error / max(weights @ (chances - mean) ** 2, 1e-12)
-        total = sum(map(_variance, shapes, masses))
+        variances = np.array(list(map(_variance, shapes, masses)))
+        total = variances.sum() + 1e-300
         for feature, shape, mass in zip(features, shapes, masses, strict=True):
             if isinstance(feature, Amount):
                 shape[:-2] = _simplified(shape[:-2], mass[:-2] + 1e-12, total)
-        return cls(features, shapes, intercept, float(fidelity))
+        return cls(features, shapes, intercept, float(fidelity), variances / total)
+
+    def ceilings(self, position: int, before: Floats, extremes: bool) -> Floats:
+        """Return the highest option of the feature at `position` that is fair to ask of each row."""
+        if not isinstance(feature := self.features[position], Amount):
+            return np.full(len(before), np.inf)
+        most = np.inf if self.importances[position] > _MAJOR else _MOST_GROWTH
+        return feature.ceilings(before, most if extremes else _USUAL_GROWTH)
+
+    def logits(self, values: Floats) -> Floats:
+        return np.asarray(self.intercept + self.effects(values).sum(axis=1))
 
     def effects(self, values: Floats) -> Floats:
         """Return what each feature (second axis) adds to each row's logit."""
@@ -87,7 +103,7 @@ def _penalty(feature: Feature) -> Floats:
     penalty = _RIDGE * np.eye(feature.slot_count)
     if isinstance(feature, Amount):
         # Targets that are far apart in rank, such as the counts 0 and 1, may differ more.
-        gaps = np.maximum(np.diff(feature.ranks), 0.02)
+        gaps = np.maximum(np.diff(ndtri(feature.ranks)), 0.02)
         steps = np.diff(np.eye(feature.slot_count)[:-2], axis=0)
         penalty += _SMOOTHING * steps.T @ (steps * (0.1 / gaps)[:, None])
     return penalty

@@ -5,6 +5,7 @@ it. So a smooth student chooses the changes, and the model confirms them with a 
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import expit, softmax
@@ -15,6 +16,7 @@ from counterleak.core.service import REFUSED
 from counterleak.core.types import Bools, Floats, Ints
 from counterleak.explainers._recourse.fallback import MAX_EXAMPLES, copy_examples
 from counterleak.explainers._recourse.features import describe_features
+from counterleak.explainers._recourse.noise import is_smooth, retraining_noise
 from counterleak.explainers._recourse.scores import Scale
 from counterleak.explainers._recourse.search import Search
 from counterleak.explainers._recourse.student import Student
@@ -23,8 +25,9 @@ from counterleak.explainers.private.base import PrivateExplainer
 from counterleak.explainers.settings import check_count
 
 MAX_K = 10
-# The pairs of similar people on whom an answer is tested, and their shift in standard deviations.
-_SIMILAR_PAIRS, _SHIFT = 4, 0.25
+# Times the root of the number of features, over epsilon: about how many rows' worth of privacy noise
+# lie beyond each end of a column. The share that this gives is kept within the two limits.
+_NOISY_ROWS, _LEAST_DOUBT, _MOST_DOUBT = 60, 0.002, 0.05
 # A student of two classes skips the rows where they share less probability than this.
 _LEAST_WEIGHT = 0.02
 _CELLS_PER_BATCH = 25_000
@@ -68,10 +71,11 @@ class Recourse(PrivateExplainer):
         self._values, predictions = training.values[scored], training.predictions.take(scored)
         self._scale = Scale.of(training.model, predictions)
         self._logits, self._classes = self._scale.logits(predictions), predictions.classes
-        self._features = describe_features(training.values, training.compiled)
+        noisy = _NOISY_ROWS * training.values.shape[1] ** 0.5 / self.epsilon
+        doubt = np.clip(noisy / (self.learnt.table.about_rows + 1), _LEAST_DOUBT, _MOST_DOUBT)
+        self._features = describe_features(training.values, training.compiled, doubt)
+        self._is_smooth = is_smooth(training, self._features)
         self._slots = np.array([each.slots(self._values) for each in self._features], np.int16)
-        shifts = _SHIFT * training.rng.choice([-1, 1], (_SIMILAR_PAIRS, len(self._features)))
-        self._shifts = np.vstack([shifts, -shifts])
         # By the class that is left and the class that is wanted. Each is made when first needed.
         self._searches: dict[tuple[int, int], Search] = {}
 
@@ -98,16 +102,20 @@ class Recourse(PrivateExplainer):
         used, main = np.zeros((2, *queries.values.shape), bool)
         asked = np.arange(len(queries))
         for turn in range(self.k):
-            rows, owner = search.best(queries.take(asked), used[asked])
-            owner = asked[owner]
-            if len(left := np.setdiff1d(asked, owner)):
-                if turn:
-                    more, whose = search.best(queries.take(left), main[left])
-                else:
-                    more, whose = copy_examples(
-                        search, queries.take(left), main[left], self._examples(goal)
-                    )
-                rows, owner = np.vstack([rows, more]), np.append(owner, left[whose])
+            if turn:
+                attempts = [(search.best, used), (search.best, main)]
+            else:
+                copy = partial(copy_examples, search, examples=self._examples(goal))
+                attempts = [
+                    (search.best, used),
+                    (partial(search.best, extremes=True), used),
+                    (copy, used),
+                ]
+            rows, owner = queries.values[:0], asked[:0]
+            for attempt, barred in attempts:
+                if len(left := np.setdiff1d(asked, owner)):
+                    more, whose = attempt(queries.take(left), barred[left])
+                    rows, owner = np.vstack([rows, more]), np.append(owner, left[whose])
             found.append(rows)
             owners.append(owner)
             if turn + 1 == self.k or not len(asked := np.sort(owner)):
@@ -127,10 +135,14 @@ class Recourse(PrivateExplainer):
         if (own, goal) not in self._searches:
             weights = softmax(self._logits, axis=1)[:, [own, goal]].sum(axis=1)
             kept = weights >= min(_LEAST_WEIGHT, weights.max())
-            chances = expit(self._logits[kept, goal] - self._logits[kept, own])
+            margins, weights = self._logits[kept, goal] - self._logits[kept, own], weights[kept]
             slots = self._slots[:, kept].astype(np.intp)
-            student = Student.fit(self._features, slots, chances, weights[kept])
-            self._searches[own, goal] = Search(student, self._scale, self._shifts)
+            student = Student.fit(self._features, slots, expit(margins), weights)
+            # Only errors near the boundary matter.
+            errors = abs(margins - student.logits(self._values[kept]))
+            error = np.average(errors, weights=weights * expit(margins) * expit(-margins) + 1e-300)
+            noise = retraining_noise(error, self._is_smooth, self.learnt.table.about_rows)
+            self._searches[own, goal] = Search(student, self._scale, noise)
         return self._searches[own, goal]
 
     def _examples(self, goal: int) -> Floats:
