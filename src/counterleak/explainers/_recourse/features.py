@@ -127,7 +127,7 @@ class Amount:
         return options
 
     def ceilings(self, before: Floats, growth: float) -> Floats:
-        """Return the most that each row's amount may become, if one with a long tail may grow so."""
+        """Return the most that each row's amount may become. Only a long tail has a limit."""
         if not self.has_long_tail or np.isinf(growth):
             return np.full(len(before), np.inf)
         # Anybody may aim for an amount that nine in ten people have.

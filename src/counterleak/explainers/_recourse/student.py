@@ -70,7 +70,7 @@ class Student:
         return cls(features, shapes, intercept, float(fidelity), variances / total)
 
     def ceilings(self, position: int, before: Floats, extremes: bool) -> Floats:
-        """Return the highest option of the feature at `position` that is fair to ask of each row."""
+        """Return the highest option of the feature at `position` that is fair for each row."""
         if not isinstance(feature := self.features[position], Amount):
             return np.full(len(before), np.inf)
         most = np.inf if self.importances[position] > _MAJOR else _MOST_GROWTH

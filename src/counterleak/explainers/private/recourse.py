@@ -25,8 +25,8 @@ from counterleak.explainers.private.base import PrivateExplainer
 from counterleak.explainers.settings import check_count
 
 MAX_K = 10
-# Times the root of the number of features, over epsilon: about how many rows' worth of privacy noise
-# lie beyond each end of a column. The share that this gives is kept within the two limits.
+# Privacy noise puts about this many rows beyond each end of a column, times the square root of the
+# number of features, over epsilon. Their share is taken to lie within the two limits.
 _NOISY_ROWS, _LEAST_DOUBT, _MOST_DOUBT = 60, 0.002, 0.05
 # A student of two classes skips the rows where they share less probability than this.
 _LEAST_WEIGHT = 0.02
