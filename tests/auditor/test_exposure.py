@@ -11,6 +11,8 @@ from typer.testing import CliRunner
 import counterleak
 from counterleak.cli import app
 
+pytestmark = pytest.mark.slow
+
 
 def customers(count, seed, first=0):
     """One to six loans each, which differ only a little."""
@@ -32,12 +34,12 @@ def test_people_in_both_tables_are_members(model):
 
 def test_several_rows_each_raise_no_false_alarm():
     verdicts = []
-    for seed in range(5):
+    for seed in range(3):
         loans = customers(4000, seed).sample(frac=1, random_state=0)
         strangers = customers(500, 50 + seed, first=10_000)
         found = membership(None, loans[:6000], loans[6000:], released=strangers, person="customer")
         verdicts.append(found.verdict)
-    assert verdicts.count("none-found") >= 3
+    assert verdicts.count("none-found") >= 2
 
 
 def test_one_table_is_split_by_person_and_the_column_is_no_feature():

@@ -62,6 +62,7 @@ def test_a_failed_control_cannot_pass_a_limit(leak_report):
     assert status(leak_report.findings, doubtful, max_auc=1) == 4
 
 
+@pytest.mark.slow
 def test_a_limit_adds_its_own_budget(model, train, holdout):
     config = {"limits": {"max_balanced_agreement": 0.55, "calls": 130}}
     report = counterleak.audit(model, train, holdout, checks="extraction", config=config)

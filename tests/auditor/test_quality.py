@@ -48,6 +48,7 @@ def test_each_measure_equals_its_sum_by_hand():
     assert measure_quality(target, SimpleNamespace(rows=queries), odd).realism > 5 * quality.realism
 
 
+@pytest.mark.slow
 def test_the_report_shows_the_measures(leak_report):
     quality, page = leak_report.findings.explanations, leak_report.to_html()
     assert quality.diversity is None

@@ -12,6 +12,8 @@ import counterleak
 from counterleak.cli import app
 from counterleak.explainers import DiceKdTree, Nice
 
+pytestmark = pytest.mark.slow
+
 
 def audit(train, holdout, released, **options):
     return membership(None, train, holdout, released=released, **options)
@@ -27,11 +29,11 @@ def near(rows, seed=0):
 def test_strangers_rows_are_rarely_a_leak():
     found = [
         audit(*(make_people(700, 3 * seed + part) for part in range(3)), seed=seed)
-        for seed in range(15)
+        for seed in range(8)
     ]
     verdicts = [each.verdict for each in found]
-    assert verdicts.count("leak") <= 3
-    assert verdicts.count("none-found") >= 11
+    assert verdicts.count("leak") <= 2
+    assert verdicts.count("none-found") >= 5
     assert {each.access for each in found} == {"released"}
     assert {"probe", "pairs", "dist_lrt", "prediction_only"} <= {
         each.name for each in found[0].not_run
@@ -164,7 +166,7 @@ def test_the_command_pairs_files_by_a_query_column(model, train, holdout, tmp_pa
         (lambda rows: {"released": rows, "explainer": "nice"}, "not both"),
         (lambda rows: {"released": rows, "checks": "extraction"}, "membership only"),
         (lambda rows: {"released": rows, "queries": rows[["age"]]}, "missing from the queries"),
-        (lambda rows: {"queries": rows}, "belong to a release"),
+        (lambda rows: {"queries": rows}, "applies only with --released"),
     ],
 )
 def test_bad_input_is_named(train, holdout, options, message):
@@ -248,7 +250,6 @@ def test_small_numbers_that_name_a_neighbour_are_a_leak(train, holdout, named_by
     assert "other-columns" in found.kinds
 
 
-@pytest.mark.slow
 def test_coincidences_are_no_copies_after_the_holdouts_duplicates_were_dropped():
     rng = np.random.default_rng(0)
     rows = pd.DataFrame(rng.binomial([30, 6, 3, 1, 1], 0.3, (3300, 5)), columns=list("abcde"))

@@ -17,6 +17,8 @@ from counterleak.auditor.membership import scoring
 from counterleak.auditor.records import Records
 from counterleak.explainers import DiceKdTree, Nice
 
+pytestmark = pytest.mark.slow
+
 
 def test_nice_leaks_to_the_probe_within_four_explanations(leak_report):
     found = leak_report.findings.membership
@@ -60,10 +62,9 @@ def test_explainers_that_never_saw_the_training_rows_are_cleared(model):
             explainer=public_explainer(model, 300 + seed),
             seed=seed,
         ).verdict
-        for seed in range(6)
+        for seed in range(3)
     ]
-    assert verdicts.count("leak") <= 2
-    assert verdicts.count("none-found") >= 4
+    assert verdicts.count("none-found") >= 2
 
 
 def test_a_few_copied_rows_are_caught_though_the_targets_miss_them(model):

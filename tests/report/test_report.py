@@ -20,6 +20,7 @@ def is_estimate(entry):
     )
 
 
+@pytest.mark.slow
 def test_report_json_has_the_documented_shape(leak_report, tmp_path):
     leak_report.save(tmp_path)
     content = json.loads((tmp_path / "report.json").read_text())
@@ -78,6 +79,7 @@ def test_percentages_do_not_round_to_all_or_nothing(share, text):
     assert wording.percent(share) == text
 
 
+@pytest.mark.slow
 def test_the_published_schema_is_current_and_fits_every_kind_of_report(
     leak_report, model, train, holdout
 ):
@@ -96,6 +98,7 @@ def test_the_published_schema_is_current_and_fits_every_kind_of_report(
     assert not validator.is_valid(broken)
 
 
+@pytest.mark.slow
 def test_the_attacks_come_as_a_frame(leak_report):
     frame, found = leak_report.attacks, leak_report.findings.membership
     probe = next(each for each in found.attacks if each.name == "probe")
@@ -107,6 +110,7 @@ def test_the_attacks_come_as_a_frame(leak_report):
     ]
 
 
+@pytest.mark.slow
 def test_a_notebook_shows_the_page_in_a_frame_of_its_own(leak_report):
     shown = leak_report._repr_html_()
     assert (shown.count("<"), shown.count("<iframe")) == (2, 1)
