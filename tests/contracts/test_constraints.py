@@ -267,7 +267,7 @@ def cases(draw):
         "costs": {name: draw(st.sampled_from([1e-6, 50])) for name in some(names)},
         "max_changes": draw(st.sampled_from([None, 1, 2])),
         "max_relative": {name: draw(st.floats(0, 2)) for name in some(numbers)},
-        "codes": {name: [-7, -5, 3] for name in some(numbers)},
+        "codes": {name: [-7, -5, 2] for name in some(numbers)},
     }
     if draw(st.booleans()):
         rows[["h0", "h1", "h2"]] = np.eye(3, dtype=int)[rng.integers(3, size=80)]
