@@ -1,13 +1,13 @@
-"""Measure the power and wall time of each table's default audit, through the command line.
+"""Measure the power and CPU time of each table's default audit, through the command line.
 
 python benchmarks/tables.py DATA_DIR
 """
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from common import (
@@ -22,6 +22,10 @@ from common import (
 )
 
 
+def child_seconds():
+    return os.times().children_user + os.times().children_system
+
+
 def audit(table, explainer):
     with tempfile.TemporaryDirectory() as out:
         path, (*features, target) = Path(out) / "table.csv.gz", table.columns
@@ -29,7 +33,7 @@ def audit(table, explainer):
         command = [sys.executable, "-m", "counterleak", "audit", path, "--out", out]
         command += ["--target", target, "--features", ",".join(features), "--explainer", explainer]
         command += sized([], ["--max-targets", "40", "--extraction-attack", "adaptive"])
-        seconds, done = timed(subprocess.run, command, capture_output=True, clock=time.perf_counter)
+        seconds, done = timed(subprocess.run, command, capture_output=True, clock=child_seconds)
         assert done.returncode in (0, 3, 4), done.stderr
         return json.loads((Path(out) / "report.json").read_text()), seconds
 
@@ -37,7 +41,7 @@ def audit(table, explainer):
 def main():
     folder = make_parser(__doc__).parse_args().data
     figures = ["AUC", "TPR at 1% FPR", "best no-box AUC", "predictions per target"]
-    figures += ["`adaptive` at 100 calls, with / without", "seconds"]
+    figures += ["`adaptive` at 100 calls, with / without", "CPU seconds"]
     print_header(["table", "explainer", "verdict"], figures)
     for explainer in cases(["nice", "dice-kdtree"]):
         for name in cases(TABLES if explainer == "nice" else list(TABLES)[:3]):
