@@ -66,11 +66,12 @@ def test_it_opens_with_the_finding_then_the_advice_then_the_evidence(page, repor
         "advice",
         "membership",
         "exposure",
-        "extraction",
-        "quality",
         "distributions",
         "controls",
+        "extraction",
+        "quality",
         "settings",
+        "signature",
     ]
     assert report.run.inputs[0].sha256 in page.inner_text("#settings")
 

@@ -32,6 +32,7 @@ from counterleak.core.service import ServiceStopped
 from counterleak.core.types import Notify, Progress
 from counterleak.explainers import Explainer
 from counterleak.explainers.private.base import PrivateExplainer
+from counterleak.models.model import Model
 from counterleak.pipeline import Pipeline, provenance
 from counterleak.pipeline.fingerprint import fingerprint_of
 from counterleak.pipeline.provenance import Input
@@ -82,10 +83,15 @@ class Auditor:
             ]
             data = split_tables(pipeline.schema, tables, self.options.seed)
             model = pipeline.fit_model(data.train.numbers)
-            learner, options = pipeline.learner(model), self.options
-            pipeline.progress("Training the model again, to see which answers last")
-            retrained = retrain(learner, data.train, options.seed, options.jobs)
-        return AuditTarget(data, model, learner=learner, retrained=retrained)
+        return AuditTarget(data, model, learner=pipeline.learner(model))
+
+    @cached_property
+    def _retrained(self) -> tuple[Model, ...]:
+        """The clones of the model that the survival of every explainer's answers is measured on."""
+        assert self.model.learner is not None
+        self.pipeline.progress("Training the model again, to see which answers last")
+        options = self.options
+        return retrain(self.model.learner, self.model.data.train, options.seed, options.jobs)
 
     def explained_by(
         self, explainer: Explainer | Callable[[pd.DataFrame], Any], policies: tuple[Policy, ...]
@@ -142,7 +148,10 @@ class Auditor:
                     assert service is not None
                     answers = service.explain(holdout.queries.rows)
                     release = Release.of(holdout.queries, answers)
-                    quality = measure_quality(audited, holdout.queries, answers, options.group)
+                    retrained = self._retrained if audited.learner else ()
+                    quality = measure_quality(
+                        audited, holdout.queries, answers, options.group, retrained
+                    )
                     notices = example_notices(fitted, self.pipeline.config)
                     quality = replace(quality, example_notices=notices)
                 else:

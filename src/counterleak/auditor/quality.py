@@ -56,7 +56,11 @@ def retrain(learner: Learner, train: Records, seed: int, jobs: Jobs) -> tuple[Mo
 
 
 def measure_quality(
-    audited: AuditTarget, people: Records, answers: Answers, group: str | None = None
+    audited: AuditTarget,
+    people: Records,
+    answers: Answers,
+    group: str | None = None,
+    retrained: Sequence[Model] = (),
 ) -> Quality:
     """Measure those of the answers to `people` that do change the decision."""
     assert audited.explainer is not None
@@ -88,7 +92,7 @@ def measure_quality(
         realism=_mean(errors(rows.found)),
         realism_of_queries=_mean(errors(rows.asked[owner])),
         diversity=_diversity(rows.profile, rows.found, owner),
-        survival=_survival(audited.retrained, answers),
+        survival=_survival(retrained, answers),
         group=group,
         by_group=by_group,
         by_group_p_value=_same_validity(by_group),

@@ -34,8 +34,6 @@ class AuditTarget:
     explainer: Explainer | FunctionExplainer | RemoteService | None = None
     # Trains a model of the same kind on other rows.
     learner: Learner | None = None
-    # Clones of the model, each trained on most of its rows, to see which answers last.
-    retrained: tuple[Model, ...] = ()
     policies: tuple[Policy, ...] = ()
     release: Release | None = None
     # All the queries of the release, whether or not it is known which row answers which.

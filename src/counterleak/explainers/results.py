@@ -383,13 +383,24 @@ class Explanations:
     @property
     def _summary(self) -> str:
         count, failed = len(self.queries), len(self.failed)
-        return f"{count - failed:,} of {count:,} queries got a counterfactual."
+        summary = f"{count - failed:,} of {count:,} queries got a counterfactual."
+        if count > SHOWN and (content := count - len(self._listed)):
+            summary += f" {content:,} need none, since their outcome is already favourable."
+        return summary
+
+    @property
+    def _listed(self) -> Ints:
+        """The positions of the queries to show: in a long batch, only those that need an answer."""
+        is_listed = np.ones(len(self.queries), bool)
+        if len(self.queries) > SHOWN:
+            is_listed[self.failed[self.decisions[self.failed] == self.favourable]] = False
+        return np.flatnonzero(is_listed)
 
     def _lines(self) -> list[tuple[str, str]]:
         """Return a label and a text for each change or failure of the first queries."""
         lines = []
-        options = self.options
-        for position, label in enumerate(self.queries.index[:SHOWN]):
+        options, shown = self.options, self._listed
+        for position, label in zip(shown, self.queries.index[shown[:SHOWN]], strict=False):
             rows = np.flatnonzero(self.answered == position)
             for row in rows.tolist():
                 name = f"{label}, option {options[row]}" if len(rows) > 1 else str(label)
@@ -400,8 +411,8 @@ class Explanations:
                     name = ""
             reasons = self.failures.to_numpy()[self.failed == position]
             lines += [(str(label), f"none: {reason}") for reason in reasons]
-        if len(self.queries) > SHOWN:
-            lines.append(("…", f"and {len(self.queries) - SHOWN:,} more queries"))
+        if len(shown) > SHOWN:
+            lines.append(("…", f"and {len(shown) - SHOWN:,} more queries"))
         return lines
 
     def __repr__(self) -> str:
