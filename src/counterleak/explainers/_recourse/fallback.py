@@ -12,8 +12,6 @@ from counterleak.explainers._recourse.search import Search, best_of_each
 from counterleak.explainers.batch import Queries
 
 MAX_EXAMPLES = 96
-# Below this fidelity, the model has no directions that help in general.
-_LEAST_FIDELITY = 0.5
 # Undoing a change may lower the margin down to this, in logits.
 _KEPT_MARGIN = 1.5
 
@@ -31,7 +29,7 @@ def copy_examples(
             rows[:, feature.columns[0]] = targets[feature.slots(rows)]
     rows = np.where(barred[owner], before, rows)
     rows = feasible_set.project(rows)
-    if student.fidelity >= _LEAST_FIDELITY:
+    if student.is_faithful:
         helps = student.effects(rows) > student.effects(before)
         for f, feature in enumerate(student.features):
             if isinstance(feature, Amount):

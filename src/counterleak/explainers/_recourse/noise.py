@@ -16,14 +16,20 @@ from counterleak.explainers.batch import Training
 # The noise of an additive model, and what each logit of the student's mean error adds. A network
 # draws its bends anew in each training, whereas most of those of an ensemble of trees come back.
 _SMOOTH, _STEPPED = (0.1, 0.8), (0.15, 0.12)
-_USUAL_ROWS = 8_000
+# The noise grows where the rarer class has fewer rows than this, up to the second factor.
+_USUAL_ROWS, _MOST_FOR_FEW_ROWS = 3_000, 1.8
 _NUDGED_ROWS, _NUDGED_FEATURES = 32, 12
+# A nudge, as a share of the column's range.
+_NUDGE = 1e-3
 
 
-def retraining_noise(error: float, is_smooth: bool, rows: int) -> float:
-    """Return the scale of the logistic noise that retraining on `rows` rows adds to a margin."""
+def retraining_noise(error: float, is_smooth: bool, rarer_rows: float) -> float:
+    """Return the scale of the logistic noise that retraining adds to a margin.
+
+    `error` is the student's mean error in logits, and `rarer_rows` the size of the rarer class.
+    """
     base, slope = _SMOOTH if is_smooth else _STEPPED
-    size = np.clip((_USUAL_ROWS / max(rows, 1)) ** 0.2, 0.65, 1.3)
+    size = np.clip((_USUAL_ROWS / max(rarer_rows, 1)) ** 0.15, 1, _MOST_FOR_FEW_ROWS)
     return float(size * (base + slope * min(error, 1.0)))
 
 
@@ -33,11 +39,14 @@ def is_smooth(training: Training, features: Sequence[Feature]) -> bool:
         return True
     doubtful = np.argsort(training.predictions.probabilities.max(axis=1), kind="stable")
     rows = training.values[doubtful[:_NUDGED_ROWS]]
-    amounts = [each for each in features if isinstance(each, Amount)][:_NUDGED_FEATURES]
     trials: list[Floats] = [rows]
-    for amount in amounts:
+    for amount in [each for each in features if isinstance(each, Amount)]:
+        step = _NUDGE * np.ptp(amount.targets)
+        # The next value of a coarse column is often across a tree's cut.
+        if step < 10**-amount.decimals or len(trials) > _NUDGED_FEATURES:
+            continue
         nudged, own = rows.copy(), amount.amounts(rows)
-        step = np.fmax(10**-amount.decimals, 1e-4 * np.ptp(amount.targets))
+        step = np.fmin(step, 10**-amount.decimals * np.ceil(step / 10 ** (1 - amount.decimals)))
         nudged[:, amount.columns[0]] += np.where(own > amount.usual[0], -step, step) * np.isfinite(
             own
         )

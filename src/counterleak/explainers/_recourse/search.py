@@ -28,6 +28,8 @@ _LEVELS = 32
 _AMPLE = 9
 # The student's share in the margin that a retrained model is expected to give.
 _STUDENT_SHARE = 0.3
+# How far below and above the model's margin the student is believed, as multiples of the noise.
+_MOST_DOUBT, _MOST_HOPE = 6, 2
 # The chance of survival that is worth multiplying the cost by e. Costs well below the second
 # number, a share of a typical feature's range, are all about as easy.
 _THRIFT, _SMALL_COST = 0.19, 0.03
@@ -79,9 +81,14 @@ class Search:
 
     def expected(self, rows: Floats, margins: Floats) -> Floats:
         """Return the margins that a retrained model is expected to give, from the model's own."""
+        if not self.student.is_faithful:
+            return margins
         general = self.student.logits(rows).clip(-MAX_MARGIN, MAX_MARGIN)
-        share = 1.0 if self.scale.is_hard else _STUDENT_SHARE
-        return share * general + (1 - share) * margins
+        if self.scale.is_hard:
+            return general
+        # A student that is far from the model has seen no synthetic rows like these.
+        doubts = (general - margins).clip(-_MOST_DOUBT * self.noise, _MOST_HOPE * self.noise)
+        return np.asarray(margins + _STUDENT_SHARE * doubts)
 
     def merits(self, queries: Queries, rows: Floats, owner: Ints, expected: Floats) -> Floats:
         """Return each row's chance of survival, less the penalty for its cost."""

@@ -19,6 +19,7 @@ _SWEEPS = 7
 # Penalties on steps between neighbouring targets and on size, as shares of the total curvature.
 _SMOOTHING, _RIDGE = 0.002, 2e-4
 _MAX_STEP = 2.0
+_LEAST_FIDELITY = 0.25
 # A shape stays free if a monotone one misses this share of its variance, and of the whole model's.
 _BEND_OF_SHAPE, _BEND_OF_MODEL = 0.4, 0.03
 # An amount with a long tail, such as an income, usually grows by the first factor at most. Where
@@ -68,6 +69,11 @@ class Student:
             if isinstance(feature, Amount):
                 shape[:-2] = _simplified(shape[:-2], mass[:-2] + 1e-12, total)
         return cls(features, shapes, intercept, float(fidelity), variances / total)
+
+    @property
+    def is_faithful(self) -> bool:
+        """Whether the model is additive enough to have directions that help in general."""
+        return self.fidelity >= _LEAST_FIDELITY
 
     def ceilings(self, position: int, before: Floats, extremes: bool) -> Floats:
         """Return the highest option of the feature at `position` that is fair for each row."""

@@ -4,7 +4,8 @@ The least change that turns a decision exploits the model's noise, and the next 
 it. So a smooth student chooses the changes, and the model confirms them with a margin.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -101,11 +102,14 @@ class Recourse(PrivateExplainer):
         search, found, owners = self._search(own, goal), [], []
         used, main = np.zeros((2, *queries.values.shape), bool)
         asked = np.arange(len(queries))
+        copy = partial(copy_examples, search, examples=self._examples(goal))
+        attempts: list[tuple[Callable[[Queries, Bools], tuple[Floats, Ints]], Bools]]
         for turn in range(self.k):
-            if turn:
+            if not search.student.is_faithful:
+                attempts = [(copy, used), (search.best, main)]
+            elif turn:
                 attempts = [(search.best, used), (search.best, main)]
             else:
-                copy = partial(copy_examples, search, examples=self._examples(goal))
                 attempts = [
                     (search.best, used),
                     (partial(search.best, extremes=True), used),
@@ -138,10 +142,14 @@ class Recourse(PrivateExplainer):
             margins, weights = self._logits[kept, goal] - self._logits[kept, own], weights[kept]
             slots = self._slots[:, kept].astype(np.intp)
             student = Student.fit(self._features, slots, expit(margins), weights)
+            if own not in self._classes:
+                # The synthetic table has lost this rare class, so the student has never seen it.
+                student = replace(student, fidelity=0.0)
             # Only errors near the boundary matter.
             errors = abs(margins - student.logits(self._values[kept]))
             error = np.average(errors, weights=weights * expit(margins) * expit(-margins) + 1e-300)
-            noise = retraining_noise(error, self._is_smooth, self.learnt.table.about_rows)
+            rarer = min(weights @ expit(margins), weights @ expit(-margins)) / len(self._values)
+            noise = retraining_noise(error, self._is_smooth, rarer * self.learnt.table.about_rows)
             self._searches[own, goal] = Search(student, self._scale, noise)
         return self._searches[own, goal]
 
