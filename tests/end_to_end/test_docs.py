@@ -66,6 +66,7 @@ def lending(tmp_path_factory, holdout):
     for name, rows in (tables | {"counterfactuals": train[:50]}).items():
         rows.to_csv(folder / f"{name}.csv", index=False)
     (folder / "lending.toml").write_text("[decision]\nfavourable = 'approved'")
+    (folder / "stricter.toml").write_text("[constraints]\nfrozen = ['age']")
     return folder
 
 
@@ -93,7 +94,7 @@ def test_the_command_examples_run(lending, monkeypatch):
         for words in commands(page):
             run(words)
 
-    (serve, curl), [audit] = commands("serving.md"), commands("endpoints.md")
+    (serve, curl), [audit] = commands("serving.md")[:2], commands("endpoints.md")
     with serving(lending, " ".join(serve[2:])) as (url, _, _), client() as http:
         address = url.removesuffix("/v1/models/model")
         curl, audit = (
