@@ -30,7 +30,9 @@ def treecf_solver(folder, rows, groups, spans, seconds):
     def solve(query):
         is_second = model.predict(query.to_frame().T)[0]
         target = Target.probability(range=(0.0, 0.5) if is_second else (0.5, 1.0))
-        found = explainer.explain(query.to_numpy(float), target, "exact", seconds, seed=0)
+        # The time limit ends the search, and not the number of nodes.
+        row = query.to_numpy(float)
+        found = explainer.explain(row, target, "exact", seconds, seed=0, node_budget=10**12)
         return getattr(found, "distance", np.nan), found.proof == "optimal"
 
     return solve
@@ -46,15 +48,17 @@ def ocean_solver(folder, rows, groups, spans, seconds):
     numbers = [name for name in rows if name not in members]
     whole = np.array([is_whole(rows[name]) for name in rows])
     scale = spans.where(spans.index.isin(numbers), 1.0)
-    table = (rows / scale)[numbers]
+    # OCEAN reads the levels of each feature from this table, and names a member "group code".
+    table, names = (rows / scale)[numbers], list(numbers)
     for number, group in enumerate(groups):
-        table[f"group {number}"] = rows[group].to_numpy().argmax(axis=1)
-    discrete = tuple(name for name in numbers if is_whole(rows[name]))
+        codes = [f"c{code:03}" for code in range(len(group))]
+        table[f"group{number}"] = np.resize(codes, len(table))
+        names += [f"group{number} {code}" for code in codes]
     encoded = tuple(table.columns[len(numbers) :])
-    _, mapper = parse_features(table, discretes=discrete, encoded=encoded, scale=False)
+    _, mapper = parse_features(table, encoded=encoded, scale=False)
 
     stored = json.loads((folder / "model.json").read_text())
-    stored["learner"] |= {"feature_names": [], "feature_types": []}
+    stored["learner"] |= {"feature_names": names, "feature_types": []}
     for tree in stored["learner"]["gradient_booster"]["model"]["trees"]:
         column, cuts = np.array(tree["split_indices"]), np.array(tree["split_conditions"])
         scaled = np.where(whole[column], np.ceil(cuts) - 0.5, cuts) / scale.to_numpy()[column]
@@ -71,7 +75,9 @@ def ocean_solver(folder, rows, groups, spans, seconds):
         found = explainer.explain(own, y=wanted, norm=1, max_time=seconds, num_workers=1)
         if found is None:
             return np.nan, False
-        cost = np.abs(found.to_numpy() - own) @ (scale / spans).to_numpy()
+        # Thresholds lie midway between whole numbers, and OCEAN stops just past one.
+        change = np.abs(found.to_numpy() - own) * scale.to_numpy()
+        cost = np.where(whole, np.ceil(change - 0.25), change) @ (1 / spans).to_numpy()
         return float(cost), explainer.Status == "OPTIMAL"
 
     return solve

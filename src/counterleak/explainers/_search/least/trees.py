@@ -19,9 +19,10 @@ _ROUND = 1e-4
 # A value is rare if fewer people have it. In a small table, a twentieth of them is enough.
 _FEW = 10
 _CELLS = 500_000
-_BANDS = 32
+# An ensemble of more nodes than _LARGE has more local optima, and gets twice the bands.
+_BANDS, _LARGE = 32, 10_000
 # The bands keep as many states as this many trees' worth of work allows.
-_WORK, _NARROWEST, _WIDEST = 400, 2, 48
+_WORK, _NARROWEST, _WIDEST = 400, 4, 48
 
 
 class TreeSearch:
@@ -32,6 +33,7 @@ class TreeSearch:
     ) -> None:
         """Find where a value lands in each slot. `values` are the encoded training rows."""
         self.cuts = cuts = CutSearch(trees)
+        self._bands = _BANDS * (2 if len(trees.column) > _LARGE else 1)
         self._width = int(np.clip(_WORK // len(trees.roots), _NARROWEST, _WIDEST))
         # The value that is taken in each slot from below, and from above.
         self.first, self.last = cuts.upper.copy(), cuts.upper.copy()
@@ -73,7 +75,7 @@ class TreeSearch:
             # A value that may not stay counts as changed, even if it keeps its slot.
             start = np.where(some.may_stay, self.cuts.slots(some.own), self.cuts.firsts[1:] - 1)
             goal = direction, np.tile(least, (len(start), 1)), moves.max_changes
-            slots, total = self.cuts.cheapest(start, costs, *goal, _BANDS, self._width)
+            slots, total = self.cuts.cheapest(start, costs, *goal, self._bands, self._width)
             rows[part], found[part] = np.take_along_axis(targets, slots, 1), np.isfinite(total)
         return rows, found
 
