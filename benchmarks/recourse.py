@@ -1,11 +1,11 @@
 """Compare `recourse` with `private-nice`: survival, distance, changes, answers and time.
 
-python benchmarks/recourse.py DATA_DIR [tables] [lender]
+python benchmarks/recourse.py DATA_DIR [tables] [lender] [audits]
 """
 
 import numpy as np
 from common import (
-    can_run,
+    TINY,
     cases,
     load,
     make_model,
@@ -20,6 +20,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+import counterleak
 from counterleak import Decision
 from counterleak.core.profile import Profile, same
 from counterleak.explainers import PrivateNice, Recourse
@@ -81,7 +82,7 @@ def tables(folder):
     print_header(labels[:2], [*labels[2:], "distance ratio", "seconds", "reverse"])
     totals = []
     for name in cases(FAVOURABLE):
-        table = load(folder, name).sample(frac=1, random_state=2)
+        table = load(folder, name).sample(frac=1, random_state=3)
         count = min(TRAINING_ROWS, int(0.75 * len(table)))
         rows, others = table.iloc[:count, :-1], table.iloc[count : count + 40_000, :-1]
         saved = None
@@ -133,9 +134,9 @@ def with_ratios(rows):
 
 def lender(folder):
     """Print the advice for 50 applicants that a LightGBM pipeline rejects at a cut-off of 0.12."""
-    if not can_run("lightgbm") or folder is None:
+    if TINY:
         return
-    table = load(folder, "gmsc_raw").sample(frac=1, random_state=2)
+    table = load(folder, "gmsc_raw").sample(frac=1, random_state=3)
     rows, labels, others = (
         table.iloc[:40_000, :-1],
         table.iloc[:40_000, -1],
@@ -173,8 +174,33 @@ def lender(folder):
         print_row(f"{risks[0][n]:.2f}", f"{risks[1][n]:.2f}", "; ".join(changes))
 
 
+def audits(folder):
+    """Audit `recourse` for membership on three tables, and for extraction on one."""
+    if TINY:
+        return
+
+    def audit(name, model, check):
+        table = load(folder, name).sample(9_000, random_state=2)
+        target = table.columns[-1]
+        train, holdout = table[:6_000], table[6_000:]
+        fitted = make_model(model).fit(train.drop(columns=target), train[target])
+        options = {"target": target, "explainer": "recourse", "checks": check}
+        return counterleak.audit(fitted, train, holdout, **options).findings
+
+    print_header(["table", "membership verdict"])
+    for name in ("heloc", "adult", "gmsc"):
+        print_row(name, audit(name, "logistic", "membership").membership.verdict)
+    print()
+    print_header(["outsider"], ["balanced agreement", "calls with explanations", "without"])
+    for cost in audit("heloc", "mlp", "extraction").extraction.costs:
+        calls = cost.with_explanations, cost.without_explanations
+        print_row(
+            cost.outsider, f"{cost.balanced_agreement:.0%}", *(n or "not reached" for n in calls)
+        )
+
+
 def main():
-    parts = {"tables": tables, "lender": lender}
+    parts = {"tables": tables, "lender": lender, "audits": audits}
     folder, chosen = parse_parts(__doc__, parts)
     for name in chosen:
         parts[name](folder)

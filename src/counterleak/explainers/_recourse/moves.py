@@ -50,14 +50,13 @@ class Moves:
         """Shortlist the features, other than `barred` columns, that meet the `need` cheaply."""
         starts = feasible_set.project(feasible_set.queries)
         options = np.full((len(starts), len(student.features), MAX_TARGETS), np.nan)
-        effects, costs = options.copy(), options.copy()
+        costs = options.copy()
         for f, feature in enumerate(student.features):
             some, j = feature.options(feasible_set, extremes), feature.columns[0]
             is_closed = barred[:, j, None] | (some > student.ceilings(f, starts, extremes)[:, None])
             options[:, f, : some.shape[1]] = np.where(is_closed, np.nan, some)
-            effects[:, f] = student.effects_of_options(f, options[:, f])
             costs[:, f] = feature.costs(starts, options[:, f])
-        gains = effects - student.effects(starts)[:, :, None]
+        gains = student.gains(starts, options)
         helps = gains > _LEAST_GAIN
         gains, costs = np.where(helps, gains, 0), np.where(helps, costs, np.inf)
         merits = (np.minimum(gains, need[:, None, None]) / costs).max(axis=2)

@@ -16,20 +16,20 @@ from counterleak.explainers.batch import Training
 # The noise of an additive model, and what each logit of the student's mean error adds. A network
 # draws its bends anew in each training, whereas most of those of an ensemble of trees come back.
 _SMOOTH, _STEPPED = (0.1, 0.8), (0.15, 0.12)
-# The noise grows where the rarer class has fewer rows than this, up to the second factor.
+# The noise grows where the wanted class has fewer rows than this, up to the second factor.
 _USUAL_ROWS, _MOST_FOR_FEW_ROWS = 3_000, 1.8
 _NUDGED_ROWS, _NUDGED_FEATURES = 32, 12
 # A nudge, as a share of the column's range.
 _NUDGE = 1e-3
 
 
-def retraining_noise(error: float, is_smooth: bool, rarer_rows: float) -> float:
+def retraining_noise(error: float, is_smooth: bool, wanted_rows: float) -> float:
     """Return the scale of the logistic noise that retraining adds to a margin.
 
-    `error` is the student's mean error in logits, and `rarer_rows` the size of the rarer class.
+    `error` is the student's mean error in logits, and `wanted_rows` the size of the wanted class.
     """
     base, slope = _SMOOTH if is_smooth else _STEPPED
-    size = np.clip((_USUAL_ROWS / max(rarer_rows, 1)) ** 0.15, 1, _MOST_FOR_FEW_ROWS)
+    size = np.clip((_USUAL_ROWS / max(wanted_rows, 1)) ** 0.15, 1, _MOST_FOR_FEW_ROWS)
     return float(size * (base + slope * min(error, 1.0)))
 
 

@@ -32,7 +32,7 @@ _STUDENT_SHARE = 0.3
 _MOST_DOUBT, _MOST_HOPE = 6, 2
 # The chance of survival that is worth multiplying the cost by e. Costs well below the second
 # number, a share of a typical feature's range, are all about as easy.
-_THRIFT, _SMALL_COST = 0.19, 0.03
+_THRIFT, _SMALL_COST = 0.22, 0.03
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -5,7 +5,7 @@ Each number's shape is monotone, unless the model clearly rewards a middle range
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -34,6 +34,8 @@ class Student:
     features: Sequence[Feature]
     # For each feature, the logit that each of its slots adds.
     shapes: Sequence[Floats]
+    # The same, before the shapes of numbers were made monotone.
+    free_shapes: Sequence[Floats]
     intercept: float
     # The share of the variance of the model's probabilities that the student explains.
     fidelity: float
@@ -65,10 +67,11 @@ class Student:
         fidelity = 1 - error / max(weights @ (chances - mean) ** 2, 1e-12)
         variances = np.array(list(map(_variance, shapes, masses)))
         total = variances.sum() + 1e-300
+        free_shapes = [each.copy() for each in shapes]
         for feature, shape, mass in zip(features, shapes, masses, strict=True):
             if isinstance(feature, Amount):
                 shape[:-2] = _simplified(shape[:-2], mass[:-2] + 1e-12, total)
-        return cls(features, shapes, intercept, float(fidelity), variances / total)
+        return cls(features, shapes, free_shapes, intercept, float(fidelity), variances / total)
 
     @property
     def is_faithful(self) -> bool:
@@ -94,6 +97,20 @@ class Student:
                 between = self.effects_of_options(f, feature.amounts(values))
                 np.copyto(effects[:, f], between, where=~np.isnan(between))
         return effects
+
+    def gains(self, before: Floats, options: Floats) -> Floats:
+        """Return the gain of each option, given with the shape (rows, features, options).
+
+        An option gains nothing unless the free shape confirms half of it. That keeps advice out
+        of a tail that turns the other way, such as having no credit line at all.
+        """
+
+        def gains_by(student: Student) -> Floats:
+            after = [student.effects_of_options(f, options[:, f]) for f in range(options.shape[1])]
+            return np.stack(after, axis=1) - student.effects(before)[:, :, None]
+
+        gains, free = gains_by(self), gains_by(replace(self, shapes=self.free_shapes))
+        return np.where(free > gains / 2, gains, 0)
 
     def effects_of_options(self, position: int, options: Floats) -> Floats:
         """Return what the feature at `position` adds with each option, or NaN for NaN."""

@@ -148,8 +148,8 @@ class Recourse(PrivateExplainer):
             # Only errors near the boundary matter.
             errors = abs(margins - student.logits(self._values[kept]))
             error = np.average(errors, weights=weights * expit(margins) * expit(-margins) + 1e-300)
-            rarer = min(weights @ expit(margins), weights @ expit(-margins)) / len(self._values)
-            noise = retraining_noise(error, self._is_smooth, rarer * self.learnt.table.about_rows)
+            share = weights @ expit(margins) / len(self._values)
+            noise = retraining_noise(error, self._is_smooth, share * self.learnt.table.about_rows)
             self._searches[own, goal] = Search(student, self._scale, noise)
         return self._searches[own, goal]
 
@@ -157,4 +157,4 @@ class Recourse(PrivateExplainer):
         """Return synthetic rows of the class `goal`, or else those that come nearest to it."""
         if not len(rows := np.flatnonzero(self._classes == goal)):
             rows = np.argsort(self._logits.max(axis=1) - self._logits[:, goal], kind="stable")
-        return self._values[rows[:MAX_EXAMPLES]]
+        return np.asarray(self._values[rows[:MAX_EXAMPLES]])
