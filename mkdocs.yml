@@ -38,7 +38,7 @@ exclude_docs: "*.py"
 nav:
   - index.md
   - Audit: [auditing.md, endpoints.md, report.md, verdicts.md, ci.md, threats.md]
-  - Explain: [explaining.md, notices.md, shipping.md, guarantee.md, serving.md]
+  - Explain: [explaining.md, recourse.md, optimal.md, notices.md, shipping.md, guarantee.md, serving.md]
   - Inputs: [files.md, models.md, config.md]
   - Research: [methods.md, reproducing.md, claims.md]
   - Look up: [reference.md, api.md, glossary.md, scaling.md, architecture.md]
@@ -47,5 +47,8 @@ nav:
       - benchmarks/membership.md
       - benchmarks/extraction.md
       - benchmarks/explainers.md
+      - benchmarks/recourse.md
+      - benchmarks/optimal.md
+      - benchmarks/reasons.md
       - benchmarks/defences.md
       - benchmarks/speed.md

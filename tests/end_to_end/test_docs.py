@@ -49,7 +49,7 @@ def test_the_example_configs_are_valid(page):
 
 def commands(page):
     """Return the page's shell commands, each split into words."""
-    text = "\n".join(blocks(page, "sh")).replace("\\\n", "").replace("[\n", "[")
+    text = "\n".join(blocks(page, "sh")).replace("\\\n", "").replace("[\n", "[").replace(",\n", ",")
     for name, value in re.findall(r'^(\w+)="(.*)"$', text, re.MULTILINE):
         text = text.replace(f"${name}", value)
     lines = [shlex.split(line, comments=True) for line in text.splitlines()]
