@@ -18,6 +18,7 @@ from counterleak.explainers.batch import Training
 _SMOOTH, _STEPPED = (0.1, 0.8), (0.15, 0.12)
 # The noise grows where the wanted class has fewer rows than this, up to the second factor.
 _USUAL_ROWS, _MOST_FOR_FEW_ROWS = 3_000, 1.8
+_MOST_LOSS = 0.13
 _NUDGED_ROWS, _NUDGED_FEATURES = 32, 12
 # A nudge, as a share of the column's range.
 _NUDGE = 1e-3
@@ -31,6 +32,14 @@ def retraining_noise(error: float, is_smooth: bool, wanted_rows: float) -> float
     base, slope = _SMOOTH if is_smooth else _STEPPED
     size = np.clip((_USUAL_ROWS / max(wanted_rows, 1)) ** 0.15, 1, _MOST_FOR_FEW_ROWS)
     return float(size * (base + slope * min(error, 1.0)))
+
+
+def retraining_loss(error: float, is_smooth: bool) -> float:
+    """Return the share of a plan's gain that retraining may take back.
+
+    The search prefers the features whose slopes a network happens to exaggerate.
+    """
+    return min(error, _MOST_LOSS) if is_smooth else 0.0
 
 
 def is_smooth(training: Training, features: Sequence[Feature]) -> bool:

@@ -43,6 +43,8 @@ class Search:
     scale: Scale
     # How much retraining is expected to change a margin: the scale of a logistic distribution.
     noise: float
+    # The share of the way to the boundary that retraining is expected to take back.
+    loss: float
 
     def best(self, queries: Queries, barred: Bools, extremes: bool = False) -> tuple[Floats, Ints]:
         """Return the best answer of each query that has one, without its `barred` columns.
@@ -103,6 +105,8 @@ class _ScoredPlans:
 
     def __init__(self, search: Search, queries: Queries, moves: Moves) -> None:
         self._search, self._queries, self._moves = search, queries, moves
+        own = search.scale.margins(queries.predictions, queries.wanted)
+        self._losses = search.loss * np.maximum(-own, 0)
         self.plans: Ints = np.empty((0, moves.features.shape[1]), np.intp)
         self.owner: Ints = np.empty(0, np.intp)
         self.valid: Bools = np.empty(0, bool)
@@ -152,7 +156,7 @@ class _ScoredPlans:
         search, queries, rows = self._search, self._queries, self._moves.rows(plans, owner)
         after = queries.predict(rows)
         margins = search.scale.margins(after, queries.wanted[owner])
-        expected = search.expected(rows, margins)
+        expected = search.expected(rows, margins) - self._losses[owner]
         valid = queries.flips(after, owner) & queries.feasible_set.take(owner).holds(rows)
         self.plans, self.owner = np.vstack([self.plans, plans]), np.append(self.owner, owner)
         self.valid, self.margins = np.append(self.valid, valid), np.append(self.margins, margins)

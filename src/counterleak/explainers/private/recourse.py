@@ -17,7 +17,7 @@ from counterleak.core.service import REFUSED
 from counterleak.core.types import Bools, Floats, Ints
 from counterleak.explainers._recourse.fallback import MAX_EXAMPLES, copy_examples
 from counterleak.explainers._recourse.features import describe_features
-from counterleak.explainers._recourse.noise import is_smooth, retraining_noise
+from counterleak.explainers._recourse.noise import is_smooth, retraining_loss, retraining_noise
 from counterleak.explainers._recourse.scores import Scale
 from counterleak.explainers._recourse.search import Search
 from counterleak.explainers._recourse.student import Student
@@ -150,7 +150,8 @@ class Recourse(PrivateExplainer):
             error = np.average(errors, weights=weights * expit(margins) * expit(-margins) + 1e-300)
             share = weights @ expit(margins) / len(self._values)
             noise = retraining_noise(error, self._is_smooth, share * self.learnt.table.about_rows)
-            self._searches[own, goal] = Search(student, self._scale, noise)
+            loss = retraining_loss(error, self._is_smooth)
+            self._searches[own, goal] = Search(student, self._scale, noise, loss)
         return self._searches[own, goal]
 
     def _examples(self, goal: int) -> Floats:
