@@ -37,7 +37,7 @@ def copy_examples(
                 own, (low, high) = feature.amounts(before), feature.targets[[0, -1]]
                 helps[:, f] |= np.abs(own - own.clip(low, high)) > high - low
             helps[:, f] &= ~(rows[:, feature.columns[0]] > student.ceilings(f, before, True))
-            undone = np.ix_(~helps[:, f], feature.columns)
+            undone = np.flatnonzero(~helps[:, f])[:, None], feature.columns
             rows[undone] = before[undone]
         rows = feasible_set.project(rows)
     # The cap on changes is met later, by undoing some.

@@ -69,7 +69,7 @@ class Amount:
         return cls(
             columns=np.array([column]),
             targets=targets,
-            ranks=ranks,
+            ranks=np.asarray(ranks),
             usual=usual,
             decimals=decimals,
             codes=codes,
@@ -181,7 +181,7 @@ class Category:
         is_bounded = np.isin(feasible_set.compiled.bounded, self.columns)
         keys = feasible_set.keys(rows)[:, is_bounded]
         low, high = (each[:, None, is_bounded] for each in (feasible_set.low, feasible_set.high))
-        is_open: Bools = ((low <= keys) & (keys <= high)).all(axis=2)
+        is_open: Bools = np.asarray(((low <= keys) & (keys <= high)).all(axis=2))
         first = np.argsort(~is_open, axis=1, kind="stable")[:, :MAX_TARGETS]
         return np.where(np.take_along_axis(is_open, first, axis=1), self.targets[first], np.nan)
 

@@ -65,9 +65,15 @@ class Moves:
         return cls(student, feasible_set, starts, kept, options[index], gains[index], costs[index])
 
     def take(self, rows: Ints) -> Self:
-        arrays = self.starts, self.features, self.options, self.gains, self.costs
-        feasible_set = self.feasible_set.take(rows)
-        return type(self)(self.student, feasible_set, *(each[rows] for each in arrays))
+        return replace(
+            self,
+            feasible_set=self.feasible_set.take(rows),
+            starts=self.starts[rows],
+            features=self.features[rows],
+            options=self.options[rows],
+            gains=self.gains[rows],
+            costs=self.costs[rows],
+        )
 
     def gains_of(self, choices: Ints) -> Floats:
         """Return the gains of options with the shape (queries, features, any number)."""

@@ -61,7 +61,7 @@ def is_smooth(training: Training, features: Sequence[Feature]) -> bool:
         )
         trials.append(nudged)
     scores = training.predict(np.vstack(trials)).probabilities.reshape(len(trials), len(rows), -1)
-    moved = ~same(np.array(trials[1:]).reshape(-1, *rows.shape), rows).all(axis=2)
+    moved = np.asarray(~same(np.array(trials[1:]).reshape(-1, *rows.shape), rows).all(axis=2))
     responded = moved & (scores[1:] != scores[0]).any(axis=2)
     used = responded.any(axis=1)
     return bool(used.any() and responded[used].sum() > 0.97 * moved[used].sum())

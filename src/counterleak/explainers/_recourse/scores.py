@@ -33,7 +33,7 @@ class Scale:
             threshold = class_position(rule.class_, classes), float(_logit(rule.threshold))
         elif len(classes) == 2 and (scored.probabilities.argmax(axis=1) != scored.classes).any():
             cut = np.quantile(scored.probabilities[:, 1], np.mean(scored.classes == 0))
-            threshold = 1, float(_logit(cut))
+            threshold = 1, float(_logit(float(cut)))
         return cls(threshold, bool(np.isin(scored.probabilities, (0, 1)).all()))
 
     def logits(self, predictions: Predictions) -> Floats:

@@ -168,4 +168,4 @@ def best_of_each(merits: Floats, owner: Ints) -> Ints:
     """Return the position of each query's highest merit, and the first on a tie."""
     # Rounded, because a model's last digits can depend on the batch.
     order = np.lexsort((-merits.round(4), owner))
-    return order[ranks_within(owner[order]) == 0]
+    return np.asarray(order[ranks_within(owner[order]) == 0])

@@ -123,7 +123,7 @@ class Student:
 
 
 def _penalty(feature: Feature) -> Floats:
-    penalty = _RIDGE * np.eye(feature.slot_count)
+    penalty: Floats = _RIDGE * np.eye(feature.slot_count)
     if isinstance(feature, Amount):
         # Targets that are far apart in rank, such as the counts 0 and 1, may differ more.
         gaps = np.maximum(np.diff(ndtri(feature.ranks)), 0.02)
