@@ -123,12 +123,12 @@ class Student:
 
 
 def _penalty(feature: Feature) -> Floats:
-    penalty: Floats = _RIDGE * np.eye(feature.slot_count)
+    penalty = _RIDGE * np.eye(feature.slot_count)
     if isinstance(feature, Amount):
         # Targets that are far apart in rank, such as the counts 0 and 1, may differ more.
         gaps = np.maximum(np.diff(ndtri(feature.ranks)), 0.02)
         steps = np.diff(np.eye(feature.slot_count)[:-2], axis=0)
-        penalty += _SMOOTHING * steps.T @ (steps * (0.1 / gaps)[:, None])
+        return np.asarray(penalty + _SMOOTHING * steps.T @ (steps * (0.1 / gaps)[:, None]))
     return penalty
 
 
