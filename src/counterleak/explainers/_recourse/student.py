@@ -116,7 +116,7 @@ class Student:
         """Return what the feature at `position` adds with each option, or NaN for NaN."""
         feature, shape = self.features[position], self.shapes[position]
         if isinstance(feature, Amount):
-            effects = np.interp(options, feature.targets, shape[:-2])
+            effects: Floats = np.interp(options, feature.targets, shape[:-2])
         else:
             effects = shape[np.nan_to_num(options).astype(np.intp)]
         return np.where(np.isnan(options), np.nan, effects)
