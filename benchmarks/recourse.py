@@ -175,21 +175,23 @@ def lender(folder):
 
 
 def audits(folder):
-    """Audit `recourse` for membership on three tables, and for extraction on one."""
+    """Audit `recourse` for membership on four tables, and for extraction on one."""
     if TINY:
         return
 
-    def audit(name, model, check):
-        table = load(folder, name).sample(9_000, random_state=2)
+    def audit(name, model, check, seed=2):
+        table = load(folder, name).sample(9_000, random_state=seed)
         target = table.columns[-1]
         train, holdout = table[:6_000], table[6_000:]
         fitted = make_model(model).fit(train.drop(columns=target), train[target])
         options = {"target": target, "explainer": "recourse", "checks": check}
         return counterleak.audit(fitted, train, holdout, **options).findings
 
-    print_header(["table", "membership verdict"])
-    for name in ("heloc", "adult", "gmsc"):
-        print_row(name, audit(name, "logistic", "membership").membership.verdict)
+    verdicts = "none-found", "inconclusive", "leak"
+    print_header(["table"], verdicts)
+    for name in ("heloc", "adult", "gmsc", "california_housing"):
+        audited = (audit(name, "logistic", "membership", seed) for seed in range(10, 15))
+        print_row(name, *map([each.membership.verdict for each in audited].count, verdicts))
     print()
     print_header(["outsider"], ["balanced agreement", "calls with explanations", "without"])
     for cost in audit("heloc", "mlp", "extraction").extraction.costs:

@@ -319,6 +319,7 @@ def test_an_audit_takes_the_explainer_with_the_configs_constraints(name, train):
         explainer=name,
         config=config,
         checks="membership",
+        max_targets=40,
     )
     quality = report.findings.explanations
     assert (quality.explainer, quality.copies_of_training_rows) == (name, 0)

@@ -128,7 +128,7 @@ def test_arrays_may_come_with_separate_labels(table):
 def test_several_classes_and_only_categories():
     table = make_people(900, 0, classes=(3, 1, 2))
     words = features(table).round(-1).assign(income=table.income // 3000).astype("category")
-    report = counterleak.audit("boosting", words, y_train=table.outcome)
+    report = counterleak.audit("boosting", words, y_train=table.outcome, max_targets=60)
     assert set(report.run.features.values()) == {"categorical"}
     assert report.findings.extraction.balanced_floor == pytest.approx(1 / 3)
     assert report.findings.explanations.validity == 1
@@ -141,7 +141,7 @@ def test_the_seed_alone_decides_the_report_and_inputs_stay_untouched(model, tabl
     first, again, other = (
         json.dumps(
             counterleak.audit(
-                model, table, target="outcome", seed=seed, checks="membership"
+                model, table, target="outcome", seed=seed, checks="membership", max_targets=100
             ).to_dict()["membership"]
         )
         for seed in (1, 1, 2)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 from numpy.typing import ArrayLike
 
@@ -16,7 +17,7 @@ from counterleak.core.parallel import map_jobs
 from counterleak.core.types import Progress
 from counterleak.pipeline import Pipeline
 from counterleak.pipeline.arguments import ConfigSource, Names, open_config, policies_from, quiet
-from counterleak.pipeline.explainer_source import ExplainerChoice, ExplainerSource
+from counterleak.pipeline.explainer_source import ExplainerSource
 from counterleak.privacy.marginals import TooFewRowsError
 from counterleak.report import Report
 from counterleak.report.comparison import Candidate, Comparison, judge
@@ -135,7 +136,7 @@ def compare(
         trust_pickle=trust_pickle,
         progress=progress,
     )
-    plans = [(each, applied) for each in pipeline.chosen for applied in dict.fromkeys([(), rules])]
+    plans = list(product(range(len(pipeline.chosen)), dict.fromkeys([(), rules])))
     with on_cluster(options, cluster) as spread:
         auditor, tell = Auditor(pipeline, to_run, options), pipeline.progress
         _ = auditor.model
@@ -148,10 +149,9 @@ def compare(
     return judge(candidates, pipeline.config.limits)
 
 
-def _audited(
-    auditor: Auditor, tell: Progress, plan: tuple[ExplainerChoice, tuple[Policy, ...]]
-) -> Candidate:
-    chosen, policies = plan
+def _audited(auditor: Auditor, tell: Progress, plan: tuple[int, tuple[Policy, ...]]) -> Candidate:
+    # By position, since a cluster's worker has its own copy of the pipeline and its explainers.
+    chosen, policies = auditor.pipeline.chosen[plan[0]], plan[1]
     candidate = Candidate(chosen.option, tuple(policy.spec for policy in policies))
     audited = auditor.explained_by(chosen.explainer, policies)
     try:
