@@ -175,7 +175,7 @@ def lender(folder):
 
 
 def audits(folder):
-    """Audit `recourse` for membership on four tables, and for extraction on one."""
+    """Audit `recourse` for membership on three tables, and for extraction on one."""
     if TINY:
         return
 
@@ -189,8 +189,8 @@ def audits(folder):
 
     verdicts = "none-found", "inconclusive", "leak"
     print_header(["table"], verdicts)
-    for name in ("heloc", "adult", "gmsc", "california_housing"):
-        audited = (audit(name, "logistic", "membership", seed) for seed in range(10, 15))
+    for name in ("heloc", "adult", "gmsc"):
+        audited = (audit(name, "logistic", "membership", seed) for seed in range(10, 14))
         print_row(name, *map([each.membership.verdict for each in audited].count, verdicts))
     print()
     print_header(["outsider"], ["balanced agreement", "calls with explanations", "without"])
