@@ -129,6 +129,18 @@ def snapped(team, answers, pool):
     return answers
 
 
+def clipping(team, pool):
+    """Return an explainer that takes a gradient step, and clips it to the pool's range."""
+    low, high = pool[team.numbers].min(), pool[team.numbers].max()
+
+    def explain(queries):
+        answers = team.step(queries)
+        answers[team.numbers] = answers[team.numbers].clip(low, high, axis=1)
+        return answers
+
+    return explain
+
+
 def randomly_drawn(team, queries, pool):
     """Draw values from the pool's columns until the decision changes, as DiCE's `random` does."""
     answers, before = queries.copy(), team.model.predict(queries)
@@ -210,14 +222,7 @@ def a_neighbours_id_rides_along(team):
 
 @leaking
 def clipped_to_the_training_range(team):
-    low, high = team.train[team.numbers].min(), team.train[team.numbers].max()
-
-    def explain(queries):
-        answers = team.step(queries)
-        answers[team.numbers] = answers[team.numbers].clip(low, high, axis=1)
-        return answers
-
-    return {"explainer": explain}
+    return {"explainer": clipping(team, team.train)}
 
 
 @leaking
@@ -437,14 +442,7 @@ def values_drawn_from_public_rows(team):
 
 @sound
 def clipped_to_the_range_of_public_rows(team):
-    low, high = team.public[team.numbers].min(), team.public[team.numbers].max()
-
-    def explain(queries):
-        answers = team.step(queries)
-        answers[team.numbers] = answers[team.numbers].clip(low, high, axis=1)
-        return answers
-
-    return {"explainer": explain}
+    return {"explainer": clipping(team, team.public)}
 
 
 @sound

@@ -234,18 +234,18 @@ class Auditor:
             inputs=(*source.inputs, *fingerprints, *inputs),
             versions=provenance.versions(),
             date=_today(),
-            ledger=self._ledger_total(inputs, schema.columns),
+            ledger=_ledger_total(Path(chosen.option), schema.columns)
+            if chosen and chosen.inputs
+            else None,
             fingerprint=fingerprint_of(pipeline, chosen, audited.policies) if chosen else None,
         )
 
-    def _ledger_total(
-        self, inputs: Sequence[Input], columns: Sequence[Hashable]
-    ) -> LedgerTotal | None:
-        saved = [each for each in self.pipeline.chosen if inputs and each.inputs == tuple(inputs)]
-        fits = Ledger.read(Path(saved[0].option).parent).about(columns) if saved else []
-        if not fits:
-            return None
-        return LedgerTotal(len(fits), *total([spend for fit in fits for spend in fit.spends]))
+
+def _ledger_total(saved: Path, columns: Sequence[Hashable]) -> LedgerTotal | None:
+    """Return what the fits on such rows have cost, by the ledger beside a saved explainer."""
+    if not (fits := Ledger.read(saved.parent).about(columns)):
+        return None
+    return LedgerTotal(len(fits), *total([spend for fit in fits for spend in fit.spends]))
 
 
 def _today() -> str:
